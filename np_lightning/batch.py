@@ -1,0 +1,67 @@
+"""A batch of tasks, and the operations on its masks."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+
+class Batch(NamedTuple):
+    """B tasks. A mask is True at real points; None means that nothing is padding."""
+
+    xc: Tensor  # [B, N, dx]
+    yc: Tensor  # [B, N, dy]
+    xt: Tensor  # [B, M, dx]
+    yt: Tensor  # [B, M, dy]
+    context_mask: Tensor | None = None  # [B, N]
+    target_mask: Tensor | None = None  # [B, M]
+
+    @classmethod
+    def split(cls, x: Tensor, y: Tensor, num_context: int) -> "Batch":
+        """The first ``num_context`` points of each task become its context, the rest its targets."""
+        xc, xt = (part.float().contiguous() for part in x.tensor_split([num_context], dim=1))
+        yc, yt = (part.float().contiguous() for part in y.tensor_split([num_context], dim=1))
+        return cls(xc, yc, xt, yt)
+
+    @classmethod
+    def pad(cls, tasks: Sequence[tuple[Tensor, Tensor, Tensor, Tensor]]) -> "Batch":
+        """Stack ``(xc, yc, xt, yt)`` tasks of different sizes, each part of shape [points, size]."""
+        xc, yc, xt, yt = (pad_sequence(list(parts), batch_first=True) for parts in zip(*tasks, strict=True))
+        context_mask, target_mask = (
+            pad_sequence([task[part].new_ones(len(task[part]), dtype=torch.bool) for task in tasks], batch_first=True)
+            for part in (0, 2)
+        )
+        return cls(xc, yc, xt, yt, context_mask, target_mask)
+
+    def select(self, tasks: slice) -> "Batch":
+        return self._replace(**{name: part[tasks] for name, part in self._asdict().items() if part is not None})
+
+    def with_context_as_targets(self) -> "Batch":
+        """The same context, asked to predict the context points and then the targets."""
+        mask = None
+        if self.context_mask is not None or self.target_mask is not None:
+            mask = torch.cat([full_mask(self.xc, self.context_mask), full_mask(self.xt, self.target_mask)], dim=1)
+        return self._replace(xt=torch.cat([self.xc, self.xt], 1), yt=torch.cat([self.yc, self.yt], 1), target_mask=mask)
+
+    @property
+    def num_targets(self) -> Tensor | int:
+        return self.xt.shape[1] if self.target_mask is None else self.target_mask.sum(dim=1)
+
+
+def full_mask(points: Tensor, mask: Tensor | None) -> Tensor:
+    """[B, N] for points of shape [B, N, d], all True where there is no mask."""
+    return points.new_ones(points.shape[:2], dtype=torch.bool) if mask is None else mask
+
+
+def zero_padding(points: Tensor, mask: Tensor | None) -> Tensor:
+    """Clear the padding of [..., B, N, d]. It may hold NaN, which a weight of zero would not remove."""
+    return points if mask is None else torch.where(mask[..., None], points, 0.0)
+
+
+def masked_mean(points: Tensor, mask: Tensor | None) -> Tensor:
+    """[..., B, N, d] -> [..., B, d]"""
+    if mask is None:
+        return points.mean(dim=-2)
+    return zero_padding(points, mask).sum(dim=-2) / mask.sum(dim=-1, keepdim=True)

@@ -1,0 +1,157 @@
+"""What a checkpoint holds beyond Lightning's own entries, and the one function that reads one.
+
+Under the key ``np_lightning``:
+
+    format_version  1
+    model           {class_path, init_args}
+    data            {class_path, init_args} or None
+    run             name, seed, steps and time, when written by the command line
+
+A checkpoint holds tensors and plain values only. Its class paths are looked up among the classes that are
+already imported, so opening one never runs code that it names.
+"""
+
+import inspect
+import os
+import pickle
+import warnings
+from collections.abc import Iterator, Mapping
+from enum import Enum
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+
+from np_lightning.errors import UsageError, suggestion
+
+KEY = "np_lightning"
+FORMAT_VERSION = 1
+PRETRAINED = Path(__file__).parent / "pretrained"
+
+VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+
+T = TypeVar("T")
+
+
+def describe(checkpoint: dict[str, Any], model: Any, datamodule: Any) -> None:
+    """Add our entry to a checkpoint that Lightning has filled."""
+    for key in ("hyper_parameters", "datamodule_hyper_parameters"):
+        if key in checkpoint:
+            checkpoint[key] = plain(checkpoint[key])
+    checkpoint.setdefault(KEY, {}).update(
+        format_version=FORMAT_VERSION, model=spec_of(model), data=None if datamodule is None else spec_of(datamodule)
+    )
+
+
+def spec_of(module: Any) -> dict[str, Any]:
+    """The class and constructor arguments of a model or DataModule."""
+    return {"class_path": class_path_of(type(module)), "init_args": plain(module.hparams)}
+
+
+def init_parameters(cls: type) -> dict[str, inspect.Parameter]:
+    """The arguments that a class accepts, following ``**kwargs`` up to its parents."""
+    accepted: dict[str, inspect.Parameter] = {}
+    for owner in cls.__mro__:
+        if "__init__" in vars(owner):
+            own = list(inspect.signature(vars(owner)["__init__"]).parameters.values())[1:]
+            accepted = {each.name: each for each in own if each.kind not in VARIADIC} | accepted
+            if not any(each.kind is each.VAR_KEYWORD for each in own):
+                break
+    return accepted
+
+
+def keep_own_arguments(module: Any) -> None:
+    """``save_hyperparameters`` also collects what a subclass passes up to its parents, which it would refuse."""
+    accepted = init_parameters(type(module))
+    for collected in (module._hparams, module._hparams_initial):
+        for name in set(collected) - set(accepted):
+            del collected[name]
+
+
+def plain(value: Any) -> Any:
+    """Convert settings to the types that weights-only loading accepts."""
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, np.generic | np.ndarray | torch.Tensor):
+        return value.tolist()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if value is None or (isinstance(value, bool | int | float | str) and not isinstance(value, Enum)):
+        return value
+    raise UsageError(
+        f"A checkpoint cannot hold the setting {value!r}. "
+        "Constructor arguments must be numbers, strings, paths, None, or lists and dicts of those."
+    )
+
+
+def class_path_of(cls: type) -> str:
+    """The path through the package that exports the class, so that it can move between files."""
+    package = cls.__module__.rpartition(".")[0]
+    module = package if package in ("np_lightning.models", "np_lightning.data") else cls.__module__
+    return f"{module}.{cls.__qualname__}"
+
+
+def subclasses(base: type[T]) -> Iterator[type[T]]:
+    for cls in base.__subclasses__():
+        yield cls
+        yield from subclasses(cls)
+
+
+def imported_class(class_path: str, base: type[T]) -> type[T]:
+    """Find a checkpoint's class among the imported subclasses of ``base``, importing nothing."""
+    classes = {class_path_of(cls): cls for cls in subclasses(base)}
+    # A class defined in a training script is saved under __main__, and comes back under the script's name.
+    in_script = {f"__main__.{cls.__qualname__}": cls for cls in classes.values()}
+    if found := classes.get(class_path, in_script.get(class_path)):
+        return found
+    raise UsageError(
+        f"The checkpoint needs the class {class_path}, which is not an imported {base.__name__}. "
+        "If it is yours, pass --import FILE.py (in Python, import it first)."
+    )
+
+
+def pretrained_names() -> list[str]:
+    return sorted(path.stem for path in PRETRAINED.glob("*.ckpt"))
+
+
+def locate(path_or_name: str | Path) -> Path:
+    """A checkpoint file, a run folder's last checkpoint, or shipped weights."""
+    path = Path(path_or_name).expanduser()
+    if path.is_file():
+        return path
+    if (path / "last.ckpt").is_file():
+        return path / "last.ckpt"
+    names = pretrained_names()
+    if str(path_or_name) in names:
+        return PRETRAINED / f"{path_or_name}.ckpt"
+    raise UsageError(
+        f"There is no checkpoint at {path_or_name}.{suggestion(str(path_or_name), names)} "
+        f"Shipped weights: {', '.join(names)}."
+    )
+
+
+def read(path_or_name: str | Path) -> dict[str, Any]:
+    path = locate(path_or_name)
+    try:
+        with warnings.catch_warnings(action="ignore"):  # torch's remarks on foreign pickles
+            checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    except PermissionError:
+        raise
+    except pickle.UnpicklingError as error:
+        raise UsageError(
+            f"{path} is not an np-lightning checkpoint: it holds something other than tensors and plain values."
+        ) from error
+    except Exception as error:  # arbitrary bytes make torch's readers raise nearly anything
+        raise UsageError(f"{path} is truncated, or is not a checkpoint.") from error
+    entry = checkpoint.get(KEY) if isinstance(checkpoint, dict) else None
+    if not isinstance(entry, dict) or not {"format_version", "model"} <= set(entry) or "state_dict" not in checkpoint:
+        raise UsageError(f"{path} is not an np-lightning checkpoint: another program wrote it.")
+    if entry["format_version"] != FORMAT_VERSION:
+        raise UsageError(
+            f"{path} has format version {entry['format_version']}, and this np-lightning reads version "
+            f"{FORMAT_VERSION}. Upgrade np-lightning."
+        )
+    return checkpoint

@@ -1,0 +1,58 @@
+"""The ``np-lightning`` command. Nothing heavy is imported until a subcommand needs it."""
+
+import os
+import sys
+from importlib import import_module
+
+from np_lightning import __version__
+from np_lightning.errors import UsageError, suggestion
+
+#: name -> (module, what it does)
+COMMANDS = {
+    "fit": ("train", "Train a model or continue a run, then test it"),
+    "validate": ("evaluate", "Score a checkpoint on the validation tasks"),
+    "test": ("evaluate", "Score a checkpoint on the test tasks"),
+    "export": ("export", "Copy a checkpoint's weights without its training state"),
+    "list": ("listing", "List the packaged configs and weights"),
+}
+
+USAGE = """usage: np-lightning COMMAND [options]
+
+Neural Processes in PyTorch Lightning.
+
+commands:
+{commands}
+
+`np-lightning COMMAND --help` lists a command's options. Every command takes
+--import FILE.py, which makes your own model or DataModule known.
+
+example:
+  np-lightning fit --config configs/isanp_digits.yaml"""
+
+
+def main(args: list[str] | None = None) -> None:
+    args = sys.argv[1:] if args is None else args
+    if not args or args[0] in ("-h", "--help"):
+        print(USAGE.format(commands="\n".join(f"  {name:<11}{text}" for name, (_, text) in COMMANDS.items())))
+    elif args[0] == "--version":
+        print(f"np-lightning {__version__}")
+    else:
+        try:
+            _dispatch(args[0], args[1:])
+        except (UsageError, OSError) as error:
+            if os.environ.get("NP_LIGHTNING_TRACEBACK"):
+                raise
+            print(f"error: {error}", file=sys.stderr)
+            sys.exit(2)
+        except KeyboardInterrupt:
+            print("Interrupted.", file=sys.stderr)
+            sys.exit(130)
+
+
+def _dispatch(command: str, args: list[str]) -> None:
+    if command not in COMMANDS:
+        raise UsageError(f"There is no command '{command}'.{suggestion(command, COMMANDS)} See np-lightning --help.")
+    from np_lightning.cli.user_code import import_requested
+
+    args = import_requested(args)
+    import_module(f"np_lightning.cli.{COMMANDS[command][0]}").run(command, args)

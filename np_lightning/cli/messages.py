@@ -1,0 +1,2 @@
+def explain_parse_error(message, parser, settings, args):
+    return message

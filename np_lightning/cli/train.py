@@ -1,0 +1,59 @@
+"""``np-lightning fit``"""
+
+from pathlib import Path
+
+from lightning.pytorch.cli import LightningArgumentParser
+
+from np_lightning.cli.lightning_cli import NeuralProcessCLI, quiet_lightning, read_configs
+from np_lightning.errors import UsageError, require_positive
+from np_lightning.experiments.fit import fit
+from np_lightning.recipe import Recipe
+from np_lightning.training.run_folder import RunFolder
+
+DESCRIPTION = "Train a model, test its final weights and write a result record. The same command continues a stopped run."
+
+
+class FitCLI(NeuralProcessCLI):
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument("--run_dir", type=str | None, help="The run's folder, by default runs/NAME/seedSEED.")
+        parser.add_argument("--name", type=str | None, help="The run's name, by default the first config's.")
+        parser.add_argument("--overwrite", action="store_true", help="Discard the run in that folder and start again.")
+        parser.add_argument(
+            "--full_steps",
+            type=int | None,
+            help="Steps of the full recipe, and the default for trainer.max_steps. A run with fewer is labelled shortened.",
+        )
+        parser.add_argument("--compile", type=bool, default=False, help="Compile the repeated blocks. On a CPU this needs a C++ compiler.")
+        parser.add_argument("--recompute", type=bool, default=False, help="Activation checkpointing: less memory, more time.")
+        parser.add_argument("--checkpoint_seconds", type=float, default=60.0, help="Time between saves of last.ckpt.")
+        parser.add_class_arguments(Recipe, "recipe")
+        for size in ("dim_x", "dim_y"):
+            parser.link_arguments(f"data.{size}", f"model.init_args.{size}", apply_on="instantiate")
+
+    def before_instantiate_classes(self) -> None:
+        super().before_instantiate_classes()
+        trainer = self.config.trainer
+        if trainer.max_epochs is not None or trainer.limit_train_batches is not None or trainer.fast_dev_run or trainer.overfit_batches:
+            raise UsageError("Training draws an endless stream of batches. Set its length with --trainer.max_steps.")
+        if trainer.max_steps == -1:
+            if self.config.full_steps is None:
+                raise UsageError("Set the run's length with --trainer.max_steps.")
+            trainer.max_steps = self.config.full_steps
+        require_positive(
+            **{f"trainer.{name}": trainer[name] for name in ("max_steps", "log_every_n_steps", "accumulate_grad_batches")}
+        )
+        self.config.name = self.config.name or self.config.model.class_path.rpartition(".")[2].lower()
+        self.config.run_dir = self.config.run_dir or f"runs/{self.config.name}/seed{self.config.seed_everything}"
+
+
+def run(command: str, args: list[str]) -> None:
+    settings, names, args = read_configs(args)
+    if any(arg.partition("=")[0] == "--ckpt_path" for arg in args):
+        raise UsageError("fit takes no --ckpt_path. To continue a run, repeat its command with the same --run_dir.")
+    with quiet_lightning():
+        cli = FitCLI(command, {"name": names[0] if names else None, **settings}, args, DESCRIPTION)
+        cli.model.recipe = cli.config_init.recipe
+        cli.model.configure_blocks(cli.config.compile, cli.config.recompute)
+        config = cli.resolved()
+        overwrite = config.pop("overwrite")  # kept out of config.yaml, which can be passed back in
+        fit(cli.model, cli.datamodule, cli.make_trainer, RunFolder(Path(cli.config.run_dir).expanduser()), config, overwrite)

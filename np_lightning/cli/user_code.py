@@ -1,0 +1,38 @@
+"""``--import``: the one way that a checkpoint's own classes become known."""
+
+import argparse
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import NoReturn
+
+from np_lightning.errors import UsageError
+
+
+class Parser(argparse.ArgumentParser):
+    """For the options that must be read before the full parser can be built."""
+
+    def __init__(self) -> None:
+        super().__init__(add_help=False, allow_abbrev=False)
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(message)
+
+
+def import_requested(args: list[str]) -> list[str]:
+    """Import each ``--import FILE.py`` as a module named after the file, and return the other arguments."""
+    parser = Parser()
+    parser.add_argument("--import", dest="files", action="append", default=[], type=Path)
+    known, rest = parser.parse_known_args(args)
+    for file in known.files:
+        import_file(file)
+    return rest
+
+
+def import_file(file: Path) -> None:
+    if not file.is_file() or file.suffix != ".py":
+        raise UsageError(f"--import needs a Python file, and {file} is not one.")
+    sys.path.append(str(file.resolve().parent))
+    found = getattr(import_module(file.stem), "__file__", None)
+    if found is None or not file.samefile(found):
+        raise UsageError(f"Another module is already called '{file.stem}'. Rename {file}.")

@@ -1,0 +1,108 @@
+"""Finding config files and merging what they include."""
+
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from np_lightning.errors import UsageError, suggestion
+
+_HERE = Path(__file__).parent
+#: Inside the package in a wheel, and beside it in a checkout.
+PACKAGED = _HERE / "configs" if (_HERE / "configs").is_dir() else _HERE.parent / "configs"
+EXPONENT_FORM = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$")
+
+
+class _Loader(yaml.SafeLoader):
+    """Reads 5e-4 and 1e5 as numbers, which YAML 1.1 does not, and refuses a key given twice."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"the key '{key.value}' is given twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def number_from(text: str) -> float | int:
+    """Whole numbers become integers, so that 1e5 can count steps."""
+    value = float(text)
+    return int(value) if math.isfinite(value) and value.is_integer() else value
+
+
+_Loader.add_implicit_resolver("tag:yaml.org,2002:float", EXPONENT_FORM, list("-+.0123456789"))
+_Loader.add_constructor(
+    "tag:yaml.org,2002:float",
+    lambda loader, node: number_from(node.value) if EXPONENT_FORM.match(node.value) else loader.construct_yaml_float(node),
+)
+
+
+def packaged_names(folder: str = "") -> list[str]:
+    return sorted(path.stem for path in (PACKAGED / folder).glob("*.yaml"))
+
+
+def find(name: str | Path, beside: Path = Path(), folder: str = "") -> Path:
+    """Look on disk, then in the package, where ``configs/NAME.yaml`` and ``NAME`` mean the same."""
+    path = Path(name).expanduser()
+    inside = Path(*path.parts[1:]) if path.parts[:1] == ("configs",) else path
+    for candidate in (beside / path, PACKAGED / inside, PACKAGED / folder / f"{inside}.yaml"):
+        if candidate.is_file():
+            return candidate
+    nearby = [file.stem for place in ((beside / path).parent, (PACKAGED / folder / inside).parent) for file in place.glob("*.yaml")]
+    raise UsageError(f"There is no config '{name}'.{suggestion(path.stem, nearby)} `np-lightning list` shows the packaged ones.")
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        content = yaml.load(path.read_bytes(), _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise UsageError(f"{path}{line} is not valid YAML: {error.problem}.") from error
+    except yaml.YAMLError as error:
+        raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    if not isinstance(content, dict):
+        raise UsageError(f"{path} must hold `key: value` settings.")
+    return content
+
+
+def load(path: Path, including: tuple[Path, ...] = ()) -> dict[str, Any]:
+    """Read a config, laid over the files that its ``include`` key lists, in order."""
+    path = path.resolve()
+    if path in including:
+        raise UsageError(f"These configs include each other: {' -> '.join(file.name for file in (*including, path))}.")
+    own = _normalised(read_yaml(path))
+    if "config" in own:
+        raise UsageError(f"{path} has a 'config' key. Use 'include' to build on another file.")
+    includes = own.pop("include", None) or []
+    merged: dict[str, Any] = {}
+    for name in includes if isinstance(includes, list) else [includes]:
+        merged = merge(merged, load(find(str(name), path.parent), (*including, path)))
+    return merge(merged, own)
+
+
+def merge(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in over.items():
+        below = merged.get(key)
+        merged[key] = merge(below, value) if isinstance(below, dict) and isinstance(value, dict) else value
+    return merged
+
+
+def _normalised(config: dict[str, Any]) -> dict[str, Any]:
+    """Spell out the short forms, so that files that use different ones merge: dotted keys, ``model: NAME``,
+    and arguments written beside ``class_path`` instead of under ``init_args``."""
+    nested: dict[str, Any] = {}
+    for key, value in config.items():
+        first, *rest = str(key).split(".")
+        for part in reversed(rest):
+            value = {part: value}
+        if first in ("model", "data") and isinstance(value, str):
+            value = {"class_path": value}
+        elif first in ("model", "data") and isinstance(value, dict):
+            loose = {name: item for name, item in value.items() if name not in ("class_path", "init_args", "dict_kwargs")}
+            value = merge({name: item for name, item in value.items() if name not in loose}, {"init_args": loose})
+        nested = merge(nested, {first: value})
+    return nested

@@ -1,0 +1,134 @@
+"""The batch stream under every DataModule."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from lightning.pytorch import LightningDataModule
+from torch.distributions import Distribution
+from torch.utils.data import DataLoader, Dataset
+
+from np_lightning import checkpoint_format
+from np_lightning.batch import Batch
+from np_lightning.errors import UsageError, require_positive
+from np_lightning.seeding import stream_rng
+
+TRAIN, VAL = "train", "val"
+# Validation and test tasks never depend on the training seed.
+EVALUATION_SEED = 0
+
+Condition = Callable[..., Callable[..., Distribution]]
+
+
+class TaskDataModule(LightningDataModule):
+    """Tasks in which every batch is a function of seed, stream and index.
+
+    That makes a resumed run exact and needs no state in a checkpoint. A subclass sets ``dim_x`` and
+    ``dim_y`` in its constructor, and writes ``make_batch`` and ``num_batches``.
+
+    Args:
+        batch_size: Tasks in a training step, shared among all devices.
+        num_workers: Processes that make batches. With 0 the training process makes them.
+    """
+
+    dim_x: int
+    dim_y: int
+    #: The streams that ``test`` scores.
+    test_splits: tuple[str, ...] = ("test",)
+
+    def __init__(self, batch_size: int = 16, num_workers: int = 0) -> None:
+        super().__init__()
+        require_positive(batch_size=batch_size)
+        if num_workers < 0:
+            raise UsageError(f"num_workers must not be negative, got {num_workers}.")
+        self.save_hyperparameters(logger=False)  # collects the subclass's arguments too
+        checkpoint_format.keep_own_arguments(self)
+        self.batch_size, self.num_workers = batch_size, num_workers
+        self.seed = 0
+        self.max_eval_batches: int | None = None  # per split, over all devices
+
+    def make_batch(self, stream: str, index: int, rng: np.random.Generator) -> Batch:
+        """Batch ``index`` of "train", "val" or a test split, drawing from ``rng`` alone."""
+        raise NotImplementedError
+
+    def num_batches(self, stream: str) -> int:
+        """The length of "val" or a test split. Training is endless."""
+        raise NotImplementedError
+
+    def source(self) -> dict[str, Any]:
+        """For the result record: what the data is, and whether it is a benchmark's official form."""
+        return {"name": type(self).__name__, "official": False}
+
+    def baselines(self, stream: str, num_batches: int) -> dict[str, float]:
+        """Log-likelihoods of reference methods on the first batches of a stream."""
+        return {}
+
+    def preview(self, condition: Condition) -> dict[str, Any] | None:
+        """A model's predictions on fixed examples, as the arrays that ``plots.draw_preview`` takes."""
+        return None
+
+    def batch(self, stream: str, index: int) -> Batch:
+        return self.make_batch(stream, index, stream_rng(self.seed if stream == TRAIN else EVALUATION_SEED, stream, index))
+
+    def num_eval_batches(self, stream: str) -> int:
+        return min(self.num_batches(stream), self.max_eval_batches or self.num_batches(stream))
+
+    def train_dataloader(self) -> DataLoader:
+        rank, world_size = self._ranks()
+        if self.batch_size % world_size:
+            raise UsageError(f"{world_size} devices cannot share a batch_size of {self.batch_size} evenly.")
+        # The restored step is known here, but not yet in setup().
+        start = self.trainer.global_step * self.trainer.accumulate_grad_batches if self.trainer else 0
+        # Every rank makes the whole batch and keeps its share, so the device count never changes the tasks.
+        return self._loader(_Batches(self, TRAIN, slice(rank, None, world_size)), _CountFrom(start))
+
+    def val_dataloader(self) -> dict[str, DataLoader]:
+        return {VAL: self._eval_loader(VAL)}
+
+    def test_dataloader(self) -> dict[str, DataLoader]:
+        return {split: self._eval_loader(split) for split in self.test_splits}
+
+    def _eval_loader(self, stream: str) -> DataLoader:
+        rank, world_size = self._ranks()
+        length = self.num_eval_batches(stream)
+        # Ranks take turns. Those left over in the last round get None: repeating a batch would bias the score.
+        indices = [start + rank if start + rank < length else None for start in range(0, length, world_size)]
+        return self._loader(_Batches(self, stream, slice(None)), indices)
+
+    def _loader(self, batches: Dataset, indices: Any) -> DataLoader:
+        return DataLoader(batches, batch_size=None, sampler=indices, num_workers=self.num_workers, collate_fn=_unchanged)
+
+    def _ranks(self) -> tuple[int, int]:
+        return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
+
+
+def draw_sizes(max_points: int, rng: np.random.Generator) -> tuple[int, int]:
+    """N uniform on [3, P - 3) and M on [3, P - N). One pair serves a whole batch."""
+    num_context = int(rng.integers(3, max_points - 3))
+    return num_context, int(rng.integers(3, max_points - num_context))
+
+
+def check_max_points(max_points: int) -> None:
+    if max_points < 7:
+        raise UsageError(f"max_points must be at least 7, to leave 3 context points and 3 targets, got {max_points}.")
+
+
+class _Batches(Dataset):
+    def __init__(self, data: TaskDataModule, stream: str, share: slice) -> None:
+        self.data, self.stream, self.share = data, stream, share
+
+    def __getitem__(self, index: int | None) -> Batch | None:
+        return None if index is None else self.data.batch(self.stream, index).select(self.share)
+
+
+class _CountFrom:
+    def __init__(self, start: int) -> None:
+        self.start = start
+
+    def __iter__(self) -> Iterator[int]:
+        return itertools.count(self.start)
+
+
+def _unchanged(batch: Any) -> Any:
+    return batch

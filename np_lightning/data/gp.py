@@ -1,0 +1,104 @@
+"""Regression on functions drawn from Gaussian processes."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from np_lightning.batch import Batch
+from np_lightning.data.base import EVALUATION_SEED, TRAIN, VAL, Condition, TaskDataModule, check_max_points, draw_sizes
+from np_lightning.data.gp_prior import KERNELS, X_LIMIT, GPPrior, KernelName, TaskGPs
+from np_lightning.distributions import IndependentNormal
+from np_lightning.errors import UsageError, require_positive
+from np_lightning.seeding import stream_rng
+
+EVAL_BATCH_SIZE = 16
+PREVIEW_CONTEXT_SIZES = (5, 12, 30)
+
+
+class GPDataModule(TaskDataModule):
+    """Trains on one kernel, and tests on RBF, Matérn 5/2 and periodic draws.
+
+    Args:
+        dim_x: Size of an input. Each coordinate is uniform on [-2, 2].
+        kernel: The kernel of the training and validation tasks.
+        max_points: Context and targets together number fewer than this.
+        lengthscale: Range of a task's lengthscale. The paper prints [0.6, 1.0] but ran the default.
+        signal_std: Range of a task's signal standard deviation.
+        period: Range of the periodic kernel's period.
+        noise_std: Standard deviation of the observation noise.
+        val_batches: Validation batches of 16 tasks.
+        test_batches: Test batches of 16 tasks for each kernel.
+        batch_size: Tasks in a training step, shared among all devices.
+        num_workers: Processes that make batches. With 0 the training process makes them.
+    """
+
+    test_splits = KERNELS
+
+    def __init__(
+        self,
+        dim_x: int = 1,
+        kernel: KernelName = "rbf",
+        max_points: int = 50,
+        lengthscale: tuple[float, float] = (0.1, 0.6),
+        signal_std: tuple[float, float] = (0.1, 1.0),
+        period: tuple[float, float] = (0.1, 0.5),
+        noise_std: float = 0.02,
+        val_batches: int = 100,
+        test_batches: int = 3000,
+        batch_size: int = 16,
+        num_workers: int = 0,
+    ) -> None:
+        super().__init__(batch_size, num_workers)
+        require_positive(dim_x=dim_x, noise_std=noise_std, val_batches=val_batches, test_batches=test_batches)
+        check_max_points(max_points)
+        for name, (low, high) in {"lengthscale": lengthscale, "signal_std": signal_std, "period": period}.items():
+            if not 0 < low <= high:
+                raise UsageError(f"{name} must be a range with 0 < low <= high, got [{low}, {high}].")
+        self.dim_x, self.dim_y = dim_x, 1
+        self.kernel, self.max_points = kernel, max_points
+        self.prior = GPPrior(tuple(lengthscale), tuple(signal_std), tuple(period), noise_std)  # type: ignore[arg-type]
+        self.val_batches, self.test_batches = val_batches, test_batches
+
+    def num_batches(self, stream: str) -> int:
+        return self.val_batches if stream == VAL else self.test_batches
+
+    def make_batch(self, stream: str, index: int, rng: np.random.Generator) -> Batch:
+        return self._draw(stream, rng)[0]
+
+    def _draw(self, stream: str, rng: np.random.Generator) -> tuple[Batch, TaskGPs]:
+        num_tasks = self.batch_size if stream == TRAIN else EVAL_BATCH_SIZE
+        num_context, num_targets = draw_sizes(self.max_points, rng)
+        gps = self.prior.draw(next((name for name in KERNELS if name == stream), self.kernel), num_tasks, rng)
+        x = torch.from_numpy(rng.uniform(-X_LIMIT, X_LIMIT, (num_tasks, num_context + num_targets, self.dim_x)))
+        return Batch.split(x, gps.sample(x, rng), num_context), gps
+
+    def source(self) -> dict[str, Any]:
+        protocol = (self.dim_x, self.kernel, self.max_points, self.prior) == (1, "rbf", 50, GPPrior())
+        return {"name": "GP draws" if protocol else "GP draws from another prior", "official": protocol}
+
+    def baselines(self, stream: str, num_batches: int) -> dict[str, float]:
+        """The exact GP, told each task's hyperparameters: the ceiling for marginal and for joint scores."""
+        totals = torch.zeros(2, dtype=torch.float64)
+        for index in range(num_batches):
+            batch, gps = self._draw(stream, stream_rng(EVALUATION_SEED, stream, index))
+            joint = gps.posterior(batch.xc, batch.yc, batch.xt)
+            marginal = IndependentNormal(joint.mean, joint.stddev)
+            totals += torch.stack([marginal.log_prob(batch.yt), joint.log_prob(batch.yt)]).mean(1) / batch.num_targets
+        return dict(zip(("exact_gp", "exact_gp_joint"), (totals / num_batches).tolist(), strict=True))
+
+    def preview(self, condition: Condition) -> dict[str, Any] | None:
+        if self.dim_x != 1:
+            return None
+        grid = torch.linspace(-X_LIMIT, X_LIMIT, 200, dtype=torch.float64)[None, :, None]
+        curves = []
+        for num_context in PREVIEW_CONTEXT_SIZES:
+            rng = stream_rng(EVALUATION_SEED, "preview", num_context)
+            gps = self.prior.draw(self.kernel, 1, rng)
+            xc = torch.from_numpy(rng.uniform(-X_LIMIT, X_LIMIT, (1, num_context, 1)))
+            yc = gps.sample(xc, rng)
+            model, exact = condition(xc, yc)(grid), gps.posterior(xc, yc, grid)
+            arrays = {"xc": xc, "yc": yc, "x": grid, "mean": model.mean, "std": model.stddev}
+            arrays |= {"exact_mean": exact.mean, "exact_std": exact.stddev}
+            curves.append({name: array.flatten().cpu().numpy() for name, array in arrays.items()})
+        return {"kind": "curves", "examples": curves}

@@ -1,0 +1,76 @@
+"""Gaussian-process priors with one set of hyperparameters per task. Everything here is float64."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from np_lightning.distributions import JointNormal
+
+KernelName = Literal["rbf", "matern52", "periodic"]
+KERNELS: tuple[KernelName, ...] = ("rbf", "matern52", "periodic")
+X_LIMIT = 2.0
+
+
+@cache
+def _unit_kernel(name: KernelName) -> torch.nn.Module:
+    """A kernel whose hyperparameters are all 1. Rescaling its inputs is much cheaper than building one a batch."""
+    from gpytorch import kernels  # slow to import, and image runs never need it
+
+    kernel = {"rbf": kernels.RBFKernel, "matern52": kernels.MaternKernel, "periodic": kernels.PeriodicKernel}[name]()
+    kernel = kernel.double().requires_grad_(False)
+    kernel.lengthscale = 1.0
+    if name == "periodic":
+        kernel.period_length = 1.0
+    return kernel
+
+
+class TaskGPs(NamedTuple):
+    """The GPs behind B tasks. Hyperparameters have shape [B, 1, 1]."""
+
+    kernel: KernelName
+    lengthscale: Tensor
+    signal_std: Tensor
+    period: Tensor
+    noise_std: float
+
+    def cholesky(self, x: Tensor) -> Tensor:
+        """The factor of the noisy observations' covariance at x [B, P, dx]: [B, P, P]."""
+        unit = _unit_kernel(self.kernel)
+        if self.kernel == "periodic":
+            # exp(-2 sin²(π |x - x'| / p) / l²)
+            correlation = unit.forward(x / self.period, x / self.period) ** self.lengthscale.pow(-2)
+        else:
+            correlation = unit.forward(x / self.lengthscale, x / self.lengthscale)
+        covariance = self.signal_std.square() * correlation
+        covariance.diagonal(dim1=-2, dim2=-1).add_(self.noise_std**2)
+        return torch.linalg.cholesky(covariance)
+
+    def sample(self, x: Tensor, rng: np.random.Generator) -> Tensor:
+        return self.cholesky(x) @ torch.from_numpy(rng.standard_normal((*x.shape[:2], 1)))
+
+    def posterior(self, xc: Tensor, yc: Tensor, xt: Tensor) -> JointNormal:
+        # With [[A, 0], [B, C]] the factor over context and targets: mean = B A⁻¹ yc and covariance = C Cᵀ.
+        factor, n = self.cholesky(torch.cat([xc, xt], dim=1).double()), xc.shape[1]
+        whitened = torch.linalg.solve_triangular(factor[:, :n, :n], yc.double(), upper=False)
+        return JointNormal(factor[:, n:, :n] @ whitened, factor[:, n:, n:])
+
+
+@dataclass(frozen=True)
+class GPPrior:
+    """Uniform ranges of the hyperparameters. The defaults produced the paper's numbers."""
+
+    lengthscale: tuple[float, float] = (0.1, 0.6)
+    signal_std: tuple[float, float] = (0.1, 1.0)
+    period: tuple[float, float] = (0.1, 0.5)
+    noise_std: float = 0.02
+
+    def draw(self, kernel: KernelName, num_tasks: int, rng: np.random.Generator) -> TaskGPs:
+        lengthscale, signal_std, period = (
+            torch.from_numpy(rng.uniform(*bounds, (num_tasks, 1, 1)))
+            for bounds in (self.lengthscale, self.signal_std, self.period)
+        )
+        return TaskGPs(kernel, lengthscale, signal_std, period, self.noise_std)

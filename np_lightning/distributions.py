@@ -1,0 +1,147 @@
+"""Predictive distributions over the targets of B tasks: batch shape [B], event shape [M, dy]."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.distributions import Distribution
+
+from np_lightning.batch import zero_padding
+from np_lightning.errors import UsageError
+
+HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
+
+
+def normal_log_density(value: Tensor, loc: Tensor, scale: Tensor) -> Tensor:
+    return -0.5 * ((value - loc) / scale).square() - scale.log() - HALF_LOG_TWO_PI
+
+
+def log_mean_exp(values: Tensor) -> Tensor:
+    """Over the first dimension."""
+    return values.logsumexp(dim=0) - math.log(len(values))
+
+
+class Prediction(Distribution):
+    """``log_prob`` sums over real targets and outputs; ``mean`` and ``stddev`` are marginal, [B, M, dy]."""
+
+    arg_constraints: dict = {}
+
+    def __init__(self, shape: Sequence[int], mask: Tensor | None) -> None:
+        super().__init__(torch.Size(shape[:1]), torch.Size(shape[1:]), validate_args=False)
+        self.mask = mask
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        expected = (*self.batch_shape, *self.event_shape)
+        if value.shape != expected:
+            raise UsageError(f"yt must have shape [B, M, dy] = {list(expected)}, got {list(value.shape)}.")
+        value = zero_padding(value, self.mask)
+        # Training checks its losses in bulk instead, which spares a GPU a wait on every step.
+        if self._validate_args and not value.isfinite().all():
+            raise UsageError("yt holds NaN or infinite values. Leave those points out, or mask them.")
+        return self._log_prob(value)
+
+    def _log_prob(self, value: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def _sum_real(self, densities: Tensor) -> Tensor:
+        """[..., B, M, dy] -> [..., B]"""
+        return zero_padding(densities, self.mask).sum(dim=(-2, -1))
+
+
+class IndependentNormal(Prediction):
+    """A Gaussian for each target and output. ``loc`` and ``scale`` are [B, M, dy]."""
+
+    def __init__(self, loc: Tensor, scale: Tensor, mask: Tensor | None = None) -> None:
+        super().__init__(loc.shape, mask)
+        self.loc, self.scale = loc, scale
+
+    @property
+    def mean(self) -> Tensor:
+        return self.loc
+
+    @property
+    def stddev(self) -> Tensor:
+        return self.scale
+
+    @property
+    def variance(self) -> Tensor:
+        return self.scale.square()
+
+    def _log_prob(self, value: Tensor) -> Tensor:
+        return self._sum_real(normal_log_density(value.to(self.loc.dtype), self.loc, self.scale))
+
+    @torch.no_grad()
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        return self.loc + self.scale * self.loc.new_empty(self._extended_shape(torch.Size(sample_shape))).normal_()
+
+
+class NormalMixture(Prediction):
+    """K equally likely Gaussian predictions, one per latent or bootstrap draw: [K, B, M, dy].
+
+    The score takes each point's density as the mean over K. A sample uses one component for a whole function.
+    """
+
+    def __init__(self, loc: Tensor, scale: Tensor, mask: Tensor | None = None) -> None:
+        super().__init__(loc.shape[1:], mask)
+        self.loc, self.scale = loc, scale
+
+    @property
+    def mean(self) -> Tensor:
+        return self.loc.mean(dim=0)
+
+    @property
+    def variance(self) -> Tensor:
+        return (self.scale.square() + (self.loc - self.mean).square()).mean(dim=0)
+
+    def component_log_prob(self, value: Tensor) -> Tensor:
+        """[K, B]: the density of all of a task's targets under each component."""
+        return self._sum_real(normal_log_density(value, self.loc, self.scale))
+
+    def _log_prob(self, value: Tensor) -> Tensor:
+        densities = normal_log_density(value.to(self.loc.dtype), self.loc, self.scale)
+        return self._sum_real(log_mean_exp(densities.sum(dim=-1, keepdim=True)))
+
+    @torch.no_grad()
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        num_components, num_tasks = self.loc.shape[:2]
+        component = torch.randint(num_components, (*sample_shape, num_tasks), device=self.loc.device)
+        task = torch.arange(num_tasks, device=self.loc.device)
+        loc, scale = self.loc[component, task], self.scale[component, task]
+        return loc + scale * torch.randn_like(loc)
+
+
+def isolate_padding(matrix: Tensor, mask: Tensor | None) -> Tensor:
+    """Give padded targets the identity's rows and columns in [B, M dy, M dy], so that they touch no real one."""
+    if mask is None:
+        return matrix
+    real = mask.repeat_interleave(matrix.shape[-1] // mask.shape[-1], dim=-1)
+    identity = torch.eye(matrix.shape[-1], dtype=matrix.dtype, device=matrix.device)
+    return torch.where(real[:, :, None] & real[:, None, :], matrix, identity)
+
+
+class JointNormal(Prediction):
+    """One Gaussian over all targets: ``loc`` [B, M, dy] and a Cholesky factor [B, M dy, M dy]."""
+
+    def __init__(self, loc: Tensor, scale_tril: Tensor, mask: Tensor | None = None) -> None:
+        super().__init__(loc.shape, mask)
+        self.loc, self.scale_tril = loc, isolate_padding(scale_tril, mask)
+
+    @property
+    def mean(self) -> Tensor:
+        return self.loc
+
+    @property
+    def variance(self) -> Tensor:
+        return self.scale_tril.square().sum(dim=-1).view_as(self.loc)
+
+    def _log_prob(self, value: Tensor) -> Tensor:
+        residual = zero_padding(value.to(self.loc.dtype) - self.loc, self.mask).flatten(1)
+        whitened = torch.linalg.solve_triangular(self.scale_tril, residual[..., None], upper=False)[..., 0]
+        densities = -0.5 * whitened.square() - self.scale_tril.diagonal(dim1=-2, dim2=-1).log() - HALF_LOG_TWO_PI
+        return self._sum_real(densities.view_as(self.loc))
+
+    @torch.no_grad()
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        noise = self.loc.new_empty(*sample_shape, *self.scale_tril.shape[:2]).normal_()
+        return self.loc + torch.einsum("bij,...bj->...bi", self.scale_tril, noise).unflatten(-1, self.event_shape)

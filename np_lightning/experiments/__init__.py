@@ -1,0 +1,1 @@
+"""Training runs from start to record, and the tables and figures made from records."""

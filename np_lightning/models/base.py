@@ -1,0 +1,192 @@
+"""The LightningModule that every Neural Process extends."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+from lightning.pytorch import LightningModule
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from torch import Tensor
+from torch.distributions import Distribution
+from torch.nn.utils import clip_grad_norm_, clip_grad_value_
+
+from np_lightning import checkpoint_format
+from np_lightning.batch import Batch, zero_padding
+from np_lightning.distributions import IndependentNormal
+from np_lightning.errors import UsageError, require_positive
+from np_lightning.metrics import TaskScores
+from np_lightning.models.inputs import checked_context, checked_targets
+from np_lightning.nn.repeated import RepeatedBlock
+from np_lightning.recipe import Recipe
+
+Predictor = Callable[..., Distribution]
+
+
+class NeuralProcess(LightningModule):
+    """Reads context points and predicts a distribution over targets.
+
+    A subclass writes ``encode`` and ``decode``, and ``loss`` only where it is not the log-likelihood.
+    Both receive tensors that have been checked and cast, with zeros in place of padding.
+
+    Args:
+        dim_x: Size of an input.
+        dim_y: Size of an output.
+    """
+
+    #: The name in tables, where it differs from the class's.
+    display_name: ClassVar[str | None] = None
+    #: Whether NaN in ``yc`` means "not observed". Otherwise it is refused.
+    accepts_missing: ClassVar[bool] = False
+    #: Whether ``log_prob`` is a joint density, and so not comparable with the marginal models' scores.
+    joint: ClassVar[bool] = False
+    #: Whether a target's mean and std are the same whichever other targets are asked for.
+    independent_targets: ClassVar[bool] = True
+
+    def __init__(self, dim_x: int = 1, dim_y: int = 1) -> None:
+        super().__init__()
+        require_positive(dim_x=dim_x, dim_y=dim_y)
+        self.save_hyperparameters(logger=False)  # collects the subclass's arguments too
+        checkpoint_format.keep_own_arguments(self)
+        self.dim_x, self.dim_y = dim_x, dim_y
+        self.recipe = Recipe()
+        self.scores: dict[str, dict[str, float]] = {}  # of the latest evaluation, by split
+        self._split_metrics: dict[str, TaskScores] = {}
+
+    def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> Any:
+        """Do all the context's work, random draws included, and return what ``decode`` needs."""
+        raise NotImplementedError
+
+    def decode(self, state: Any, xt: Tensor, mask: Tensor | None) -> Distribution:
+        """Return a distribution with batch shape [B] and event shape [M, dy]."""
+        raise NotImplementedError
+
+    def loss(self, batch: Batch) -> Tensor:
+        """Negative log-likelihood per target, averaged over tasks."""
+        return -(self(batch).log_prob(batch.yt) / batch.num_targets).mean()
+
+    def forward(self, batch: Batch) -> Distribution:
+        """``condition`` and one query, without the checks. Padding must hold zeros."""
+        return self.decode(self.encode(batch.xc, batch.yc, batch.context_mask), batch.xt, batch.target_mask)
+
+    def condition(self, xc: Tensor, yc: Tensor, mask: Tensor | None = None) -> Predictor:
+        """Read a context and return ``predict(xt, mask=None)``, which can be called any number of times.
+
+        Args:
+            xc: [B, N, dx]
+            yc: [B, N, dy]
+            mask: [B, N], True for real points.
+        """
+        state = self.encode(*checked_context(self, xc, yc, mask))
+        num_tasks = len(xc)
+
+        def predict(xt: Tensor, mask: Tensor | None = None) -> Distribution:
+            prediction = self.decode(state, *checked_targets(self, xt, mask, num_tasks))
+            prediction._validate_args = True
+            return prediction
+
+        return predict
+
+    @torch.no_grad()
+    def sample_functions(
+        self, xc: Tensor, yc: Tensor, xt: Tensor, num_samples: int = 1, mask: Tensor | None = None
+    ) -> Tensor:
+        """Draw coherent functions at ``xt``: [num_samples, B, M, dy]. ``mask`` is the context's.
+
+        Independent outputs would sample as white noise, so they are rolled out: the targets are visited
+        in a random order, and each draw joins the context of the next.
+        """
+        require_positive(num_samples=num_samples)
+        prediction = self.condition(xc, yc, mask)(xt)
+        if not isinstance(prediction, IndependentNormal):
+            return prediction.sample(torch.Size([num_samples]))
+
+        xc, yc, xt = (torch.cat([part.to(prediction.mean)] * num_samples) for part in (xc, yc, xt))
+        mask = None if mask is None else mask.repeat(num_samples, 1)
+        samples = xt.new_empty(*xt.shape[:2], self.dim_y)
+        for target in torch.randperm(xt.shape[1]).tolist():
+            x = xt[:, target, None]
+            samples[:, target, None] = y = self.condition(xc, yc, mask)(x).sample()
+            xc, yc = torch.cat([xc, x], dim=1), torch.cat([yc, y], dim=1)
+            mask = None if mask is None else torch.nn.functional.pad(mask, (0, 1), value=True)
+        return samples.unflatten(0, (num_samples, -1))
+
+    def configure_blocks(self, compile: bool = False, recompute: bool = False) -> None:
+        """Set how the repeated blocks run while training. Neither setting changes the function.
+
+        Args:
+            compile: Compile each kind of block once, for all layers.
+            recompute: Keep only a block's inputs, and redo the rest in the backward pass.
+        """
+        for block in self.modules():
+            if isinstance(block, RepeatedBlock):
+                block.configure(compile, recompute)
+
+    def _prepared(self, batch: Batch) -> Batch:
+        if (batch.xc.shape[-1], batch.yc.shape[-1]) != (self.dim_x, self.dim_y):
+            raise UsageError(
+                f"The model has dim_x={self.dim_x} and dim_y={self.dim_y}, "
+                f"but the data has dim_x={batch.xc.shape[-1]} and dim_y={batch.yc.shape[-1]}."
+            )
+        xc, yc = (zero_padding(part, batch.context_mask) for part in (batch.xc, batch.yc))
+        xt, yt = (zero_padding(part, batch.target_mask) for part in (batch.xt, batch.yt))
+        return batch._replace(xc=xc, yc=yc, xt=xt, yt=yt)
+
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        return self.loss(self._prepared(batch))
+
+    def validation_step(self, batch: Batch | None, batch_idx: int, dataloader_idx: int = 0) -> None:
+        if batch is not None:  # None: this rank has no batch left in the last round
+            batch = self._prepared(batch)
+            list(self._split_metrics.values())[dataloader_idx].update(self(batch), batch)
+
+    test_step = validation_step
+
+    def on_validation_epoch_start(self) -> None:
+        loaders = self.trainer.test_dataloaders if self.trainer.testing else self.trainer.val_dataloaders
+        if isinstance(loaders, dict):
+            splits = list(loaders)
+        else:
+            splits = [str(index) for index in range(len(loaders) if isinstance(loaders, list | tuple) else 1)]
+        self._split_metrics = {split: TaskScores().to(self.device) for split in splits}
+
+    on_test_epoch_start = on_validation_epoch_start
+
+    def on_validation_epoch_end(self) -> None:
+        self.scores = {
+            split: {name: value.item() for name, value in metric.compute().items()}
+            for split, metric in self._split_metrics.items()
+        }
+        logged = {f"test/{split}": scores["log_likelihood"] for split, scores in self.scores.items()}
+        if not self.trainer.testing:
+            logged = {"val/log_likelihood": next(iter(logged.values()))}
+        # The metric has gathered every rank already. "step" places the point after the step that earned it.
+        logged |= {"step": self.global_step} if self.trainer.state.fn == "fit" else {}
+        self.log_dict(logged, sync_dist=True)
+
+    on_test_epoch_end = on_validation_epoch_end
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        optimizer, scheduler = self.recipe.build(self.parameters(), int(self.trainer.estimated_stepping_batches))
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
+
+    def configure_gradient_clipping(
+        self, optimizer: Any, gradient_clip_val: float | None = None, gradient_clip_algorithm: str | None = None
+    ) -> None:
+        """Lightning refuses to clip for a fused optimiser under mixed precision, so unscale and clip here."""
+        if not gradient_clip_val:
+            return
+        if scaler := getattr(self.trainer.precision_plugin, "scaler", None):
+            scaler.unscale_(optimizer)
+        clip = clip_grad_value_ if gradient_clip_algorithm == "value" else clip_grad_norm_
+        clip(self.parameters(), gradient_clip_val)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint_format.describe(checkpoint, self, getattr(self.trainer, "datamodule", None))
+
+    @classmethod
+    def load_from_checkpoint(cls, checkpoint_path: str | Path) -> "NeuralProcess":  # type: ignore[override]
+        """The same as ``np_lightning.load``. Lightning's own loader imports code that a checkpoint names."""
+        from np_lightning import load
+
+        return load(checkpoint_path)

@@ -1,0 +1,97 @@
+"""CNP, CANP and IPNP: two deterministic paths from the context into an MLP decoder."""
+
+from typing import Any, ClassVar
+
+from torch import Tensor, nn
+
+from np_lightning.batch import Batch
+from np_lightning.distributions import IndependentNormal, Prediction
+from np_lightning.errors import require_positive
+from np_lightning.models.base import NeuralProcess
+from np_lightning.nn.decoder import Decoder
+from np_lightning.nn.mlp import PositiveStd
+from np_lightning.nn.set_encoders import ContextAttention, Cross, Pool
+
+
+class ConditionalProcess(NeuralProcess):
+    """The base of the pooling and attentive models, which train on context and target points alike.
+
+    Args:
+        dim_x: Size of an input.
+        dim_y: Size of an output.
+        width: Size of every hidden layer.
+        pre_depth: Layers before pooling.
+        post_depth: Layers after pooling.
+        value_depth: Layers that make cross-attention's values, in the attentive models.
+        key_depth: Layers that make its queries and keys, in the attentive models.
+        decoder_depth: Layers of the decoder.
+        num_heads: Attention heads, in the attentive models.
+        std_floor: The std is floor + (1 - floor) softplus(s). The default caps the score at 1.38 per output.
+    """
+
+    attentive: ClassVar[bool] = False
+    #: Outputs of the second path, in widths.
+    pooled_outputs: ClassVar[int] = 1
+
+    def __init__(
+        self,
+        dim_x: int = 1,
+        dim_y: int = 1,
+        width: int = 128,
+        pre_depth: int = 4,
+        post_depth: int = 2,
+        value_depth: int = 4,
+        key_depth: int = 2,
+        decoder_depth: int = 3,
+        num_heads: int = 8,
+        std_floor: float = 0.1,
+    ) -> None:
+        super().__init__(dim_x, dim_y)
+        require_positive(width=width, pre_depth=pre_depth, post_depth=post_depth, key_depth=key_depth)
+        self.width = width
+
+        def attention() -> ContextAttention:
+            return ContextAttention(width, num_heads, self.hparams.get("num_latents"))  # only IPNP has any
+
+        def pool(dim_out: int) -> Pool:
+            return Pool(dim_x + dim_y, width, dim_out, pre_depth, post_depth, attention() if self.attentive else None)
+
+        first = Cross(dim_x, dim_y, width, key_depth, value_depth, attention()) if self.attentive else pool(width)
+        self.paths = nn.ModuleList([first, pool(self.pooled_outputs * width)])
+        self.decoder = Decoder(dim_x, dim_y, width, decoder_depth, PositiveStd(std_floor, "softplus"))
+
+    def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> Any:
+        return [path(xc, yc, mask) for path in self.paths]
+
+    def decode(self, state: Any, xt: Tensor, mask: Tensor | None) -> Prediction:
+        return IndependentNormal(*self.decoder(self.decoder.preactivation(self.features(state, xt), xt)), mask)
+
+    def features(self, state: list[Any], xt: Tensor) -> list[Tensor]:
+        return [path.query(path_state, xt) for path, path_state in zip(self.paths, state, strict=True)]
+
+    def loss(self, batch: Batch) -> Tensor:
+        return super().loss(batch.with_context_as_targets())
+
+
+class CNP(ConditionalProcess):
+    """Conditional NP: the context is averaged."""
+
+
+class CANP(ConditionalProcess):
+    """Conditional Attentive NP: each target attends to the context."""
+
+    attentive = True
+
+
+class IPNP(ConditionalProcess):
+    """Inducing Point NP: CANP with learned points in place of self-attention over the context.
+
+    Args:
+        num_latents: Inducing points in each path.
+    """
+
+    attentive = True
+
+    def __init__(self, dim_x: int = 1, dim_y: int = 1, num_latents: int = 8, **kwargs: Any) -> None:
+        require_positive(num_latents=num_latents)
+        super().__init__(dim_x=dim_x, dim_y=dim_y, **kwargs)

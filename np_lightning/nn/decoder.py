@@ -1,0 +1,33 @@
+"""The decoder of the pooling and attentive models."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from np_lightning.errors import UsageError
+from np_lightning.nn.mlp import GaussianHead, PositiveStd
+
+
+class Decoder(nn.Module):
+    """An MLP over two paths' features and the target input, in full precision."""
+
+    def __init__(self, dim_x: int, dim_y: int, width: int, depth: int, std: PositiveStd) -> None:
+        super().__init__()
+        if depth < 2:
+            raise UsageError(f"decoder_depth must be at least 2, got {depth}.")
+        self.first = nn.Linear(2 * width + dim_x, width)
+        self.rest = GaussianHead(width, width, dim_y, depth - 1, std)
+
+    def preactivation(self, features: list[Tensor], xt: Tensor) -> Tensor:
+        return linear_of_parts([*features, xt], self.first.weight) + self.first.bias
+
+    def forward(self, preactivation: Tensor) -> tuple[Tensor, Tensor]:
+        return self.rest(F.relu(preactivation))
+
+
+def linear_of_parts(parts: list[Tensor], weight: Tensor) -> Tensor:
+    """weight @ concatenated parts, which broadcast: features shared by all targets are multiplied only once."""
+    columns = weight.split([part.shape[-1] for part in parts], dim=1)
+    with torch.autocast(weight.device.type, enabled=False):
+        first, *others = (F.linear(part.to(weight.dtype), block) for part, block in zip(parts, columns, strict=True))
+    return sum(others, first)

@@ -1,0 +1,112 @@
+"""The paths from a context into the decoder of CNP, NP, BNP and their attentive forms.
+
+A path's ``forward`` reads the context, and ``query`` turns the result into features for the targets:
+[B, M, D], or [B, 1, D] when they are the same for all.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from np_lightning.batch import masked_mean
+from np_lightning.errors import UsageError
+from np_lightning.nn.attention import Memory, attend, check_heads, head_memory
+from np_lightning.nn.mlp import MLP, FullPrecisionMLP
+from np_lightning.nn.repeated import RepeatedBlock, hot
+
+
+class SetAttention(RepeatedBlock):
+    """o = LN(q + Attention(q, k, v)) for projected q, k, v;  then LN(o + ReLU(Linear(o)))"""
+
+    def __init__(self, width: int, num_heads: int) -> None:
+        super().__init__()
+        check_heads(width, num_heads)
+        self.num_heads, self.scale = num_heads, width**-0.5  # the whole width, not a head's
+        self.query, self.key, self.value = (nn.Linear(width, width, bias=False) for _ in range(3))
+        self.output = nn.Linear(width, width)
+        self.attention_norm, self.output_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+
+    def remember(self, keys: Tensor, values: Tensor, mask: Tensor | None) -> Memory:
+        return head_memory(self.key(keys), self.value(values), mask, self.num_heads)
+
+    @hot
+    def read(self, queries: Tensor, memory: Memory) -> Tensor:
+        q = self.query(queries)
+        o = self.attention_norm(q + attend(q, memory, self.scale))
+        return self.output_norm(o + F.relu(self.output(o)))
+
+
+class ContextAttention(nn.Module):
+    """Attention to the context, from the context itself or from ``num_inducing`` learned points.
+
+    Returns the new tokens and their mask.
+    """
+
+    def __init__(self, width: int, num_heads: int, num_inducing: int | None) -> None:
+        super().__init__()
+        self.attention = SetAttention(width, num_heads)
+        self.inducing = None
+        if num_inducing is not None:
+            bound = (6 / (width * (num_inducing + 1))) ** 0.5
+            self.inducing = nn.Parameter(torch.empty(num_inducing, width).uniform_(-bound, bound))
+
+    def forward(self, tokens: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        memory = self.attention.remember(tokens, tokens, mask)
+        if self.inducing is None:
+            return self.attention.read(tokens, memory), mask
+        return self.attention.read(self.inducing.repeat(len(tokens), 1, 1), memory), None
+
+
+class Path(nn.Module):
+    def query(self, state: Any, xt: Tensor) -> Tensor:
+        raise NotImplementedError
+
+
+class Pool(Path):
+    """MLP, mean over points, MLP. With ``attention``, that takes the place of the first MLP's last two layers."""
+
+    def __init__(
+        self, dim_in: int, width: int, dim_out: int, pre_depth: int, post_depth: int, attention: ContextAttention | None
+    ) -> None:
+        super().__init__()
+        self.pre = FullPrecisionMLP(dim_in, width, width, _before_attention("pre_depth", pre_depth) if attention else pre_depth)
+        self.attention = attention
+        self.post = MLP(width, width, dim_out, post_depth)
+
+    def forward(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> Tensor:
+        tokens = self.pre(torch.cat([xc, yc], dim=-1))
+        if self.attention:
+            tokens, mask = self.attention(F.relu(tokens), mask)
+        return self.post(masked_mean(tokens, mask))
+
+    def query(self, state: Tensor, xt: Tensor) -> Tensor:
+        return state[:, None]
+
+
+class Cross(Path):
+    """Targets attend to the context, by embedded inputs, or to the inducing points' summaries of it."""
+
+    def __init__(
+        self, dim_x: int, dim_y: int, width: int, key_depth: int, value_depth: int, attention: ContextAttention
+    ) -> None:
+        super().__init__()
+        self.input_embedding = FullPrecisionMLP(dim_x, width, width, key_depth)
+        self.value_embedding = FullPrecisionMLP(dim_x + dim_y, width, width, _before_attention("value_depth", value_depth))
+        self.context_attention = attention
+        self.target_attention = SetAttention(width, attention.attention.num_heads)
+
+    def forward(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> Memory:
+        values, mask = self.context_attention(self.value_embedding(torch.cat([xc, yc], dim=-1)), mask)
+        keys = self.input_embedding(xc) if self.context_attention.inducing is None else values
+        return self.target_attention.remember(keys, values, mask)
+
+    def query(self, state: Memory, xt: Tensor) -> Tensor:
+        return self.target_attention.read(self.input_embedding(xt), state)
+
+
+def _before_attention(name: str, depth: int) -> int:
+    if depth < 3:
+        raise UsageError(f"{name} must be at least 3, since attention counts as two layers, got {depth}.")
+    return depth - 2

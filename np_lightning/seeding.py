@@ -1,0 +1,20 @@
+"""Random streams: every draw is a function of a seed, a stream's name and an index."""
+
+import zlib
+
+import numpy as np
+import torch
+
+
+def stream_rng(seed: int, stream: str, index: int = 0) -> np.random.Generator:
+    # Data comes from numpy: torch's generator keeps 32 seed bits, so 100,000 batches would repeat some.
+    return np.random.default_rng([seed, zlib.crc32(stream.encode()), index])
+
+
+def seed_torch(seed: int, stream: str, index: int, device: torch.device) -> None:
+    """Reset the global generator, from which models draw their latents and resamples."""
+    value = int(stream_rng(seed, stream, index).integers(2**32))
+    if device.type == "cpu":
+        torch.default_generator.manual_seed(value)  # torch.manual_seed records a stack trace on every call
+    else:
+        torch.manual_seed(value)

@@ -1,0 +1,1 @@
+"""Run folders, checkpoints, and the callbacks that watch and protect a run."""

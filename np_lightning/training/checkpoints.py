@@ -1,0 +1,36 @@
+"""Writing checkpoints so that a kill or a full disk leaves the previous one."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch.plugins.io import TorchCheckpointIO
+
+from np_lightning import checkpoint_format
+from np_lightning.files import replacing
+
+
+def write_checkpoint(checkpoint: dict[str, Any], path: Path) -> None:
+    content = io.BytesIO()
+    torch.save(checkpoint, content)  # torch's own file writer reports a full disk as a failed assertion
+    with replacing(path) as partial:
+        partial.write_bytes(content.getbuffer())
+
+
+def export_weights(source: str | Path, target: Path) -> None:
+    """Copy a checkpoint without its optimiser and loop state, which leaves a third of its size."""
+    checkpoint = checkpoint_format.read(source)
+    weights = checkpoint["state_dict"]
+    # As views of one storage the tensors need one entry in the archive, not hundreds.
+    views = torch.cat([tensor.flatten() for tensor in weights.values()]).split([w.numel() for w in weights.values()])
+    packed = {name: view.view_as(tensor).to(tensor.dtype) for (name, tensor), view in zip(weights.items(), views, strict=True)}
+    write_checkpoint({checkpoint_format.KEY: checkpoint[checkpoint_format.KEY], "state_dict": packed}, target)
+
+
+class AtomicCheckpointIO(TorchCheckpointIO):
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        write_checkpoint(checkpoint, Path(path))
+
+    def load_checkpoint(self, path: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        return checkpoint_format.read(path)
