@@ -24,10 +24,10 @@ import numpy as np
 import torch
 
 from np_lightning.errors import UsageError, suggestion
+from np_lightning.pretrained import PRETRAINED, pretrained_names
 
 KEY = "np_lightning"
 FORMAT_VERSION = 1
-PRETRAINED = Path(__file__).parent / "pretrained"
 
 VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
@@ -111,10 +111,6 @@ def imported_class(class_path: str, base: type[T]) -> type[T]:
         f"The checkpoint needs the class {class_path}, which is not an imported {base.__name__}. "
         "If it is yours, pass --import FILE.py (in Python, import it first)."
     )
-
-
-def pretrained_names() -> list[str]:
-    return sorted(path.stem for path in PRETRAINED.glob("*.ckpt"))
 
 
 def locate(path_or_name: str | Path) -> Path:

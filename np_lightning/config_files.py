@@ -73,7 +73,7 @@ def load(path: Path, including: tuple[Path, ...] = ()) -> dict[str, Any]:
     path = path.resolve()
     if path in including:
         raise UsageError(f"These configs include each other: {' -> '.join(file.name for file in (*including, path))}.")
-    own = _normalised(read_yaml(path))
+    own = normalised(read_yaml(path))
     if "config" in own:
         raise UsageError(f"{path} has a 'config' key. Use 'include' to build on another file.")
     includes = own.pop("include", None) or []
@@ -91,7 +91,7 @@ def merge(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
     return merged
 
 
-def _normalised(config: dict[str, Any]) -> dict[str, Any]:
+def normalised(config: dict[str, Any]) -> dict[str, Any]:
     """Spell out the short forms, so that files that use different ones merge: dotted keys, ``model: NAME``,
     and arguments written beside ``class_path`` instead of under ``init_args``."""
     nested: dict[str, Any] = {}

@@ -20,7 +20,7 @@ from lightning.pytorch.utilities import rank_zero_only
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from np_lightning import config_files
-from np_lightning.cli.messages import explain_parse_error
+from np_lightning.cli.messages import explain_refusal
 from np_lightning.cli.user_code import Parser
 from np_lightning.data import TaskDataModule
 from np_lightning.errors import UsageError, require_positive
@@ -37,6 +37,8 @@ TRAINER_DEFAULTS = {
     "enable_model_summary": False,
     "use_distributed_sampler": False,  # the batch stream shards itself
 }
+
+PRECISIONS = ("32", "32-true", "bf16", "bf16-mixed", "16", "16-mixed")
 
 #: Lightning's advice that does not apply to generated, endless, seeded batches.
 IRRELEVANT_WARNINGS = (
@@ -82,7 +84,7 @@ class NeuralProcessCLI(LightningCLI):
         try:
             self.config = parser.parse_args([f"--config={json.dumps(self.settings, default=str)}", *args])
         except ArgumentError as error:
-            raise UsageError(explain_parse_error(str(error), parser, self.settings, args)) from error
+            raise explain_refusal(str(error), parser, self.settings, args) from error
 
     def _parse_ckpt_path(self) -> None:
         """The commands read checkpoints themselves."""
@@ -103,7 +105,6 @@ class NeuralProcessCLI(LightningCLI):
             self.config_init = self.parser.instantiate(self.config)
         except ValueError as error:  # jsonargparse wraps what a constructor raises
             raise _innermost_usage_error(error) or error from None
-        self.model, self.datamodule = self.config_init.model, self.config_init.data
 
     def resolved(self) -> dict[str, Any]:
         """Every setting, as plain values."""
@@ -157,9 +158,6 @@ def _check_hardware(options: dict[str, Any]) -> None:
         raise UsageError("--trainer.accelerator asks for a GPU, but torch finds none. Use --trainer.accelerator cpu.")
     if options["precision"] is not None and str(options["precision"]) not in PRECISIONS:
         raise UsageError(f"--trainer.precision must be 32-true, bf16-mixed or 16-mixed, got {options['precision']}.")
-
-
-PRECISIONS = ("32", "32-true", "bf16", "bf16-mixed", "16", "16-mixed")
 
 
 def _as_list(value: Any) -> list:

@@ -1,2 +1,31 @@
-def explain_parse_error(message, parser, settings, args):
-    return message
+"""Short explanations of settings that the parser has refused."""
+
+from typing import Any
+
+from jsonargparse import ArgumentParser
+
+from np_lightning.cli.components import BASES, check_keys, class_named, take_flags
+from np_lightning.cli.options import condensed
+from np_lightning.errors import UsageError, suggestion
+from np_lightning.training.run_folder import flatten
+
+
+def explain_refusal(message: str, parser: ArgumentParser, settings: dict[str, Any], args: list[str]) -> UsageError:
+    """Name the mistyped class or key and its nearest match, or else shorten the parser's own message."""
+    settings, args = take_flags(settings, args)
+    known = {option[2:] for action in parser._actions for option in action.option_strings if option.startswith("--")}
+    keys = list(flatten({key: value for key, value in settings.items() if key not in BASES}))
+    keys += [arg[2:].partition("=")[0] for arg in args if arg.startswith("--")]
+    for key in keys:
+        if not any(f"{key}.".startswith(f"{option}.") for option in known - {"trainer", "recipe"}):
+            return UsageError(f"There is no setting '{key}'.{suggestion(key, known | {'include'})}")
+
+    for section in known & set(BASES):
+        given = settings.get(section) or {}
+        if "class_path" not in given:
+            return UsageError(f"No {section} is set. Pass --config NAME (see `np-lightning list`) or --{section} CLASS.")
+        try:
+            check_keys(section, class_named(str(given["class_path"]), section), given.get("init_args") or {})
+        except UsageError as mistake:
+            return mistake
+    return UsageError(condensed(message))

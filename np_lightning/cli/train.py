@@ -52,8 +52,9 @@ def run(command: str, args: list[str]) -> None:
         raise UsageError("fit takes no --ckpt_path. To continue a run, repeat its command with the same --run_dir.")
     with quiet_lightning():
         cli = FitCLI(command, {"name": names[0] if names else None, **settings}, args, DESCRIPTION)
-        cli.model.recipe = cli.config_init.recipe
-        cli.model.configure_blocks(cli.config.compile, cli.config.recompute)
+        model, data = cli.config_init.model, cli.config_init.data
+        model.recipe = cli.config_init.recipe
+        model.configure_blocks(cli.config.compile, cli.config.recompute)
         config = cli.resolved()
         overwrite = config.pop("overwrite")  # kept out of config.yaml, which can be passed back in
-        fit(cli.model, cli.datamodule, cli.make_trainer, RunFolder(Path(cli.config.run_dir).expanduser()), config, overwrite)
+        fit(model, data, cli.make_trainer, RunFolder(Path(cli.config.run_dir).expanduser()), config, overwrite)

@@ -1,4 +1,19 @@
 """LightningDataModules."""
 
 from np_lightning.data.base import TaskDataModule
+from np_lightning.data.celeba import CelebADataModule
+from np_lightning.data.digits import DigitsDataModule
+from np_lightning.data.emnist import EMNISTDataModule
 from np_lightning.data.gp import GPDataModule
+from np_lightning.data.image_folder import ImageFolderDataModule
+from np_lightning.data.wheel import WheelDataModule
+
+__all__ = [
+    "CelebADataModule",
+    "DigitsDataModule",
+    "EMNISTDataModule",
+    "GPDataModule",
+    "ImageFolderDataModule",
+    "TaskDataModule",
+    "WheelDataModule",
+]

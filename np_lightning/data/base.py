@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from np_lightning.seeding import stream_rng
 TRAIN, VAL = "train", "val"
 # Validation and test tasks never depend on the training seed.
 EVALUATION_SEED = 0
+EVAL_BATCH_SIZE = 16
 
 Condition = Callable[..., Callable[..., Distribution]]
 
@@ -67,6 +69,12 @@ class TaskDataModule(LightningDataModule):
     def preview(self, condition: Condition) -> dict[str, Any] | None:
         """A model's predictions on fixed examples, as the arrays that ``plots.draw_preview`` takes."""
         return None
+
+    def absolute_root(self, root: str | Path) -> Path:
+        """Resolve the ``root`` argument, so that a checkpoint finds its data from any working directory."""
+        path = Path(root).expanduser().resolve()
+        self.hparams["root"] = str(path)
+        return path
 
     def batch(self, stream: str, index: int) -> Batch:
         return self.make_batch(stream, index, stream_rng(self.seed if stream == TRAIN else EVALUATION_SEED, stream, index))

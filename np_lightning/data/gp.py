@@ -6,13 +6,12 @@ import numpy as np
 import torch
 
 from np_lightning.batch import Batch
-from np_lightning.data.base import EVALUATION_SEED, TRAIN, VAL, Condition, TaskDataModule, check_max_points, draw_sizes
+from np_lightning.data.base import EVAL_BATCH_SIZE, EVALUATION_SEED, TRAIN, VAL, Condition, TaskDataModule, check_max_points, draw_sizes
 from np_lightning.data.gp_prior import KERNELS, X_LIMIT, GPPrior, KernelName, TaskGPs
 from np_lightning.distributions import IndependentNormal
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.seeding import stream_rng
 
-EVAL_BATCH_SIZE = 16
 PREVIEW_CONTEXT_SIZES = (5, 12, 30)
 
 

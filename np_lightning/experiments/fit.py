@@ -44,20 +44,21 @@ def fit(
     """Train, or continue training, then test the final weights and write the record."""
     run = {"name": config["name"], "seed": config["seed_everything"], "full_steps": config["full_steps"]}
     guard = RunGuard(folder.checkpoint, config["checkpoint_seconds"], run)
-    settings = {key: value if isinstance(value, int | float) else str(value) for key, value in essential(flatten(config)).items() if value is not None}
+    settings = essential(flatten(config)) | {"compile": config["compile"]}
+    settings.pop("data.init_args.root", None)  # a record travels, and says what the data was rather than where
     logger = RunLogger(folder.path)
     trainer = make_trainer([Reseed(run["seed"]), guard, Board(guard, data, settings), StepProgress(guard)], logger)
     tensorboard = f"Watch it with: tensorboard --logdir {shlex.quote(str(folder.path))}"
     say(f"Run folder: {folder.path}\n{tensorboard}")
 
-    first_rank = rank_zero_only.rank == 0  # type: ignore[attr-defined]
-    with folder.locked() if first_rank else nullcontext():
-        if first_rank:
+    with folder.locked() if trainer.is_global_zero else nullcontext():
+        if trainer.is_global_zero:
             folder.claim(config, overwrite)
-        if folder.record.exists():
+        # Ranks that a cluster starts together may get here before rank 0 has cleared the folder.
+        if folder.record.exists() and not overwrite:
             say(f"This run is finished. Pass --overwrite to repeat it.\n{summary(read_record(folder.record))}")
             return
-        resume = folder.checkpoint.exists()
+        resume = folder.checkpoint.exists() and not overwrite
         if resume:
             guard.restore(_run_facts(folder))
             logger.resume_after(guard.saved_step or 0)
@@ -72,7 +73,7 @@ def fit(
 
         if (scored := score(trainer, model, data)) is None:
             return
-        record = {"run": guard.facts(), **scored, "settings": essential(flatten(config)) | {"compile": config["compile"]}}
+        record = {"run": guard.facts(), **scored, "settings": settings}
         if record["preview"]:
             save_figure(draw_preview(record["preview"]), folder.picture)
         write_record(folder.record, "test", record, trainer.strategy.root_device, trainer.world_size)

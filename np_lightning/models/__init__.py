@@ -1,6 +1,30 @@
 """The Neural Processes, one family a file."""
 
 from np_lightning.models.base import NeuralProcess
+from np_lightning.models.bootstrap import BANP, BNP
 from np_lightning.models.conditional import CANP, CNP, IPNP
+from np_lightning.models.latent import ANP, NP
 from np_lightning.models.pseudo_token import EQTNP, ISANP, ISANP2, LBANP
-from np_lightning.models.transformer import TNPD
+from np_lightning.models.transformer import TNPA, TNPD, TNPND
+
+#: In the order of the paper's tables.
+MODELS = (CNP, CANP, NP, ANP, BNP, BANP, IPNP, TNPD, TNPND, TNPA, EQTNP, LBANP, ISANP, ISANP2)
+
+__all__ = [
+    "ANP",
+    "BANP",
+    "BNP",
+    "CANP",
+    "CNP",
+    "EQTNP",
+    "IPNP",
+    "ISANP",
+    "ISANP2",
+    "LBANP",
+    "MODELS",
+    "NP",
+    "TNPA",
+    "TNPD",
+    "TNPND",
+    "NeuralProcess",
+]

@@ -73,6 +73,22 @@ class ConditionalProcess(NeuralProcess):
         return super().loss(batch.with_context_as_targets())
 
 
+class MixtureProcess(ConditionalProcess):
+    """The base of the latent and bootstrap models, whose prediction is a mixture over random draws.
+
+    Args:
+        num_samples: Draws that ``condition`` makes.
+        train_samples: Draws in the training loss.
+    """
+
+    def __init__(
+        self, dim_x: int = 1, dim_y: int = 1, num_samples: int = 50, train_samples: int = 4, **kwargs: Any
+    ) -> None:
+        require_positive(num_samples=num_samples, train_samples=train_samples)
+        super().__init__(dim_x=dim_x, dim_y=dim_y, **kwargs)
+        self.num_samples, self.train_samples = num_samples, train_samples
+
+
 class CNP(ConditionalProcess):
     """Conditional NP: the context is averaged."""
 

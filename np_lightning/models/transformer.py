@@ -4,14 +4,19 @@ The published form runs context and targets through one masked (N + M)² attenti
 target, so the context's keys and values can be computed alone and kept, which is the same function.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from np_lightning.distributions import IndependentNormal, Prediction
-from np_lightning.errors import require_positive
+from np_lightning.batch import Batch
+from np_lightning.distributions import IndependentNormal, JointNormal, Prediction
+from np_lightning.errors import UsageError, require_positive
+from np_lightning.models.autoregressive import AutoregressiveNormal
 from np_lightning.models.base import NeuralProcess
 from np_lightning.nn.attention import Memory
+from np_lightning.nn.covariance_head import CovarianceForm, CovarianceHead
 from np_lightning.nn.encoder_layer import EncoderLayer
 from np_lightning.nn.mlp import FullPrecisionMLP, GaussianHead, PositiveStd, StdTransform
 
@@ -47,7 +52,10 @@ class TransformerProcess(NeuralProcess):
         require_positive(width=width, num_layers=num_layers, embedding_depth=embedding_depth)
         self.embedding = FullPrecisionMLP(dim_x + dim_y, width, width, embedding_depth)
         self.layers = nn.ModuleList(EncoderLayer(width, num_heads, feedforward) for _ in range(num_layers))
-        self.head = GaussianHead(width, feedforward, dim_y, 2, PositiveStd(std_floor, std_transform))
+        self.head = self.make_head(width, feedforward, num_heads, PositiveStd(std_floor, std_transform))
+
+    def make_head(self, width: int, feedforward: int, num_heads: int, std: PositiveStd) -> nn.Module:
+        return GaussianHead(width, feedforward, self.dim_y, 2, std)
 
     def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> list[Memory]:
         c = self.embedding(torch.cat([xc, yc], dim=-1))
@@ -74,3 +82,66 @@ class TNPD(TransformerProcess):
 
     def decode(self, state: list[Memory], xt: Tensor, mask: Tensor | None) -> Prediction:
         return IndependentNormal(*self.head(self.target_features(state, xt)), mask)
+
+
+class TNPND(TransformerProcess):
+    """TNP with one Gaussian over all targets.
+
+    With ``std_floor`` above zero, the Cholesky factor's diagonal d becomes floor + (1 - floor) tanh(d).
+
+    Args:
+        covariance: "cholesky" takes the lower triangle of H Hᵀ as the factor; "low_rank" adds a diagonal to H Hᵀ.
+        rank: Columns of H.
+        loss_per_target: Divide the training loss by the number of targets.
+    """
+
+    display_name = "TNP-ND"
+    joint = True
+    independent_targets = False
+
+    def __init__(
+        self,
+        dim_x: int = 1,
+        dim_y: int = 1,
+        covariance: CovarianceForm = "cholesky",
+        rank: int = 20,
+        loss_per_target: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        require_positive(rank=rank)
+        super().__init__(dim_x=dim_x, dim_y=dim_y, **kwargs)
+        self.loss_per_target = loss_per_target
+
+    def make_head(self, width: int, feedforward: int, num_heads: int, std: PositiveStd) -> nn.Module:
+        form, rank = self.hparams["covariance"], self.hparams["rank"]
+        return CovarianceHead(width, feedforward, num_heads, self.dim_y, form, rank, std.floor)
+
+    def decode(self, state: list[Memory], xt: Tensor, mask: Tensor | None) -> Prediction:
+        return JointNormal(*self.head(self.target_features(state, xt), mask), mask)
+
+    def loss(self, batch: Batch) -> Tensor:
+        return super().loss(batch) if self.loss_per_target else -self(batch).log_prob(batch.yt).mean()
+
+
+class TNPA(TransformerProcess):
+    """TNP that predicts each target from the context and the targets before it.
+
+    Args:
+        teacher_noise: Std of the noise that training adds to the earlier targets' values.
+    """
+
+    display_name = "TNP-A"
+    joint = True
+
+    def __init__(self, dim_x: int = 1, dim_y: int = 1, teacher_noise: float = 0.0, **kwargs: Any) -> None:
+        if teacher_noise < 0:
+            raise UsageError(f"teacher_noise must not be negative, got {teacher_noise}.")
+        super().__init__(dim_x=dim_x, dim_y=dim_y, **kwargs)
+        self.teacher_noise = teacher_noise
+
+    def decode(self, state: list[Memory], xt: Tensor, mask: Tensor | None) -> AutoregressiveNormal:
+        return AutoregressiveNormal(self, state, xt, mask)
+
+    def loss(self, batch: Batch) -> Tensor:
+        shown = batch.yt + self.teacher_noise * torch.randn_like(batch.yt)
+        return -(self(batch).teacher_forced(shown).log_prob(batch.yt) / batch.num_targets).mean()

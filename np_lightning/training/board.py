@@ -51,7 +51,9 @@ class Board(Callback):
         self._next_picture = self._time + self._picture_gap
         if trainer.is_global_zero and trainer.global_step == 0:
             # Lightning's log_hyperparams would also plot a made-up score at step 0.
-            for summary in hparams(self.settings, {"val/log_likelihood": None}):
+            given = {key: value for key, value in self.settings.items() if value is not None}
+            shown = {key: value if isinstance(value, int | float) else str(value) for key, value in given.items()}
+            for summary in hparams(shown, {"val/log_likelihood": None}):
                 _writer(trainer).file_writer.add_summary(summary)
             self._draw(trainer)
 

@@ -21,7 +21,6 @@ OPERATIONAL = (
     "checkpoint_seconds",
     "eval_batches",
     "data.init_args.num_workers",
-    "data.init_args.root",
     "data.init_args.cache_dir",
     "data.init_args.download",
     "trainer.accelerator",

@@ -1,0 +1,4 @@
+include: [tasks/wheel.yaml]
+model:
+  class_path: ANP
+  train_samples: 1

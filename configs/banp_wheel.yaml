@@ -1,0 +1,2 @@
+include: [tasks/wheel.yaml]
+model: BANP

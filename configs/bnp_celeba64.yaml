@@ -1,0 +1,2 @@
+include: [tasks/celeba64.yaml, sizes/celeba_pooling.yaml]
+model: BNP

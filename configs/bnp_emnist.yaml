@@ -1,0 +1,2 @@
+include: [tasks/emnist.yaml, sizes/emnist_pooling.yaml]
+model: BNP

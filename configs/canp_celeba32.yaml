@@ -1,0 +1,2 @@
+include: [tasks/celeba32.yaml, sizes/celeba_pooling.yaml]
+model: CANP

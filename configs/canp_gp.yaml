@@ -1,0 +1,2 @@
+include: [tasks/gp.yaml]
+model: CANP

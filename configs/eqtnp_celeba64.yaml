@@ -1,0 +1,2 @@
+include: [tasks/celeba64.yaml]
+model: EQTNP

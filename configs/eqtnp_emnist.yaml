@@ -1,0 +1,2 @@
+include: [tasks/emnist.yaml, sizes/emnist_transformer.yaml]
+model: EQTNP

@@ -1,0 +1,2 @@
+include: [tasks/wheel_hidden.yaml, sizes/wheel_transformer.yaml]
+model: EQTNP

@@ -1,0 +1,2 @@
+include: [tasks/celeba128.yaml, sizes/celeba_pooling.yaml]
+model: IPNP

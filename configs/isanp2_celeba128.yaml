@@ -1,0 +1,3 @@
+include: [tasks/celeba128.yaml]
+model: ISANP2
+recompute: true

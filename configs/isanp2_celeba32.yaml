@@ -1,0 +1,2 @@
+include: [tasks/celeba32.yaml]
+model: ISANP2

@@ -1,0 +1,2 @@
+include: [tasks/images.yaml]
+model: ISANP

@@ -1,0 +1,2 @@
+include: [tasks/digits.yaml, sizes/emnist_pooling.yaml]
+model: NP

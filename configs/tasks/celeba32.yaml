@@ -1,0 +1,5 @@
+# Image completion on CelebA: 200 epochs of partitions 0 and 1.
+data: CelebADataModule
+full_steps: 365400
+trainer:
+  val_check_interval: 2000

@@ -1,0 +1,4 @@
+include: [tasks/emnist.yaml, sizes/emnist_transformer.yaml]
+model:
+  class_path: TNPA
+  teacher_noise: 0.05

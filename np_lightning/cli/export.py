@@ -1,0 +1,24 @@
+"""``np-lightning export``"""
+
+from pathlib import Path
+
+from np_lightning.cli.options import parse_options
+from np_lightning.errors import UsageError
+from np_lightning.training.checkpoints import export_weights
+
+
+def export(ckpt_path: str, out: str) -> None:
+    """Copy a checkpoint without its training state, which leaves a third of its size.
+
+    Args:
+        ckpt_path: A checkpoint or a run folder.
+        out: The file to write.
+    """
+    if Path(out).exists():
+        raise UsageError(f"{out} exists already. Delete it, or choose another --out.")
+    export_weights(ckpt_path, Path(out))
+    print(f"Wrote {out}")
+
+
+def run(command: str, args: list[str]) -> None:
+    export(**parse_options(command, export, args))

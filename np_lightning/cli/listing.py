@@ -1,0 +1,23 @@
+"""``np-lightning list``"""
+
+import textwrap
+from collections import defaultdict
+
+from np_lightning import config_files
+from np_lightning.cli.options import parse_options
+from np_lightning.pretrained import pretrained_names
+
+
+def list_packaged() -> None:
+    """List the packaged configs, by task, and the shipped weights."""
+    by_task = defaultdict(list)
+    for name in config_files.packaged_names():
+        by_task[name.rpartition("_")[2]].append(name)
+    print("Configs, for `np-lightning fit --config configs/NAME.yaml`:")
+    for task, names in by_task.items():
+        print(textwrap.fill(" ".join(names), 100, initial_indent=f"  {task:<11}", subsequent_indent=" " * 13))
+    print(f"Weights, for `np_lightning.load(NAME)` and in place of a checkpoint:\n  {' '.join(pretrained_names())}")
+
+
+def run(command: str, args: list[str]) -> None:
+    list_packaged(**parse_options(command, list_packaged, args))

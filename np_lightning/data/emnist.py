@@ -1,0 +1,89 @@
+"""EMNIST's "balanced" split (Cohen et al., 2017)."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from np_lightning.data.base import TRAIN
+from np_lightning.data.images import ImageDataModule, ImageSet, download_timeout
+from np_lightning.errors import UsageError
+
+SEEN_CLASSES = 10
+OFFICIAL_COUNTS = {"train": 112_800, "test": 18_800}
+FILES = {
+    part: (f"emnist-balanced-{part}-images-idx3-ubyte", f"emnist-balanced-{part}-labels-idx1-ubyte")
+    for part in OFFICIAL_COUNTS
+}
+
+
+class EMNISTDataModule(ImageDataModule):
+    """Trains on the digits. Tests on the digits ("seen") and on the 37 letter classes ("unseen").
+
+    Args:
+        root: The folder that holds, or will hold, EMNIST/raw.
+        download: Fetch the 536 MiB archive when the files are absent.
+        max_points: Context and targets together number fewer than this.
+        batch_size: Images in a training step, shared among all devices.
+        num_workers: Processes that make batches. With 0 the training process makes them.
+    """
+
+    test_splits = ("seen", "unseen")
+
+    def __init__(
+        self, root: str = "data", download: bool = True, max_points: int = 200, batch_size: int = 100, num_workers: int = 0
+    ) -> None:
+        super().__init__(28, 1, max_points, batch_size, num_workers)
+        self.root, self.download = self.absolute_root(root), download
+        self.raw = self.root / "EMNIST" / "raw"
+        self.counts: dict[str, int] = {}
+
+    def prepare_data(self) -> None:
+        names = [name for pair in FILES.values() for name in pair]
+        if all((self.raw / name).is_file() for name in names):
+            return
+        cause = "download is off"
+        if self.download:
+            from torchvision.datasets import EMNIST  # slow to import
+
+            try:
+                with download_timeout():
+                    EMNIST(self.root, split="balanced", download=True)
+                return
+            except Exception as error:  # network, checksum and archive errors share no base class
+                cause = f"the download failed ({error})"
+        raise UsageError(
+            f"EMNIST is not in {self.root}, and {cause}.\n"
+            "Get gzip.zip from https://www.nist.gov/itl/products-and-services/emnist-dataset and unpack "
+            f"these files into {self.raw}, or point --data.root at a folder that has EMNIST/raw:\n"
+            + "".join(f"  {name}\n" for name in names)
+            + "This works offline: np-lightning fit --config configs/isanp_digits.yaml"
+        )
+
+    def load(self) -> dict[str, ImageSet]:
+        (train, train_labels), (test, test_labels) = (self._read(part) for part in FILES)
+        return {
+            TRAIN: ImageSet(train, np.flatnonzero(train_labels < SEEN_CLASSES)),
+            "seen": ImageSet(test, np.flatnonzero(test_labels < SEEN_CLASSES)),
+            "unseen": ImageSet(test, np.flatnonzero(test_labels >= SEEN_CLASSES)),
+        }
+
+    def source(self) -> dict[str, Any]:
+        official = self.counts == OFFICIAL_COUNTS
+        return {"name": "EMNIST" if official else "EMNIST re-split (unofficial)", "official": official, "images": self.counts}
+
+    def _read(self, part: str) -> tuple[np.ndarray, np.ndarray]:
+        images, labels = (_read_idx(self.raw / name) for name in FILES[part])
+        if labels.ndim != 1 or images.shape != (len(labels), self.size, self.size):
+            raise UsageError(f"{' and '.join(FILES[part])} in {self.raw} do not hold one label for each 28 x 28 image.")
+        self.counts[part] = len(labels)
+        return images.transpose(0, 2, 1)[..., None], labels  # the files store the images transposed
+
+
+def _read_idx(path: Path) -> np.ndarray:
+    from torchvision.datasets.mnist import read_sn3_pascalvincent_tensor
+
+    try:
+        return read_sn3_pascalvincent_tensor(str(path)).numpy()
+    except (AssertionError, KeyError, RuntimeError, ValueError) as error:
+        raise UsageError(f"{path} is truncated or is not an unpacked IDX file. Delete it and fetch it again.") from error

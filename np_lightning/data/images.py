@@ -1,0 +1,132 @@
+"""Image completion: an image is a function from pixel coordinates to values."""
+
+import math
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from np_lightning.batch import Batch
+from np_lightning.data.base import (
+    EVAL_BATCH_SIZE,
+    EVALUATION_SEED,
+    TRAIN,
+    VAL,
+    Condition,
+    TaskDataModule,
+    check_max_points,
+    draw_sizes,
+)
+from np_lightning.errors import UsageError
+from np_lightning.seeding import stream_rng
+
+MOST_VALIDATION_IMAGES = 1000
+PREVIEW_CONTEXT_SHARES = (0.25, 0.5, 0.95)  # of max_points
+PREVIEW_CHUNK = 1024
+DOWNLOAD_TIMEOUT_SECONDS = 8
+
+
+class ImageSet(NamedTuple):
+    """Some rows of a uint8 array [images, height, width, channels], or of such an array in a .npy file."""
+
+    pixels: np.ndarray | Path
+    rows: np.ndarray
+
+    def take(self, positions: np.ndarray) -> np.ndarray:
+        # Mapping the file for each read keeps its pages out of the process's memory, however large it is.
+        pixels = np.load(self.pixels, mmap_mode="r") if isinstance(self.pixels, Path) else self.pixels
+        return np.asarray(pixels[self.rows[positions]])
+
+    def hold_out(self, count: int, purpose: str) -> tuple["ImageSet", "ImageSet"]:
+        """The remaining images, and a fixed random choice of ``count``."""
+        order = stream_rng(EVALUATION_SEED, f"hold out for {purpose}").permutation(self.rows)
+        return self._replace(rows=order[count:]), self._replace(rows=order[:count])
+
+
+class ImageDataModule(TaskDataModule):
+    """Context and targets are distinct random pixels. Coordinates lie in [-1, 1] and values in [-0.5, 0.5].
+
+    A subclass writes ``load``.
+    """
+
+    def __init__(self, size: int, channels: int, max_points: int, batch_size: int, num_workers: int) -> None:
+        super().__init__(batch_size, num_workers)
+        check_max_points(max_points)
+        if max_points > size**2 or size < 0:
+            raise UsageError(f"max_points ({max_points}) must not exceed the pixels of a {size} x {size} image.")
+        self.dim_x, self.dim_y = 2, channels
+        self.size, self.max_points = size, max_points
+        axis = torch.linspace(-1, 1, size)
+        self.coordinates = torch.cartesian_prod(axis, axis)  # [pixels, 2], row by row
+        self.sets: dict[str, ImageSet] = {}
+
+    def load(self) -> dict[str, ImageSet]:
+        """The sets for "train" and each test split. Without one for "val", training images are held out."""
+        raise NotImplementedError
+
+    def setup(self, stage: str | None = None) -> None:
+        if self.sets:
+            return
+        sets = self.load()
+        if VAL not in sets:
+            count = min(MOST_VALIDATION_IMAGES, math.ceil(len(sets[TRAIN].rows) / 10))
+            sets[TRAIN], sets[VAL] = sets[TRAIN].hold_out(count, "validation")
+        for name, images in sets.items():
+            if not len(images.rows):
+                raise UsageError(f"There are too few images: none is left for the '{name}' split.")
+        self.sets = sets
+
+    def num_batches(self, stream: str) -> int:
+        return math.ceil(len(self.sets[stream].rows) / EVAL_BATCH_SIZE)
+
+    def make_batch(self, stream: str, index: int, rng: np.random.Generator) -> Batch:
+        images = torch.from_numpy(self.sets[stream].take(self._positions(stream, index))).flatten(1, 2)
+        num_context, num_targets = draw_sizes(self.max_points, rng)
+        # The largest of one random number per pixel are distinct pixels in a random order.
+        chosen = torch.from_numpy(rng.random(images.shape[:2])).topk(num_context + num_targets).indices
+        return Batch.split(self.coordinates[chosen], images.take_along_dim(chosen[..., None], 1) / 255 - 0.5, num_context)
+
+    def _positions(self, stream: str, index: int) -> np.ndarray:
+        count = len(self.sets[stream].rows)
+        if stream != TRAIN:
+            # Shuffled, so that a shortened test is a fair sample even of a set that is sorted by class.
+            return _shuffled(EVALUATION_SEED, 0, count)[index * EVAL_BATCH_SIZE :][:EVAL_BATCH_SIZE]
+        epochs, offsets = np.divmod(index * self.batch_size + np.arange(self.batch_size), count)
+        return np.concatenate([_shuffled(self.seed, int(e), count)[offsets[epochs == e]] for e in np.unique(epochs)])
+
+    def preview(self, condition: Condition) -> dict[str, Any]:
+        examples = []
+        for split in self.test_splits:
+            images = self.sets[split].take(self._positions(split, 0)[: len(PREVIEW_CONTEXT_SHARES)]) / 255
+            for index, (image, share) in enumerate(zip(images, PREVIEW_CONTEXT_SHARES, strict=False)):
+                order = stream_rng(EVALUATION_SEED, "preview", index).permutation(self.size**2)
+                observed = order < share * min(self.max_points, self.size**2 // 2)
+                values = torch.from_numpy(image).flatten(0, 1) - 0.5
+                predict = condition(self.coordinates[None, observed], values[None, observed])
+                parts = [predict(chunk[None]) for chunk in self.coordinates.split(PREVIEW_CHUNK)]
+                mean = torch.cat([part.mean[0] for part in parts]).cpu().numpy().reshape(image.shape) + 0.5
+                std = torch.cat([part.stddev[0].mean(dim=-1) for part in parts]).cpu().numpy().reshape(image.shape[:2])
+                observed = observed.reshape(std.shape).astype(np.uint8)
+                examples.append({"split": split, "image": image, "observed": observed, "mean": mean, "std": std})
+        return {"kind": "images", "examples": examples}
+
+
+@lru_cache(maxsize=8)
+def _shuffled(seed: int, epoch: int, count: int) -> np.ndarray:
+    return stream_rng(seed, "image order", epoch).permutation(count)
+
+
+@contextmanager
+def download_timeout() -> Iterator[None]:
+    """torchvision's downloads would wait for ever on a network that drops packets."""
+    previous = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(DOWNLOAD_TIMEOUT_SECONDS)
+    try:
+        yield
+    finally:
+        socket.setdefaulttimeout(previous)

@@ -1,0 +1,111 @@
+"""The wheel bandit (Riquelme et al., 2018): five arms whose rewards depend on a point in the unit disk."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from np_lightning.batch import Batch
+from np_lightning.data.base import EVAL_BATCH_SIZE, EVALUATION_SEED, TRAIN, VAL, Condition, TaskDataModule
+from np_lightning.errors import UsageError, require_positive
+from np_lightning.seeding import stream_rng
+
+NUM_ARMS = 5
+SAFE_REWARD, LOW_REWARD, HIGH_REWARD = 1.2, 1.0, 50.0
+NOISE_STD, HIGH_NOISE_STD = 0.05, 0.01
+PREVIEW_DELTAS = (0.5, 0.7, 0.9)
+
+
+def quadrant_arm(x: Tensor) -> Tensor:
+    """Points [..., 2] -> the arm, 1 to 4, that pays 50 near the rim."""
+    return 1 + 2 * (x[..., 0] < 0) + (x[..., 1] < 0)
+
+
+def expected_rewards(x: Tensor, delta: Tensor | float) -> Tensor:
+    """Points [B, P, 2] and δ, a number or [B, 1] -> [B, P, 5]."""
+    rewards = x.new_full((*x.shape[:-1], NUM_ARMS), LOW_REWARD)
+    rewards[..., 0] = SAFE_REWARD
+    paid = torch.where(x.norm(dim=-1) >= delta, HIGH_REWARD, LOW_REWARD).to(x.dtype)
+    return rewards.scatter(-1, quadrant_arm(x)[..., None], paid[..., None])
+
+
+def draw_points(shape: tuple[int, ...], rng: np.random.Generator) -> Tensor:
+    """Uniform on the unit disk: [*shape, 2]."""
+    area, turn = torch.from_numpy(rng.random((2, *shape), dtype=np.float32))
+    return torch.view_as_real(torch.polar(area.sqrt(), 2 * torch.pi * turn))
+
+
+def draw_noise(like: Tensor, rng: np.random.Generator) -> Tensor:
+    return torch.from_numpy(rng.standard_normal(like.shape, dtype=np.float32))
+
+
+def draw_rewards(expected: Tensor, rng: np.random.Generator, noise_std: float = NOISE_STD) -> Tensor:
+    return expected + torch.where(expected == HIGH_REWARD, HIGH_NOISE_STD, noise_std) * draw_noise(expected, rng)
+
+
+class WheelDataModule(TaskDataModule):
+    """Predict all five rewards, on wheels whose δ is uniform on (0, 1).
+
+    Args:
+        num_context: Context points of a wheel.
+        num_targets: Targets of a wheel.
+        hide_probability: Chance that a context reward is replaced by N(0, 1) noise, afresh at each step.
+        fixed_batch: Train on one batch of wheels for the whole run, as the code behind the paper did.
+        noise_std: Std of the rewards near 1. That of the reward of 50 is 0.01.
+        val_batches: Validation batches of 16 wheels.
+        test_batches: Test batches of 16 wheels.
+        batch_size: Wheels in a training step, shared among all devices.
+        num_workers: Processes that make batches. With 0 the training process makes them.
+    """
+
+    dim_x, dim_y = 2, NUM_ARMS
+
+    def __init__(
+        self,
+        num_context: int = 512,
+        num_targets: int = 50,
+        hide_probability: float = 0.0,
+        fixed_batch: bool = False,
+        noise_std: float = NOISE_STD,
+        val_batches: int = 10,
+        test_batches: int = 100,
+        batch_size: int = 8,
+        num_workers: int = 0,
+    ) -> None:
+        super().__init__(batch_size, num_workers)
+        require_positive(num_context=num_context, num_targets=num_targets, noise_std=noise_std)
+        require_positive(val_batches=val_batches, test_batches=test_batches)
+        if not 0 <= hide_probability < 1:
+            raise UsageError(f"hide_probability must lie in [0, 1), got {hide_probability}.")
+        self.num_context, self.num_targets = num_context, num_targets
+        self.hide_probability, self.fixed_batch, self.noise_std = hide_probability, fixed_batch, noise_std
+        self.val_batches, self.test_batches = val_batches, test_batches
+
+    def num_batches(self, stream: str) -> int:
+        return self.val_batches if stream == VAL else self.test_batches
+
+    def make_batch(self, stream: str, index: int, rng: np.random.Generator) -> Batch:
+        wheel_rng = stream_rng(self.seed, "fixed wheels") if self.fixed_batch and stream == TRAIN else rng
+        num_wheels = self.batch_size if stream == TRAIN else EVAL_BATCH_SIZE
+        return self._draw(torch.from_numpy(wheel_rng.random((num_wheels, 1))), wheel_rng, rng)
+
+    def _draw(self, delta: Tensor, wheel_rng: np.random.Generator, hiding_rng: np.random.Generator) -> Batch:
+        x = draw_points((len(delta), self.num_context + self.num_targets), wheel_rng)
+        batch = Batch.split(x, draw_rewards(expected_rewards(x, delta), wheel_rng, self.noise_std), self.num_context)
+        hidden = torch.from_numpy(hiding_rng.random(batch.yc.shape, dtype=np.float32) < self.hide_probability)
+        return batch._replace(yc=torch.where(hidden, draw_noise(batch.yc, hiding_rng), batch.yc))
+
+    def source(self) -> dict[str, Any]:
+        protocol = (self.num_context, self.num_targets, self.noise_std) == (512, 50, NOISE_STD)
+        return {"name": "wheels" if protocol else "wheels of other sizes or noise", "official": protocol}
+
+    def preview(self, condition: Condition) -> dict[str, Any]:
+        rng = stream_rng(EVALUATION_SEED, "preview")
+        batch = self._draw(torch.tensor(PREVIEW_DELTAS)[:, None], rng, rng)
+        axis = torch.linspace(-1, 1, 31)
+        grid = torch.cartesian_prod(axis, axis)
+        grid = grid[grid.norm(dim=-1) <= 1]
+        best = condition(batch.xc, batch.yc)(grid.expand(len(batch.xc), -1, -1)).mean.amax(dim=-1).cpu().numpy()
+        wheels = [{"delta": d, "x": grid.numpy(), "best_reward": row} for d, row in zip(PREVIEW_DELTAS, best, strict=True)]
+        return {"kind": "wheel", "examples": wheels}

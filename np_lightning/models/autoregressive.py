@@ -1,0 +1,92 @@
+"""TNP-A's predictive distribution: p(y₁ … y_M) = Π p(yᵢ | context, y₁ … yᵢ₋₁)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from np_lightning.batch import full_mask
+from np_lightning.distributions import IndependentNormal, Prediction
+from np_lightning.nn.attention import Memory
+
+if TYPE_CHECKING:
+    from np_lightning.models.transformer import TNPA
+
+
+class AutoregressiveNormal(Prediction):
+    """``log_prob`` teacher-forces, ``sample`` rolls out, and ``mean`` and ``stddev`` take each target as the next."""
+
+    def __init__(self, model: TNPA, context: list[Memory], xt: Tensor, mask: Tensor | None) -> None:
+        super().__init__((*xt.shape[:2], model.dim_y), mask)
+        self.model, self.context, self.xt = model, context, xt
+
+    @cached_property
+    def _as_next(self) -> tuple[Tensor, Tensor]:
+        return self.model.head(self.model.target_features(self.context, self.xt))
+
+    @property
+    def mean(self) -> Tensor:
+        return self._as_next[0]
+
+    @property
+    def variance(self) -> Tensor:
+        return self._as_next[1].square()
+
+    def _log_prob(self, value: Tensor) -> Tensor:
+        return self.teacher_forced(value.to(self.xt.dtype)).log_prob(value)
+
+    def teacher_forced(self, shown: Tensor) -> IndependentNormal:
+        """Each target's distribution given the values ``shown`` [B, M, dy] of the targets before it."""
+        num_targets = self.xt.shape[1]
+        # Rows: the M (x, y) tokens, which see up to themselves, then the M (x, 0) tokens, which see strictly before.
+        up_to_self = torch.ones(num_targets, num_targets, dtype=torch.bool, device=self.xt.device).tril()
+        sees_target = torch.cat([up_to_self, up_to_self.tril(-1)]) & full_mask(self.xt, self.mask)[:, None, None]
+        tokens = torch.cat([self._embed(self.xt, shown), self.model.embed_queries(self.xt)], dim=1)
+        for layer, context in zip(self.model.layers, self.context, strict=True):
+            targets = layer.remember(tokens[:, :num_targets], None)
+            tokens = layer.read(tokens, _extended(context, targets, sees_target))
+        return IndependentNormal(*self.model.head(tokens[:, num_targets:]), self.mask)
+
+    @torch.no_grad()
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        """Visit the targets in a random order. Each draw adds its own keys and values to those already kept."""
+        copies = torch.Size(sample_shape).numel()
+
+        def repeated(tensor: Tensor) -> Tensor:
+            return torch.cat([tensor] * copies)
+
+        xt, real = repeated(self.xt), repeated(full_mask(self.xt, self.mask))
+        memories = [Memory(repeated(m.keys), repeated(m.values), repeated(_visible(m))) for m in self.context]
+        samples = xt.new_empty(*xt.shape[:2], self.model.dim_y)
+        for target in torch.randperm(xt.shape[1]).tolist():
+            x = xt[:, target, None]
+            y = IndependentNormal(*self.model.head(self.model.target_features(memories, x))).sample()
+            samples[:, target, None] = y
+            token = self._embed(x, y)
+            for index, layer in enumerate(self.model.layers):
+                memories[index] = _extended(memories[index], layer.remember(token, None), real[:, target, None, None, None])
+                token = layer.read(token, memories[index])
+        return samples.view(self._extended_shape(torch.Size(sample_shape)))
+
+    def _embed(self, x: Tensor, y: Tensor) -> Tensor:
+        return self.model.embedding(torch.cat([x, y], dim=-1))
+
+
+def _visible(memory: Memory) -> Tensor:
+    """[B, 1, 1, S]"""
+    num_tasks, _, size, _ = memory.keys.shape
+    return memory.keys.new_ones(num_tasks, 1, 1, size, dtype=torch.bool) if memory.visible is None else memory.visible
+
+
+def _extended(memory: Memory, more: Memory, sees_more: Tensor) -> Memory:
+    """Append keys and values, of which each query may see those that ``sees_more`` [B, 1, queries, S′] marks."""
+    sees_old = _visible(memory).expand(-1, -1, sees_more.shape[2], -1)
+    return Memory(
+        torch.cat([memory.keys, more.keys], dim=2),
+        torch.cat([memory.values, more.values], dim=2),
+        torch.cat([sees_old, sees_more], dim=-1),
+    )

@@ -1,0 +1,83 @@
+"""BNP and BANP: uncertainty about the function comes from bootstrapping the context's residuals."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from np_lightning.batch import Batch, full_mask, masked_mean
+from np_lightning.distributions import IndependentNormal, NormalMixture
+from np_lightning.models.conditional import ConditionalProcess, MixtureProcess
+from np_lightning.nn.decoder import linear_of_parts
+
+
+class BootstrapState(NamedTuple):
+    real: list[Any]  # the paths' states for the B real contexts
+    bootstrapped: list[Any]  # and for the K B bootstrapped ones
+    num_samples: int
+
+
+class BootstrapProcess(MixtureProcess):
+    def __init__(self, dim_x: int = 1, dim_y: int = 1, **kwargs: Any) -> None:
+        super().__init__(dim_x=dim_x, dim_y=dim_y, **kwargs)
+        self.adaptation = nn.Linear(2 * self.width, self.width, bias=False)
+
+    def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> BootstrapState:
+        return self._encode(xc, yc, mask, self.num_samples)
+
+    def decode(self, state: BootstrapState, xt: Tensor, mask: Tensor | None) -> NormalMixture:
+        return self._mixture(state, self.decoder.preactivation(self.features(state.real, xt), xt), xt, mask)
+
+    def loss(self, batch: Batch) -> Tensor:
+        """The base model's negative log-likelihood plus the mixture's."""
+        batch = batch.with_context_as_targets()
+        state = self._encode(batch.xc, batch.yc, batch.context_mask, self.train_samples)
+        preactivation = self.decoder.preactivation(self.features(state.real, batch.xt), batch.xt)
+        base = IndependentNormal(*self.decoder(preactivation), batch.target_mask)
+        mixture = self._mixture(state, preactivation, batch.xt, batch.target_mask)
+        return -((base.log_prob(batch.yt) + mixture.log_prob(batch.yt)) / batch.num_targets).mean()
+
+    @torch.no_grad()
+    def bootstrap(self, xc: Tensor, yc: Tensor, mask: Tensor | None, num_samples: int) -> tuple[Tensor, Tensor, Tensor | None]:
+        """K new contexts for each task, stacked as K B tasks."""
+        xc, yc, mask = _sorted(xc, yc, mask)
+        # Drawn point by point on the CPU, so that padding does not change the real points' draws.
+        uniform = torch.rand(xc.shape[1], 2, num_samples * len(xc)).to(xc.device).permute(1, 2, 0)
+        xc, yc = xc.repeat(num_samples, 1, 1), yc.repeat(num_samples, 1, 1)
+        mask = None if mask is None else mask.repeat(num_samples, 1)
+        points, residuals = (uniform * full_mask(xc, mask).sum(dim=1, keepdim=True)).long()[..., None]  # [K B, N, 1]
+
+        state = ConditionalProcess.encode(self, xc.take_along_dim(points, 1), yc.take_along_dim(points, 1), mask)
+        fit = ConditionalProcess.decode(self, state, xc, mask)
+        residual = ((yc - fit.mean) / fit.stddev).take_along_dim(residuals, 1)
+        return xc, fit.mean + fit.stddev * (residual - masked_mean(residual, mask)[:, None]), mask
+
+    def _encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None, num_samples: int) -> BootstrapState:
+        # Autocast caches its casts of the weights, and would reuse those that the bootstrap made without gradient.
+        with torch.autocast(xc.device.type, enabled=False):
+            contexts = self.bootstrap(xc, yc, mask, num_samples)
+        return BootstrapState(super().encode(xc, yc, mask), super().encode(*contexts), num_samples)
+
+    def _mixture(self, state: BootstrapState, preactivation: Tensor, xt: Tensor, mask: Tensor | None) -> NormalMixture:
+        features = self.features(state.bootstrapped, xt.repeat(state.num_samples, 1, 1))
+        shift = linear_of_parts(features, self.adaptation.weight).unflatten(0, (state.num_samples, -1))
+        return NormalMixture(*self.decoder(preactivation + shift), mask)
+
+
+class BNP(BootstrapProcess):
+    """Bootstrapping NP: CNP with the bootstrap path."""
+
+
+class BANP(BootstrapProcess):
+    """Bootstrapping Attentive NP: CANP with the bootstrap path."""
+
+    attentive = True
+
+
+def _sorted(xc: Tensor, yc: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor, Tensor | None]:
+    """Put the real points first, in lexicographic order, so that a seed picks the same points in any given order."""
+    points = torch.cat([(~full_mask(xc, mask))[..., None].to(xc.dtype), xc, yc], dim=-1)
+    for column in reversed(range(points.shape[-1])):
+        points = points.take_along_dim(points[..., column, None].argsort(dim=1, stable=True), dim=1)
+    padding, xc, yc = points.split([1, xc.shape[-1], yc.shape[-1]], dim=-1)
+    return xc, yc, None if mask is None else padding[..., 0] == 0

@@ -1,0 +1,53 @@
+"""NP and ANP: the second path is a Gaussian latent variable that all targets share."""
+
+from typing import Any
+
+from torch import Tensor
+from torch.distributions import Normal, kl_divergence
+
+from np_lightning.batch import Batch
+from np_lightning.distributions import NormalMixture, log_mean_exp
+from np_lightning.models.conditional import MixtureProcess
+
+LATENT_STD_FLOOR = 0.1
+
+
+class LatentProcess(MixtureProcess):
+    pooled_outputs = 2  # the latent's mean and std
+
+    def latent(self, x: Tensor, y: Tensor, mask: Tensor | None) -> Normal:
+        """The latent's distribution given some points: [B, D]."""
+        mean, raw_std = self.paths[1](x, y, mask).to(self.dtype).chunk(2, dim=-1)
+        return Normal(mean, LATENT_STD_FLOOR + (1 - LATENT_STD_FLOOR) * raw_std.sigmoid(), validate_args=False)
+
+    def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> tuple[Any, Tensor]:
+        return self.paths[0](xc, yc, mask), self.latent(xc, yc, mask).rsample((self.num_samples,))
+
+    def decode(self, state: tuple[Any, Tensor], xt: Tensor, mask: Tensor | None) -> NormalMixture:
+        deterministic, z = state  # z is [K, B, D]
+        features = [self.paths[0].query(deterministic, xt), z[:, :, None]]
+        return NormalMixture(*self.decoder(self.decoder.preactivation(features, xt)), mask)
+
+    def loss(self, batch: Batch) -> Tensor:
+        """The importance-weighted bound, per point, with q(z | all points) as proposal and p(z | context) as prior."""
+        batch = batch.with_context_as_targets()
+        prior = self.latent(batch.xc, batch.yc, batch.context_mask)
+        posterior = self.latent(batch.xt, batch.yt, batch.target_mask)
+        z = posterior.rsample((self.train_samples,))
+        state = self.paths[0](batch.xc, batch.yc, batch.context_mask), z
+        log_likelihood = self.decode(state, batch.xt, batch.target_mask).component_log_prob(batch.yt)  # [K, B]
+        if self.train_samples == 1:
+            bound = log_likelihood[0] - kl_divergence(posterior, prior).sum(dim=-1)
+        else:
+            bound = log_mean_exp(log_likelihood + (prior.log_prob(z) - posterior.log_prob(z)).sum(dim=-1))
+        return -(bound / batch.num_targets).mean()
+
+
+class NP(LatentProcess):
+    """Neural Process: CNP with a latent variable."""
+
+
+class ANP(LatentProcess):
+    """Attentive NP: CANP with a latent variable."""
+
+    attentive = True

@@ -1,0 +1,44 @@
+"""TNP-ND's head: a mean and a full covariance over the targets."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from np_lightning.distributions import isolate_padding
+from np_lightning.nn.encoder_layer import EncoderLayer
+from np_lightning.nn.mlp import FullPrecisionMLP
+
+CovarianceForm = Literal["cholesky", "low_rank"]
+
+
+class CovarianceHead(nn.Module):
+    """Target features [B, M, D] -> mean [B, M, dy] and Cholesky factor [B, M dy, M dy]."""
+
+    def __init__(
+        self, width: int, feedforward: int, num_heads: int, dim_y: int, form: CovarianceForm, rank: int, floor: float
+    ) -> None:
+        super().__init__()
+        self.rank, self.floor = rank, floor
+        self.mean = FullPrecisionMLP(width, feedforward, dim_y, 2)
+        self.layers = nn.ModuleList(EncoderLayer(width, num_heads, feedforward) for _ in range(2))
+        self.projection = FullPrecisionMLP(width, feedforward, rank * dim_y, 4)
+        self.log_diagonal = FullPrecisionMLP(width, feedforward, dim_y, 4) if form == "low_rank" else None
+
+    def forward(self, features: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+        tokens = features
+        for layer in self.layers:
+            tokens, _ = layer.self_attend(tokens, mask)
+        h = self.projection(tokens).reshape(len(features), -1, self.rank)  # [B, M dy, rank]
+
+        with torch.autocast(h.device.type, enabled=False):
+            if self.log_diagonal is not None:
+                # In float32 a small diagonal vanishes beside H Hᵀ, whose rank is too low to factor alone.
+                diagonal = self.log_diagonal(features).flatten(1).double().exp()
+                covariance = isolate_padding(h.double() @ h.double().mT + diagonal.diag_embed(), mask)
+                return self.mean(features), torch.linalg.cholesky_ex(covariance).L.to(h.dtype)
+            factor = (h @ h.mT).tril()
+        if self.floor:
+            bounded = self.floor + (1 - self.floor) * factor.diagonal(dim1=-2, dim2=-1).tanh()
+            factor = factor.diagonal_scatter(bounded, dim1=-2, dim2=-1)
+        return self.mean(features), factor
