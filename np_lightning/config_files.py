@@ -36,7 +36,9 @@ def number_from(text: str) -> float | int:
 _Loader.add_implicit_resolver("tag:yaml.org,2002:float", EXPONENT_FORM, list("-+.0123456789"))
 _Loader.add_constructor(
     "tag:yaml.org,2002:float",
-    lambda loader, node: number_from(node.value) if EXPONENT_FORM.match(node.value) else loader.construct_yaml_float(node),
+    lambda loader, node: (
+        number_from(node.value) if EXPONENT_FORM.match(node.value) else loader.construct_yaml_float(node)
+    ),
 )
 
 
@@ -51,8 +53,14 @@ def find(name: str | Path, beside: Path = Path(), folder: str = "") -> Path:
     for candidate in (beside / path, PACKAGED / inside, PACKAGED / folder / f"{inside}.yaml"):
         if candidate.is_file():
             return candidate
-    nearby = [file.stem for place in ((beside / path).parent, (PACKAGED / folder / inside).parent) for file in place.glob("*.yaml")]
-    raise UsageError(f"There is no config '{name}'.{suggestion(path.stem, nearby)} `np-lightning list` shows the packaged ones.")
+    nearby = [
+        file.stem
+        for place in ((beside / path).parent, (PACKAGED / folder / inside).parent)
+        for file in place.glob("*.yaml")
+    ]
+    raise UsageError(
+        f"There is no config '{name}'.{suggestion(path.stem, nearby)} `np-lightning list` shows the packaged ones."
+    )
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -102,7 +110,9 @@ def normalised(config: dict[str, Any]) -> dict[str, Any]:
         if first in ("model", "data") and isinstance(value, str):
             value = {"class_path": value}
         elif first in ("model", "data") and isinstance(value, dict):
-            loose = {name: item for name, item in value.items() if name not in ("class_path", "init_args", "dict_kwargs")}
+            loose = {
+                name: item for name, item in value.items() if name not in ("class_path", "init_args", "dict_kwargs")
+            }
             value = merge({name: item for name, item in value.items() if name not in loose}, {"init_args": loose})
         nested = merge(nested, {first: value})
     return nested

@@ -22,7 +22,9 @@ def save_figure(figure: Figure, path: Path) -> None:
         figure.savefig(partial, dpi=110)
 
 
-def draw_band(axes: Axes, x: Any, mean: Any, std: Any, colour: Any = MODEL_COLOUR, label: str = "model ± 2 std") -> None:
+def draw_band(
+    axes: Axes, x: Any, mean: Any, std: Any, colour: Any = MODEL_COLOUR, label: str = "model ± 2 std"
+) -> None:
     mean, std = np.asarray(mean), np.asarray(std)
     axes.plot(x, mean, color=colour, label=label)
     axes.fill_between(x, mean - 2 * std, mean + 2 * std, color=colour, alpha=0.25, linewidth=0)

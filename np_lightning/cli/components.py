@@ -21,7 +21,9 @@ def class_named(name: str, section: str) -> type:
         try:
             import_module(module)
         except ModuleNotFoundError as error:
-            raise UsageError(f"Cannot import {name}: {error}. If it is in a file of yours, pass --import FILE.py.") from error
+            raise UsageError(
+                f"Cannot import {name}: {error}. If it is in a file of yours, pass --import FILE.py."
+            ) from error
     classes = list(checkpoint_format.subclasses(BASES[section]))
     for cls in classes:
         if cls.__name__ == short_name and cls.__module__.startswith(module):
@@ -37,7 +39,9 @@ def take_flags(settings: dict[str, Any], args: list[str]) -> tuple[dict[str, Any
     for arg in remaining:
         key, equals, value = arg.removeprefix("--").partition("=")
         if arg.startswith("--") and key.partition(".")[0] in BASES:
-            settings = config_files.merge(settings, config_files.normalised({key: value if equals else next(remaining, "")}))
+            settings = config_files.merge(
+                settings, config_files.normalised({key: value if equals else next(remaining, "")})
+            )
         else:
             rest.append(arg)
     return settings, rest
@@ -64,7 +68,9 @@ def rebuild(section: str, saved: dict[str, Any] | None, given: dict[str, Any]) -
     changes = given.get("init_args", {})
     check_keys(section, cls, changes)
     same_class = saved and saved["class_path"].rpartition(".")[2] == cls.__name__
-    kept = {key: value for key, value in saved["init_args"].items() if key not in changes} if saved and same_class else {}
+    kept = (
+        {key: value for key, value in saved["init_args"].items() if key not in changes} if saved and same_class else {}
+    )
     check_keys(section, cls, kept)
 
     parser = ArgumentParser(exit_on_error=False)
@@ -73,5 +79,3 @@ def rebuild(section: str, saved: dict[str, Any] | None, given: dict[str, Any]) -
         return cls(**kept, **vars(parser.instantiate(parser.parse_object(changes))))
     except ArgumentError as error:
         raise UsageError(f"In the {section} settings: {condensed(str(error))}") from error
-
-

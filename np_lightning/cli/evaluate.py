@@ -29,7 +29,9 @@ class EvaluateCLI(NeuralProcessCLI):
         parser.set_defaults({f"trainer.{name}": value for name, value in TRAINER_DEFAULTS.items()})
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        parser.add_argument("--ckpt_path", type=str | None, help="A checkpoint, a run folder or the name of shipped weights.")
+        parser.add_argument(
+            "--ckpt_path", type=str | None, help="A checkpoint, a run folder or the name of shipped weights."
+        )
         parser.add_argument("--out", type=str | None, help="Also write a result record to this JSON file.")
 
 
@@ -38,7 +40,9 @@ def run(command: str, args: list[str]) -> None:
     settings, args = take_flags(settings, args)
     model_changes, data_changes = (settings.pop(section, None) or {} for section in ("model", "data"))
     with quiet_lightning():
-        cli = EvaluateCLI(command, {key: value for key, value in settings.items() if key not in FIT_ONLY}, args, DESCRIPTION)
+        cli = EvaluateCLI(
+            command, {key: value for key, value in settings.items() if key not in FIT_ONLY}, args, DESCRIPTION
+        )
         if cli.config.ckpt_path is None:
             raise UsageError(f"{command} needs --ckpt_path: without one it would score random weights.")
         checkpoint = checkpoint_format.read(cli.config.ckpt_path)

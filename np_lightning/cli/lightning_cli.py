@@ -68,19 +68,29 @@ class NeuralProcessCLI(LightningCLI):
             auto_configure_optimizers=False,
             load_from_checkpoint_support=False,
             trainer_defaults=TRAINER_DEFAULTS,
-            parser_kwargs={"prog": f"np-lightning {command}", "description": description, "allow_abbrev": False, "exit_on_error": False},
+            parser_kwargs={
+                "prog": f"np-lightning {command}",
+                "description": description,
+                "allow_abbrev": False,
+                "exit_on_error": False,
+            },
             args=args,
             run=False,
         )
 
     def add_default_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        parser.add_argument("--seed_everything", "--seed", type=int, default=0, help="Seed of the weights and training tasks.")
+        parser.add_argument(
+            "--seed_everything", "--seed", type=int, default=0, help="Seed of the weights and training tasks."
+        )
         parser.add_argument("--threads", type=int | None, help="CPU threads. By default torch chooses.")
         parser.add_argument("--eval_batches", type=int | None, help="Score at most this many batches of each split.")
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         # --seed 1e3 and --trainer.max_steps=1e5 count things, like their forms in a file.
-        args = [re.sub(r"(^|=)(\d+\.?\d*[eE]\+?\d+)$", lambda m: f"{m[1]}{config_files.number_from(m[2])}", arg) for arg in args]
+        args = [
+            re.sub(r"(^|=)(\d+\.?\d*[eE]\+?\d+)$", lambda m: f"{m[1]}{config_files.number_from(m[2])}", arg)
+            for arg in args
+        ]
         try:
             self.config = parser.parse_args([f"--config={json.dumps(self.settings, default=str)}", *args])
         except ArgumentError as error:

@@ -23,7 +23,9 @@ def explain_refusal(message: str, parser: ArgumentParser, settings: dict[str, An
     for section in known & set(BASES):
         given = settings.get(section) or {}
         if "class_path" not in given:
-            return UsageError(f"No {section} is set. Pass --config NAME (see `np-lightning list`) or --{section} CLASS.")
+            return UsageError(
+                f"No {section} is set. Pass --config NAME (see `np-lightning list`) or --{section} CLASS."
+            )
         try:
             check_keys(section, class_named(str(given["class_path"]), section), given.get("init_args") or {})
         except UsageError as mistake:

@@ -11,7 +11,9 @@ from np_lightning.errors import UsageError, suggestion
 
 def parse_options(command: str, function: Callable[..., Any], args: list[str]) -> dict[str, Any]:
     description = (getdoc(function) or "").partition("\nArgs:")[0]
-    parser = ArgumentParser(prog=f"np-lightning {command}", description=description, exit_on_error=False, allow_abbrev=False)
+    parser = ArgumentParser(
+        prog=f"np-lightning {command}", description=description, exit_on_error=False, allow_abbrev=False
+    )
     parser.add_function_arguments(function, as_group=False)
     known = [*signature(function).parameters, "help"]
     for arg in args:
@@ -26,5 +28,7 @@ def parse_options(command: str, function: Callable[..., Any], args: list[str]) -
 def condensed(message: str) -> str:
     """jsonargparse lists every type that a value failed to be. The key and the value are in the first and last lines."""
     lines = [line.strip(" -") for line in message.splitlines() if line.strip()]
-    telling = [line for line in lines if not line.startswith(("Problem with given class_path", "Errors:", "Given value type"))]
+    telling = [
+        line for line in lines if not line.startswith(("Problem with given class_path", "Errors:", "Given value type"))
+    ]
     return " ".join(list(dict.fromkeys(telling))[:5])[:500]

@@ -10,7 +10,9 @@ from np_lightning.experiments.fit import fit
 from np_lightning.recipe import Recipe
 from np_lightning.training.run_folder import RunFolder
 
-DESCRIPTION = "Train a model, test its final weights and write a result record. The same command continues a stopped run."
+DESCRIPTION = (
+    "Train a model, test its final weights and write a result record. The same command continues a stopped run."
+)
 
 
 class FitCLI(NeuralProcessCLI):
@@ -23,8 +25,15 @@ class FitCLI(NeuralProcessCLI):
             type=int | None,
             help="Steps of the full recipe, and the default for trainer.max_steps. A run with fewer is labelled shortened.",
         )
-        parser.add_argument("--compile", type=bool, default=False, help="Compile the repeated blocks. On a CPU this needs a C++ compiler.")
-        parser.add_argument("--recompute", type=bool, default=False, help="Activation checkpointing: less memory, more time.")
+        parser.add_argument(
+            "--compile",
+            type=bool,
+            default=False,
+            help="Compile the repeated blocks. On a CPU this needs a C++ compiler.",
+        )
+        parser.add_argument(
+            "--recompute", type=bool, default=False, help="Activation checkpointing: less memory, more time."
+        )
         parser.add_argument("--checkpoint_seconds", type=float, default=60.0, help="Time between saves of last.ckpt.")
         parser.add_class_arguments(Recipe, "recipe")
         for size in ("dim_x", "dim_y"):
@@ -33,14 +42,22 @@ class FitCLI(NeuralProcessCLI):
     def before_instantiate_classes(self) -> None:
         super().before_instantiate_classes()
         trainer = self.config.trainer
-        if trainer.max_epochs is not None or trainer.limit_train_batches is not None or trainer.fast_dev_run or trainer.overfit_batches:
+        if (
+            trainer.max_epochs is not None
+            or trainer.limit_train_batches is not None
+            or trainer.fast_dev_run
+            or trainer.overfit_batches
+        ):
             raise UsageError("Training draws an endless stream of batches. Set its length with --trainer.max_steps.")
         if trainer.max_steps == -1:
             if self.config.full_steps is None:
                 raise UsageError("Set the run's length with --trainer.max_steps.")
             trainer.max_steps = self.config.full_steps
         require_positive(
-            **{f"trainer.{name}": trainer[name] for name in ("max_steps", "log_every_n_steps", "accumulate_grad_batches")}
+            **{
+                f"trainer.{name}": trainer[name]
+                for name in ("max_steps", "log_every_n_steps", "accumulate_grad_batches")
+            }
         )
         self.config.name = self.config.name or self.config.model.class_path.rpartition(".")[2].lower()
         self.config.run_dir = self.config.run_dir or f"runs/{self.config.name}/seed{self.config.seed_everything}"

@@ -77,7 +77,9 @@ class TaskDataModule(LightningDataModule):
         return path
 
     def batch(self, stream: str, index: int) -> Batch:
-        return self.make_batch(stream, index, stream_rng(self.seed if stream == TRAIN else EVALUATION_SEED, stream, index))
+        return self.make_batch(
+            stream, index, stream_rng(self.seed if stream == TRAIN else EVALUATION_SEED, stream, index)
+        )
 
     def num_eval_batches(self, stream: str) -> int:
         return min(self.num_batches(stream), self.max_eval_batches or self.num_batches(stream))
@@ -105,7 +107,9 @@ class TaskDataModule(LightningDataModule):
         return self._loader(_Batches(self, stream, slice(None)), indices)
 
     def _loader(self, batches: Dataset, indices: Any) -> DataLoader:
-        return DataLoader(batches, batch_size=None, sampler=indices, num_workers=self.num_workers, collate_fn=_unchanged)
+        return DataLoader(
+            batches, batch_size=None, sampler=indices, num_workers=self.num_workers, collate_fn=_unchanged
+        )
 
     def _ranks(self) -> tuple[int, int]:
         return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)

@@ -57,7 +57,11 @@ class CelebADataModule(ImageFolderDataModule):
     def source(self) -> dict[str, Any]:
         sizes = self.split_sizes()
         official = (sum(sizes.values()), sizes["test"]) == OFFICIAL_COUNTS
-        return {"name": f"CelebA{self.size}" + ("" if official else " layout (unofficial)"), "official": official, "images": sizes}
+        return {
+            "name": f"CelebA{self.size}" + ("" if official else " layout (unofficial)"),
+            "official": official,
+            "images": sizes,
+        }
 
     def _download(self, absent: str) -> None:
         cause = "download is off"
@@ -85,7 +89,9 @@ def _list_celeba(root: Path) -> tuple[list[ImageFile], list[str]]:
         raise FileNotFoundError(f"There is no {PARTITION_FILES[0]} or .csv under {root}")
     partitions = _read_partitions(table)
     first = next(iter(partitions))
-    folders = (folder for place in _places(root, SEARCH_DEPTH) for folder in (place / IMAGES, place / IMAGES / IMAGES, place))
+    folders = (
+        folder for place in _places(root, SEARCH_DEPTH) for folder in (place / IMAGES, place / IMAGES / IMAGES, place)
+    )
     folder = next((folder for folder in folders if (folder / first).is_file()), None)
     if folder is None:
         raise FileNotFoundError(f"There is no {IMAGES}/{first} under {root}")

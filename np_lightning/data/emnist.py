@@ -31,7 +31,12 @@ class EMNISTDataModule(ImageDataModule):
     test_splits = ("seen", "unseen")
 
     def __init__(
-        self, root: str = "data", download: bool = True, max_points: int = 200, batch_size: int = 100, num_workers: int = 0
+        self,
+        root: str = "data",
+        download: bool = True,
+        max_points: int = 200,
+        batch_size: int = 100,
+        num_workers: int = 0,
     ) -> None:
         super().__init__(28, 1, max_points, batch_size, num_workers)
         self.root, self.download = self.absolute_root(root), download
@@ -70,7 +75,11 @@ class EMNISTDataModule(ImageDataModule):
 
     def source(self) -> dict[str, Any]:
         official = self.counts == OFFICIAL_COUNTS
-        return {"name": "EMNIST" if official else "EMNIST re-split (unofficial)", "official": official, "images": self.counts}
+        return {
+            "name": "EMNIST" if official else "EMNIST re-split (unofficial)",
+            "official": official,
+            "images": self.counts,
+        }
 
     def _read(self, part: str) -> tuple[np.ndarray, np.ndarray]:
         images, labels = (_read_idx(self.raw / name) for name in FILES[part])
@@ -86,4 +95,6 @@ def _read_idx(path: Path) -> np.ndarray:
     try:
         return read_sn3_pascalvincent_tensor(str(path)).numpy()
     except (AssertionError, KeyError, RuntimeError, ValueError) as error:
-        raise UsageError(f"{path} is truncated or is not an unpacked IDX file. Delete it and fetch it again.") from error
+        raise UsageError(
+            f"{path} is truncated or is not an unpacked IDX file. Delete it and fetch it again."
+        ) from error

@@ -6,7 +6,16 @@ import numpy as np
 import torch
 
 from np_lightning.batch import Batch
-from np_lightning.data.base import EVAL_BATCH_SIZE, EVALUATION_SEED, TRAIN, VAL, Condition, TaskDataModule, check_max_points, draw_sizes
+from np_lightning.data.base import (
+    EVAL_BATCH_SIZE,
+    EVALUATION_SEED,
+    TRAIN,
+    VAL,
+    Condition,
+    TaskDataModule,
+    check_max_points,
+    draw_sizes,
+)
 from np_lightning.data.gp_prior import KERNELS, X_LIMIT, GPPrior, KernelName, TaskGPs
 from np_lightning.distributions import IndependentNormal
 from np_lightning.errors import UsageError, require_positive

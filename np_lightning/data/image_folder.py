@@ -52,13 +52,17 @@ class ImageFolderDataModule(ImageDataModule):
         if not self.root.is_dir():
             raise UsageError(f"There is no folder {self.root}. Name the images' folder with --data.root.")
         relative = sorted(
-            path.relative_to(self.root) for path in self.root.rglob("*") if path.suffix.lower() in EXTENSIONS and path.is_file()
+            path.relative_to(self.root)
+            for path in self.root.rglob("*")
+            if path.suffix.lower() in EXTENSIONS and path.is_file()
         )
         # Hidden files include macOS's "._name.jpg" companions, which are not images.
         relative = [path for path in relative if not any(part.startswith(".") for part in path.parts)]
         if not relative:
             raise UsageError(f"There are no images ({', '.join(sorted(EXTENSIONS))}) under {self.root}.")
-        return [self.root / path for path in relative], [SPLIT_FOLDERS.get(path.parts[0].lower(), TRAIN) for path in relative]
+        return [self.root / path for path in relative], [
+            SPLIT_FOLDERS.get(path.parts[0].lower(), TRAIN) for path in relative
+        ]
 
     def prepare_data(self) -> None:
         self._locate()

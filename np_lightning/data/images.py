@@ -89,7 +89,9 @@ class ImageDataModule(TaskDataModule):
         num_context, num_targets = draw_sizes(self.max_points, rng)
         # The largest of one random number per pixel are distinct pixels in a random order.
         chosen = torch.from_numpy(rng.random(images.shape[:2])).topk(num_context + num_targets).indices
-        return Batch.split(self.coordinates[chosen], images.take_along_dim(chosen[..., None], 1) / 255 - 0.5, num_context)
+        return Batch.split(
+            self.coordinates[chosen], images.take_along_dim(chosen[..., None], 1) / 255 - 0.5, num_context
+        )
 
     def _positions(self, stream: str, index: int) -> np.ndarray:
         count = len(self.sets[stream].rows)

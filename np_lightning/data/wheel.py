@@ -107,5 +107,7 @@ class WheelDataModule(TaskDataModule):
         grid = torch.cartesian_prod(axis, axis)
         grid = grid[grid.norm(dim=-1) <= 1]
         best = condition(batch.xc, batch.yc)(grid.expand(len(batch.xc), -1, -1)).mean.amax(dim=-1).cpu().numpy()
-        wheels = [{"delta": d, "x": grid.numpy(), "best_reward": row} for d, row in zip(PREVIEW_DELTAS, best, strict=True)]
+        wheels = [
+            {"delta": d, "x": grid.numpy(), "best_reward": row} for d, row in zip(PREVIEW_DELTAS, best, strict=True)
+        ]
         return {"kind": "wheel", "examples": wheels}

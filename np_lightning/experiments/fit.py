@@ -85,5 +85,7 @@ def fit(
 def _run_facts(folder: RunFolder) -> dict[str, Any]:
     checkpoint = checkpoint_format.read(folder.checkpoint)
     if "optimizer_states" not in checkpoint or "run" not in checkpoint[checkpoint_format.KEY]:
-        raise UsageError(f"{folder.checkpoint} holds no training state to continue from. Pass --overwrite to start again.")
+        raise UsageError(
+            f"{folder.checkpoint} holds no training state to continue from. Pass --overwrite to start again."
+        )
     return checkpoint[checkpoint_format.KEY]["run"]

@@ -53,7 +53,9 @@ def write_record(path: Path, kind: str, content: dict[str, Any], device: torch.d
         **content,
     }
     # One entry a line keeps the arrays compact and the diffs readable.
-    entries = [f" {json.dumps(key)}: {json.dumps(value, default=_listed, ensure_ascii=False)}" for key, value in record.items()]
+    entries = [
+        f" {json.dumps(key)}: {json.dumps(value, default=_listed, ensure_ascii=False)}" for key, value in record.items()
+    ]
     write_text(path, "{\n" + ",\n".join(entries) + "\n}\n")
 
 

@@ -14,7 +14,9 @@ from np_lightning.training.board import preview_of
 BASELINE_NAMES = {"exact_gp": "exact GP", "exact_gp_joint": "exact GP, joint"}
 
 
-def score(trainer: Trainer, model: NeuralProcess, data: TaskDataModule, validate: bool = False) -> dict[str, Any] | None:
+def score(
+    trainer: Trainer, model: NeuralProcess, data: TaskDataModule, validate: bool = False
+) -> dict[str, Any] | None:
     """The part of a result record that an evaluation yields. Only rank 0 returns it."""
     started = time.monotonic()
     (trainer.validate if validate else trainer.test)(model, datamodule=data, verbose=False)
@@ -50,7 +52,10 @@ def summary(record: dict[str, Any]) -> str:
     title += f" after {run['steps']:,} steps" if run else ""
     notes = [f"shortened run: the full recipe has {run['full_steps']:,} steps"] if is_shortened(run) else []
     notes += ["shortened test"] if record["shortened_test"] else []
-    lines = [title + (f" ({'; '.join(notes)})" if notes else ""), f"{'Joint log' if joint else 'Log'}-likelihood per target:"]
+    lines = [
+        title + (f" ({'; '.join(notes)})" if notes else ""),
+        f"{'Joint log' if joint else 'Log'}-likelihood per target:",
+    ]
     for split, scores in record["scores"].items():
         baselines = {name: value for name, value in scores["baselines"].items() if name.endswith("_joint") == joint}
         beside = "".join(f"   {BASELINE_NAMES.get(name, name)} {value:6.3f}" for name, value in baselines.items())

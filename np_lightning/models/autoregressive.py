@@ -68,7 +68,9 @@ class AutoregressiveNormal(Prediction):
             samples[:, target, None] = y
             token = self._embed(x, y)
             for index, layer in enumerate(self.model.layers):
-                memories[index] = _extended(memories[index], layer.remember(token, None), real[:, target, None, None, None])
+                memories[index] = _extended(
+                    memories[index], layer.remember(token, None), real[:, target, None, None, None]
+                )
                 token = layer.read(token, memories[index])
         return samples.view(self._extended_shape(torch.Size(sample_shape)))
 

@@ -38,7 +38,9 @@ class BootstrapProcess(MixtureProcess):
         return -((base.log_prob(batch.yt) + mixture.log_prob(batch.yt)) / batch.num_targets).mean()
 
     @torch.no_grad()
-    def bootstrap(self, xc: Tensor, yc: Tensor, mask: Tensor | None, num_samples: int) -> tuple[Tensor, Tensor, Tensor | None]:
+    def bootstrap(
+        self, xc: Tensor, yc: Tensor, mask: Tensor | None, num_samples: int
+    ) -> tuple[Tensor, Tensor, Tensor | None]:
         """K new contexts for each task, stacked as K B tasks."""
         xc, yc, mask = _sorted(xc, yc, mask)
         # Drawn point by point on the CPU, so that padding does not change the real points' draws.

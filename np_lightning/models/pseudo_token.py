@@ -90,7 +90,14 @@ class QueryStackProcess(NeuralProcess):
     layer_class: ClassVar[type[Layer]]
 
     def __init__(
-        self, dim_x: int, dim_y: int, sizes: BlockSizes, num_layers: int, embedding_depth: int, std_floor: float, std_transform: StdTransform
+        self,
+        dim_x: int,
+        dim_y: int,
+        sizes: BlockSizes,
+        num_layers: int,
+        embedding_depth: int,
+        std_floor: float,
+        std_transform: StdTransform,
     ) -> None:
         super().__init__(dim_x, dim_y)
         require_positive(width=sizes.width, num_layers=num_layers, embedding_depth=embedding_depth)

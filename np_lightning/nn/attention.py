@@ -67,7 +67,9 @@ class Attention(nn.Module):
     def _fold(self, latents: Tensor, weight: Tensor) -> Tensor:
         """Multiply each head's slice of [B, L, D] by that head's rows of a [D, D] weight: [B, L H, D]."""
         heads = self.num_heads
-        return torch.einsum("blhd,hde->blhe", latents.unflatten(-1, (heads, -1)), weight.unflatten(0, (heads, -1))).flatten(1, 2)
+        return torch.einsum(
+            "blhd,hde->blhe", latents.unflatten(-1, (heads, -1)), weight.unflatten(0, (heads, -1))
+        ).flatten(1, 2)
 
 
 class FewKeysAttention(Attention):

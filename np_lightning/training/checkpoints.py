@@ -24,7 +24,9 @@ def export_weights(source: str | Path, target: Path) -> None:
     weights = checkpoint["state_dict"]
     # As views of one storage the tensors need one entry in the archive, not hundreds.
     views = torch.cat([tensor.flatten() for tensor in weights.values()]).split([w.numel() for w in weights.values()])
-    packed = {name: view.view_as(tensor).to(tensor.dtype) for (name, tensor), view in zip(weights.items(), views, strict=True)}
+    packed = {
+        name: view.view_as(tensor).to(tensor.dtype) for (name, tensor), view in zip(weights.items(), views, strict=True)
+    }
     write_checkpoint({checkpoint_format.KEY: checkpoint[checkpoint_format.KEY], "state_dict": packed}, target)
 
 

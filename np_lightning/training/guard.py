@@ -94,7 +94,12 @@ class RunGuard(Callback):
         self.teardown(trainer, pl_module, "")
 
     def facts(self) -> dict[str, Any]:
-        return {**self.run, "steps": self.saved_step, "train_seconds": self.wall_seconds, "cpu_seconds": self.cpu_seconds}
+        return {
+            **self.run,
+            "steps": self.saved_step,
+            "train_seconds": self.wall_seconds,
+            "cpu_seconds": self.cpu_seconds,
+        }
 
     def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
         checkpoint.setdefault(checkpoint_format.KEY, {})["run"] = self.facts() | {"steps": trainer.global_step}

@@ -82,7 +82,11 @@ class RunFolder:
             raise UsageError(f"{self.path} holds a run without its config.yaml. {remedy}")
         saved, asked = essential(self._saved_config()), essential(flatten(config))
         # Keys on one side only belong to another class, which class_path shows, or to another version.
-        changes = [f"  {key}: {saved[key]} there, {asked[key]} here" for key in asked if saved.get(key, asked[key]) != asked[key]]
+        changes = [
+            f"  {key}: {saved[key]} there, {asked[key]} here"
+            for key in asked
+            if saved.get(key, asked[key]) != asked[key]
+        ]
         if changes:
             raise UsageError("\n".join([f"{self.path} holds a run with different settings:", *changes[:5], remedy]))
 
@@ -96,4 +100,6 @@ def flatten(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 
 def essential(flat: dict[str, Any]) -> dict[str, Any]:
     """The settings that decide a run's result."""
-    return {key: value for key, value in flat.items() if not any(f"{key}.".startswith(f"{name}.") for name in OPERATIONAL)}
+    return {
+        key: value for key, value in flat.items() if not any(f"{key}.".startswith(f"{name}.") for name in OPERATIONAL)
+    }

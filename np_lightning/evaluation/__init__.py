@@ -1,0 +1,1 @@
+"""Decision tasks and measurements: batched functions of a model."""

@@ -1,0 +1,161 @@
+"""The contract that every Neural Process keeps, as checks that you can run on your own."""
+
+import copy
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.distributions import Distribution
+
+from np_lightning import checkpoint_format, load
+from np_lightning.batch import Batch
+from np_lightning.models import NeuralProcess
+from np_lightning.training.checkpoints import write_checkpoint
+
+TASKS, CONTEXT, TARGETS, PADDING = 3, 7, 5, 4
+
+
+def check_model(model: NeuralProcess | type[NeuralProcess], **init_args: Any) -> None:
+    """Raise an AssertionError that names the first rule that a model breaks.
+
+    Args:
+        model: A model, which is left unchanged, or a class, which is built with ``init_args``.
+    """
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        subject = model(**{"dim_x": 2, "dim_y": 3, **init_args}) if isinstance(model, type) else model
+        sizes = (subject.dim_x, subject.dim_y)
+        points = [torch.rand(TASKS, count, size) * 2 - 1 for count in (CONTEXT, TARGETS) for size in sizes]
+        for check in CHECKS:
+            try:
+                check(copy.deepcopy(subject).cpu().float().eval(), Batch(*points))
+            except AssertionError as error:
+                raise AssertionError(f"{type(subject).__name__} breaks this rule: {check.__doc__}\n{error}") from error
+
+
+def check_shapes(model: NeuralProcess, batch: Batch) -> None:
+    """mean, stddev and a sample are [B, M, dy], log_prob is [B], all are finite, and stddev is positive."""
+    prediction = _predict(model, batch)
+    assert isinstance(prediction, Distribution), f"decode returned a {type(prediction).__name__}"
+    for name, value, shape in [
+        ("mean", prediction.mean, batch.yt.shape),
+        ("stddev", prediction.stddev, batch.yt.shape),
+        ("sample", prediction.sample(torch.Size([2])), (2, *batch.yt.shape)),
+        ("log_prob", prediction.log_prob(batch.yt), (TASKS,)),
+    ]:
+        assert value.shape == shape, f"{name} has shape {list(value.shape)}, not {list(shape)}"
+        assert value.isfinite().all(), f"{name} is not finite"
+    assert (prediction.stddev > 0).all()
+
+
+def check_one_context_point(model: NeuralProcess, batch: Batch) -> None:
+    """One context point is enough."""
+    check_shapes(model, batch._replace(xc=batch.xc[:, :1], yc=batch.yc[:, :1]))
+
+
+def check_context_order(model: NeuralProcess, batch: Batch) -> None:
+    """The order of the context's points changes nothing."""
+    model, batch = _in_float64(model, batch)
+    reversed_context = batch._replace(xc=batch.xc.flip(1), yc=batch.yc.flip(1))
+    torch.testing.assert_close(_outputs(model, reversed_context), _outputs(model, batch))
+
+
+def check_padding(model: NeuralProcess, batch: Batch) -> None:
+    """Masked points change nothing, wherever they stand and whatever they hold."""
+    model, batch = _in_float64(model, batch)
+
+    def padded(points: Tensor, filler: Any) -> Tensor:
+        padding = points.new_full((TASKS, PADDING, *points.shape[2:]), filler)
+        return torch.cat([points[:, :1], padding, points[:, 1:]], dim=1)
+
+    masks = [padded(torch.ones(TASKS, count, dtype=torch.bool), False) for count in (CONTEXT, TARGETS)]
+    xc, yc, xt, yt = (padded(part, torch.nan) for part in (batch.xc, batch.yc, batch.xt, batch.yt))
+    mean, std, log_prob = _outputs(model, Batch(xc, yc, xt, yt, *masks))
+    real = masks[1][0]
+    torch.testing.assert_close((mean[:, real], std[:, real], log_prob), _outputs(model, batch))
+
+
+def check_queries(model: NeuralProcess, batch: Batch) -> None:
+    """Queries can be repeated after another conditioning and, where targets are independent, split into chunks."""
+    model, batch = _in_float64(model, batch)
+    predict = model.condition(batch.xc, batch.yc)
+    first = predict(batch.xt)
+    expected = first.mean, first.stddev
+    model.condition(-batch.xc, -batch.yc)
+    parts = [predict(chunk) for chunk in batch.xt.split(2 if model.independent_targets else TARGETS, dim=1)]
+    joined = torch.cat([part.mean for part in parts], dim=1), torch.cat([part.stddev for part in parts], dim=1)
+    torch.testing.assert_close(joined, expected)
+
+
+def check_no_peeking(model: NeuralProcess, batch: Batch) -> None:
+    """A teacher-forced target sees the values of earlier targets, and neither its own nor later ones."""
+    teacher_forced = getattr(_predict(model, batch), "teacher_forced", None)
+    if teacher_forced is None:
+        return
+    changed = torch.cat([batch.yt[:, :2], batch.yt[:, 2:] + 1], dim=1)
+    before, after = teacher_forced(batch.yt), teacher_forced(changed)
+    torch.testing.assert_close((after.mean[:, :3], after.stddev[:, :3]), (before.mean[:, :3], before.stddev[:, :3]))
+    assert not torch.equal(after.mean[:, 3], before.mean[:, 3]), "earlier targets are ignored"
+
+
+def check_gradients(model: NeuralProcess, batch: Batch) -> None:
+    """The loss gives every parameter a finite gradient. DDP refuses unused ones."""
+    model.zero_grad()
+    model.train().loss(batch).backward()
+    for name, weight in model.named_parameters():
+        if weight.requires_grad:
+            assert weight.grad is not None, f"{name} gets no gradient"
+            assert weight.grad.isfinite().all(), f"the gradient of {name} is not finite"
+
+
+def check_checkpoint(model: NeuralProcess, batch: Batch) -> None:
+    """A checkpoint restores the same class and the same predictions."""
+    checkpoint = {"state_dict": model.state_dict()}
+    checkpoint_format.describe(checkpoint, model, None)
+    with tempfile.TemporaryDirectory() as folder:
+        write_checkpoint(checkpoint, Path(folder, "model.ckpt"))
+        restored = load(Path(folder, "model.ckpt"))
+    assert type(restored).__qualname__ == type(model).__qualname__
+    torch.testing.assert_close(_outputs(restored, batch), _outputs(model, batch))
+
+
+def check_bfloat16(model: NeuralProcess, batch: Batch) -> None:
+    """Under bfloat16 autocast it trains, and its predictions stay in float32 and near the float32 ones."""
+    with torch.autocast("cpu", torch.bfloat16):
+        mixed = _outputs(model, batch)
+    assert all(part.dtype == torch.float32 for part in mixed), "the head or the likelihood left float32"
+    torch.testing.assert_close(mixed[:2], _outputs(model, batch)[:2], atol=0.1, rtol=0.1)
+    with torch.autocast("cpu", torch.bfloat16):
+        check_gradients(model, batch)
+
+
+CHECKS: tuple[Callable[[NeuralProcess, Batch], None], ...] = (
+    check_shapes,
+    check_one_context_point,
+    check_context_order,
+    check_padding,
+    check_queries,
+    check_no_peeking,
+    check_gradients,
+    check_checkpoint,
+    check_bfloat16,
+)
+
+
+def _in_float64(model: NeuralProcess, batch: Batch) -> tuple[NeuralProcess, Batch]:
+    """An untrained model reacts so little to its context that float32's rounding would hide a fault."""
+    return model.double(), Batch(batch.xc.double(), batch.yc.double(), batch.xt.double(), batch.yt.double())
+
+
+def _predict(model: NeuralProcess, batch: Batch) -> Distribution:
+    torch.manual_seed(1)  # the same latent or bootstrap draws each time
+    return model.condition(batch.xc, batch.yc, batch.context_mask)(batch.xt, batch.target_mask)
+
+
+@torch.no_grad()
+def _outputs(model: NeuralProcess, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+    prediction = _predict(model, batch)
+    return prediction.mean, prediction.stddev, prediction.log_prob(batch.yt)

@@ -1,0 +1,47 @@
+import os
+
+import pytest
+import torch
+
+from np_lightning.cli import main
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Each test has its own working directory, cache, environment and seed, and one thread."""
+    monkeypatch.chdir(tmp_path)
+    environment = dict(os.environ)
+    os.environ.update(XDG_CACHE_HOME=str(tmp_path / "cache"), OMP_NUM_THREADS="1", GLOO_SOCKET_IFNAME="lo")
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    yield
+    os.environ.clear()
+    os.environ.update(environment)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command in this process, and return what it printed."""
+
+    def run(*args):
+        capsys.readouterr()
+        main([str(arg) for arg in args])
+        return capsys.readouterr().out
+
+    return run
+
+
+@pytest.fixture
+def refusal(capsys):
+    """Run a command that must fail with a short message, and return the message."""
+
+    def run(*args):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(arg) for arg in args])
+        assert stop.value.code
+        lines = [line for line in capsys.readouterr().err.splitlines() if line and "%|" not in line]
+        assert 0 < len(lines) <= 8
+        return "\n".join(lines)
+
+    return run

@@ -1,0 +1,28 @@
+import pytest
+import torch
+
+from np_lightning.data import WheelDataModule
+from np_lightning.data.wheel import expected_rewards
+
+
+def test_only_the_quadrants_arm_pays_beyond_delta():
+    x = torch.tensor([[[0.1, 0.1], [0.6, 0.6], [0.6, -0.6], [-0.6, 0.6], [-0.6, -0.6]]])
+    expected = torch.tensor([1.2, 1, 1, 1, 1]).repeat(5, 1) + torch.tensor([0.0, 49, 49, 49, 49]).diag()
+    torch.testing.assert_close(expected_rewards(x, 0.5)[0], expected)
+
+
+def test_hiding_replaces_half_of_the_context_and_no_target():
+    clean, hidden = (WheelDataModule(hide_probability=share).batch("train", 0) for share in (0, 0.5))
+    replaced = clean.yc != hidden.yc
+    assert clean.yc.shape == (8, 512, 5) and torch.equal(clean.yt, hidden.yt)
+    assert replaced.float().mean().item() == pytest.approx(0.5, abs=0.02)
+    assert hidden.yc[replaced].std().item() == pytest.approx(1, abs=0.03)
+    assert clean.yc[..., 0].std().item() == pytest.approx(0.05, rel=0.05)
+    assert (clean.xc.norm(dim=-1) < 0.5).float().mean().item() == pytest.approx(0.25, abs=0.02)
+
+
+@pytest.mark.parametrize("fixed", [False, True])
+def test_a_fixed_batch_keeps_its_wheels_but_hides_afresh(fixed):
+    first, second = (WheelDataModule(hide_probability=0.5, fixed_batch=fixed).batch("train", i) for i in (0, 1))
+    assert torch.equal(first.xc, second.xc) == fixed
+    assert not torch.equal(first.yc, second.yc)

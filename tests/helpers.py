@@ -1,0 +1,69 @@
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+REPOSITORY = Path(__file__).parent.parent
+SHARED_DATA = REPOSITORY.parent / "shared" / "data"
+FIXTURES = Path(__file__).parent / "fixtures"
+
+SMALL_TRANSFORMER = ["--model.width=16", "--model.num_layers=2", "--model.feedforward=16"]
+QUICK = ["--eval_batches=3", "--threads=1", "--trainer.accelerator=cpu"]
+
+
+def fit_args(config, steps, run_dir="run", *more):
+    small = ["--model.width=16"] if config.partition("_")[0] in POOLING else SMALL_TRANSFORMER
+    return ["fit", "--config", config, f"--trainer.max_steps={steps}", f"--run_dir={run_dir}", *small, *QUICK, *more]
+
+
+POOLING = ("cnp", "canp", "np", "anp", "bnp", "banp", "ipnp")
+
+
+def start(*args, script=None):
+    """A real process, in a process group of its own."""
+    return subprocess.Popen(
+        [sys.executable, *([str(script)] if script else ["-m", "np_lightning"]), *map(str, args)],
+        env=os.environ | {"PYTHONPATH": str(REPOSITORY), "MASTER_ADDR": "127.0.0.1"},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        start_new_session=True,
+    )
+
+
+def finish(process):
+    try:
+        return process.communicate(timeout=400)[0]
+    except subprocess.TimeoutExpired:
+        os.killpg(process.pid, 9)
+        raise
+
+
+def wait_for(condition, process):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert process.poll() is None, finish(process)
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def checkpoint_of(run_dir):
+    return torch.load(Path(run_dir, "last.ckpt"), weights_only=True)
+
+
+def record_of(run_dir, name="result.json"):
+    return json.loads(Path(run_dir, name).read_text(encoding="utf-8"))
+
+
+def board_of(run_dir):
+    return EventAccumulator(str(run_dir), size_guidance={"images": 0}).Reload()
+
+
+def assert_same_weights(first, second, tolerance=0):
+    weights = (checkpoint_of(run_dir)["state_dict"] for run_dir in (first, second))
+    torch.testing.assert_close(*weights, atol=tolerance, rtol=0)

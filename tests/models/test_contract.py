@@ -1,0 +1,102 @@
+import pytest
+import torch
+
+from np_lightning import models
+from np_lightning.data import GPDataModule
+from np_lightning.distributions import IndependentNormal
+from np_lightning.testing import check_model
+
+PARAMETERS = {
+    "CNP": 215_682,
+    "CANP": 331_906,
+    "NP": 232_194,
+    "ANP": 348_418,
+    "BNP": 248_450,
+    "BANP": 364_674,
+    "IPNP": 333_954,
+    "TNPD": 222_082,
+    "TNPA": 222_082,
+    "TNPND": 332_821,
+    "EQTNP": 492_354,
+    "LBANP": 784_834,
+    "ISANP": 743_874,
+    "ISANP2": 785_602,
+}
+
+
+@pytest.mark.parametrize("cls", models.MODELS)
+def test_every_model_keeps_the_contract(cls):
+    check_model(cls)
+
+
+@pytest.mark.parametrize(
+    ("cls", "settings"),
+    [
+        (models.TNPND, {"covariance": "low_rank"}),
+        (models.TNPND, {"std_floor": 0.05}),
+        (models.ISANP, {"num_latents": 32}),
+        (models.NP, {"train_samples": 1}),
+    ],
+)
+def test_variants_keep_the_contract(cls, settings):
+    check_model(cls(**settings))
+
+
+@pytest.mark.parametrize(("name", "count"), PARAMETERS.items())
+def test_parameter_counts_are_those_of_the_originals(name, count):
+    assert sum(weight.numel() for weight in getattr(models, name)().parameters()) == count
+
+
+class ReadsOrder(models.CNP):
+    def encode(self, xc, yc, mask):
+        return super().encode(xc, yc + yc[:, :1], mask)
+
+
+class IgnoresMask(models.CNP):
+    def encode(self, xc, yc, mask):
+        return super().encode(xc, yc, None)
+
+
+class CachesOnItself(models.CNP):
+    def encode(self, xc, yc, mask):
+        self.kept = super().encode(xc, yc, mask)
+
+    def decode(self, state, xt, mask):
+        return super().decode(self.kept, xt, mask)
+
+
+class HasSpareWeights(models.CNP):
+    def __init__(self, dim_x, dim_y):
+        super().__init__(dim_x, dim_y)
+        self.spare = torch.nn.Linear(1, 1)
+
+
+class HalvesItsHead(models.CNP):
+    def decode(self, state, xt, mask):
+        full = super().decode(state, xt, mask)
+        return IndependentNormal(full.mean @ torch.eye(self.dim_y, dtype=self.dtype), full.stddev, mask)
+
+
+@pytest.mark.parametrize(
+    ("cls", "rule"),
+    [
+        (ReadsOrder, "order of the context"),
+        (IgnoresMask, "Masked points"),
+        (CachesOnItself, "repeated after another conditioning"),
+        (HasSpareWeights, "spare.weight gets no gradient"),
+        (HalvesItsHead, "left float32"),
+    ],
+)
+def test_the_checks_catch_faulty_models(cls, rule):
+    with pytest.raises(AssertionError, match=rule):
+        check_model(cls)
+
+
+@pytest.mark.parametrize("cls", [models.ISANP, models.TNPA, models.CANP])
+def test_recomputation_gives_the_same_gradients(cls):
+    model, batch = cls(), GPDataModule().batch("train", 0)
+    gradients = []
+    for recompute in (False, True):
+        model.configure_blocks(recompute=recompute)
+        gradients.append(torch.autograd.grad(model.loss(batch), list(model.parameters())))
+    torch.testing.assert_close(*gradients)
