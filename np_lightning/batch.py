@@ -17,6 +17,9 @@ class Batch(NamedTuple):
     yt: Tensor  # [B, M, dy]
     context_mask: Tensor | None = None  # [B, N]
     target_mask: Tensor | None = None  # [B, M]
+    # Where it is known, the true distribution of yt given the context. A loss can average over it.
+    yt_mean: Tensor | None = None  # [B, M, dy]
+    yt_std: Tensor | None = None  # [B, M, dy]
 
     @classmethod
     def split(cls, x: Tensor, y: Tensor, num_context: int) -> "Batch":
@@ -43,7 +46,13 @@ class Batch(NamedTuple):
         mask = None
         if self.context_mask is not None or self.target_mask is not None:
             mask = torch.cat([full_mask(self.xc, self.context_mask), full_mask(self.xt, self.target_mask)], dim=1)
-        return self._replace(xt=torch.cat([self.xc, self.xt], 1), yt=torch.cat([self.yc, self.yt], 1), target_mask=mask)
+        xt, yt = torch.cat([self.xc, self.xt], dim=1), torch.cat([self.yc, self.yt], dim=1)
+        batch = Batch(self.xc, self.yc, xt, yt, self.context_mask, mask)
+        if self.yt_mean is None or self.yt_std is None:
+            return batch
+        return batch._replace(
+            yt_mean=torch.cat([self.yc, self.yt_mean], dim=1), yt_std=torch.cat([0 * self.yc, self.yt_std], dim=1)
+        )
 
     @property
     def num_targets(self) -> Tensor | int:

@@ -5,6 +5,7 @@ Under the key ``np_lightning``:
     format_version  1
     model           {class_path, init_args}
     data            {class_path, init_args} or None
+    units           {x_shift, x_scale, y_shift, y_scale} of a model trained on a table, or None
     run             name, seed, steps and time, when written by the command line
 
 A checkpoint holds tensors and plain values only. Its class paths are looked up among the classes that are
@@ -39,7 +40,8 @@ def describe(checkpoint: dict[str, Any], model: Any, datamodule: Any) -> None:
     for key in ("hyper_parameters", "datamodule_hyper_parameters"):
         if key in checkpoint:
             checkpoint[key] = plain(checkpoint[key])
-    checkpoint.setdefault(KEY, {}).update(
+    checkpoint.setdefault(KEY, {})["units"] = model.units._asdict() if model.units else None
+    checkpoint[KEY].update(
         format_version=FORMAT_VERSION, model=spec_of(model), data=None if datamodule is None else spec_of(datamodule)
     )
 
@@ -114,12 +116,13 @@ def imported_class(class_path: str, base: type[T]) -> type[T]:
 
 
 def locate(path_or_name: str | Path) -> Path:
-    """A checkpoint file, a run folder's last checkpoint, or shipped weights."""
+    """A checkpoint file, a run folder's best or else last checkpoint, or shipped weights."""
     path = Path(path_or_name).expanduser()
     if path.is_file():
         return path
-    if (path / "last.ckpt").is_file():
-        return path / "last.ckpt"
+    for inside in (path / "best.ckpt", path / "last.ckpt"):
+        if inside.is_file():
+            return inside
     names = pretrained_names()
     if str(path_or_name) in names:
         return PRETRAINED / f"{path_or_name}.ckpt"

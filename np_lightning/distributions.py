@@ -49,6 +49,29 @@ class Prediction(Distribution):
         return zero_padding(densities, self.mask).sum(dim=(-2, -1))
 
 
+class Rescaled(Prediction):
+    """shift + scale y, for y from any prediction. ``shift`` and ``scale`` are [dy]."""
+
+    def __init__(self, standard: Distribution, shift: Tensor, scale: Tensor, mask: Tensor | None) -> None:
+        super().__init__((*standard.batch_shape, *standard.event_shape), mask)
+        self.standard, self.shift, self.scale = standard, shift, scale
+
+    @property
+    def mean(self) -> Tensor:
+        return self.shift + self.scale * self.standard.mean
+
+    @property
+    def variance(self) -> Tensor:
+        return (self.scale * self.standard.stddev).square()
+
+    def _log_prob(self, value: Tensor) -> Tensor:
+        jacobian = self._sum_real(self.scale.log().expand_as(value))
+        return self.standard.log_prob((value - self.shift) / self.scale) - jacobian
+
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        return self.shift + self.scale * self.standard.sample(torch.Size(sample_shape))
+
+
 class IndependentNormal(Prediction):
     """A Gaussian for each target and output. ``loc`` and ``scale`` are [B, M, dy]."""
 
@@ -70,6 +93,10 @@ class IndependentNormal(Prediction):
 
     def _log_prob(self, value: Tensor) -> Tensor:
         return self._sum_real(normal_log_density(value.to(self.loc.dtype), self.loc, self.scale))
+
+    def expected_log_prob(self, mean: Tensor, std: Tensor) -> Tensor:
+        """``log_prob`` averaged over values with the given mean and std."""
+        return self._sum_real(normal_log_density(mean, self.loc, self.scale) - 0.5 * (std / self.scale).square())
 
     @torch.no_grad()
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:

@@ -8,6 +8,10 @@ class UsageError(ValueError):
     """Something that the caller can put right. The message names the cause."""
 
 
+class OutsideTraining(UserWarning):
+    """A context or query lies far from what the model was trained on."""
+
+
 def require_positive(**values: float) -> None:
     for name, value in values.items():
         if not value > 0:

@@ -17,6 +17,11 @@ def draw_preview(preview: dict[str, Any]) -> Figure:
     return {"curves": _draw_curves, "images": _draw_images, "wheel": _draw_wheels}[preview["kind"]](preview["examples"])
 
 
+def literal(text: str) -> str:
+    """A user's text, in which matplotlib would take $ for the start of mathematics."""
+    return text.replace("$", r"\$")
+
+
 def save_figure(figure: Figure, path: Path) -> None:
     with replacing(path) as partial:
         figure.savefig(partial, dpi=110)
@@ -32,11 +37,15 @@ def draw_band(
 
 def draw_curve(axes: Axes, curve: dict[str, Any], colour: Any = MODEL_COLOUR) -> None:
     draw_band(axes, curve["x"], curve["mean"], curve["std"], colour)
-    mean, std = np.asarray(curve["exact_mean"]), np.asarray(curve["exact_std"])
-    axes.plot(curve["x"], mean, "--", color=EXACT_COLOUR, linewidth=1, label="exact GP ± 2 std")
-    axes.plot(curve["x"], np.stack([mean - 2 * std, mean + 2 * std], 1), ":", color=EXACT_COLOUR, linewidth=1)
+    if "exact_mean" in curve:
+        mean, std = np.asarray(curve["exact_mean"]), np.asarray(curve["exact_std"])
+        axes.plot(curve["x"], mean, "--", color=EXACT_COLOUR, linewidth=1, label="exact GP ± 2 std")
+        axes.plot(curve["x"], np.stack([mean - 2 * std, mean + 2 * std], 1), ":", color=EXACT_COLOUR, linewidth=1)
+    if "xt" in curve:
+        axes.scatter(curve["xt"], curve["yt"], s=18, marker="x", color="tab:red", zorder=3, label="held out")
     axes.scatter(curve["xc"], curve["yc"], s=14, color="black", zorder=3, label="context")
-    axes.set(xlabel="x", ylabel="y")
+    x_name, y_name = curve.get("axes", "xy")
+    axes.set(xlabel=literal(x_name), ylabel=literal(y_name))
 
 
 def _draw_curves(curves: list[dict[str, Any]]) -> Figure:

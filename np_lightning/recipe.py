@@ -1,33 +1,57 @@
 """How a model is optimised, apart from what it is."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Literal
 
 import torch
 from torch import nn
 from torch.optim.lr_scheduler import LambdaLR
 
 from np_lightning.errors import UsageError, require_positive
+from np_lightning.muon import Muon
+
+#: A linear layer with a side shorter than this reads the inputs or writes the outputs.
+SMALLEST_HIDDEN_SIDE = 16
 
 
 @dataclass
 class Recipe:
-    """Adam with cosine decay to zero. The defaults are the paper's.
+    """The optimiser and its schedule, which ends at zero. The defaults are the paper's.
 
     Args:
+        optimizer: adam, or muon for Muon on the hidden matrices and Adam on the rest.
         lr: Peak learning rate.
-        weight_decay: L2 penalty added to the gradient.
+        weight_decay: For adam an L2 penalty on all weights, for muon a decoupled decay of the hidden matrices.
+        schedule: How the learning rate falls.
+        warmup_steps: Steps over which it first rises.
     """
 
+    optimizer: Literal["adam", "muon"] = "adam"
     lr: float = 5e-4
     weight_decay: float = 0.0
+    schedule: Literal["cosine", "linear"] = "cosine"
+    warmup_steps: int = 0
 
     def __post_init__(self) -> None:
         require_positive(lr=self.lr)
-        if self.weight_decay < 0:
-            raise UsageError(f"weight_decay must not be negative, got {self.weight_decay}.")
+        for name in ("weight_decay", "warmup_steps"):
+            if getattr(self, name) < 0:
+                raise UsageError(f"{name} must not be negative, got {getattr(self, name)}.")
 
-    def build(self, parameters: Iterable[nn.Parameter], total_steps: int) -> tuple[torch.optim.Optimizer, LambdaLR]:
-        optimizer = torch.optim.Adam(parameters, self.lr, weight_decay=self.weight_decay, fused=True)
-        return optimizer, LambdaLR(optimizer, lambda step: 0.5 * (1 + math.cos(math.pi * step / total_steps)))
+    def build(self, model: nn.Module, total_steps: int) -> tuple[torch.optim.Optimizer, LambdaLR]:
+        optimizer: torch.optim.Optimizer
+        if self.optimizer == "adam":
+            optimizer = torch.optim.Adam(model.parameters(), self.lr, weight_decay=self.weight_decay, fused=True)
+        else:
+            linear = [layer.weight for layer in model.modules() if isinstance(layer, nn.Linear)]
+            hidden = dict.fromkeys(weight for weight in linear if min(weight.shape) >= SMALLEST_HIDDEN_SIDE)
+            others = [weight for weight in model.parameters() if weight not in hidden]
+            optimizer = Muon(hidden, others, self.lr, self.weight_decay)  # type: ignore[arg-type]
+
+        def share_of_peak(step: int) -> float:
+            done = step / total_steps
+            decay = 0.5 * (1 + math.cos(math.pi * done)) if self.schedule == "cosine" else 1 - done
+            return decay * min(1, (step + 1) / (self.warmup_steps + 1))
+
+        return optimizer, LambdaLR(optimizer, share_of_peak)

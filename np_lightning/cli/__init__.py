@@ -12,6 +12,12 @@ COMMANDS = {
     "fit": ("train", "Train a model or continue a run, then test it"),
     "validate": ("evaluate", "Score a checkpoint on the validation tasks"),
     "test": ("evaluate", "Score a checkpoint on the test tasks"),
+    "predict": ("predict", "Predict from the points in a CSV or TSV file"),
+    "bandit": ("decide", "Play the wheel bandit with a trained model"),
+    "bo": ("decide", "Run Bayesian optimisation with a trained model"),
+    "scaling": ("scale", "Measure time and memory against the context's size"),
+    "reproduce": ("reproduce", "Train, evaluate and report a whole suite"),
+    "report": ("report", "Make tables and figures from result records"),
     "export": ("export", "Copy a checkpoint's weights without its training state"),
     "list": ("listing", "List the packaged configs and weights"),
 }
@@ -38,7 +44,7 @@ def main(args: list[str] | None = None) -> None:
         print(f"np-lightning {__version__}")
     else:
         try:
-            _dispatch(args[0], args[1:])
+            dispatch(args[0], args[1:])
         except (UsageError, OSError) as error:
             if os.environ.get("NP_LIGHTNING_TRACEBACK"):
                 raise
@@ -49,7 +55,7 @@ def main(args: list[str] | None = None) -> None:
             sys.exit(130)
 
 
-def _dispatch(command: str, args: list[str]) -> None:
+def dispatch(command: str, args: list[str]) -> None:
     if command not in COMMANDS:
         raise UsageError(f"There is no command '{command}'.{suggestion(command, COMMANDS)} See np-lightning --help.")
     from np_lightning.cli.user_code import import_requested

@@ -19,7 +19,17 @@ DESCRIPTION = (
     "Score a checkpoint on the data it was trained with. --config, --data CLASS, --data.KEY VALUE "
     "and --model.KEY VALUE change the checkpoint's own settings."
 )
-FIT_ONLY = ("run_dir", "name", "full_steps", "compile", "recompute", "checkpoint_seconds", "recipe")
+FIT_ONLY = (
+    "run_dir",
+    "name",
+    "full_steps",
+    "compile",
+    "recompute",
+    "checkpoint_seconds",
+    "recipe",
+    "keep_best",
+    "init",
+)
 
 
 class EvaluateCLI(NeuralProcessCLI):

@@ -118,7 +118,7 @@ class NeuralProcessCLI(LightningCLI):
 
     def resolved(self) -> dict[str, Any]:
         """Every setting, as plain values."""
-        return yaml.safe_load(self.parser.dump(self.config, skip_none=False, format="yaml"))
+        return yaml.safe_load(self.parser.dump(self.config, skip_unset=False, format="yaml"))
 
     def make_trainer(self, callbacks: list[Callback], logger: Logger | None) -> Trainer:
         options = vars(self.config_init.trainer).copy()

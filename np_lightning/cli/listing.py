@@ -9,13 +9,14 @@ from np_lightning.pretrained import pretrained_names
 
 
 def list_packaged() -> None:
-    """List the packaged configs, by task, and the shipped weights."""
+    """List the packaged configs, by task, the suites and the shipped weights."""
     by_task = defaultdict(list)
     for name in config_files.packaged_names():
-        by_task[name.rpartition("_")[2]].append(name)
+        by_task[name.rpartition("_")[2] if "_" in name else "other"].append(name)
     print("Configs, for `np-lightning fit --config configs/NAME.yaml`:")
     for task, names in by_task.items():
         print(textwrap.fill(" ".join(names), 100, initial_indent=f"  {task:<11}", subsequent_indent=" " * 13))
+    print(f"Suites, for `np-lightning reproduce --suite NAME`:\n  {' '.join(config_files.packaged_names('suites'))}")
     print(f"Weights, for `np_lightning.load(NAME)` and in place of a checkpoint:\n  {' '.join(pretrained_names())}")
 
 

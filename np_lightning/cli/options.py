@@ -10,23 +10,38 @@ from np_lightning.errors import UsageError, suggestion
 
 
 def parse_options(command: str, function: Callable[..., Any], args: list[str]) -> dict[str, Any]:
+    """A list option takes its items one after another, and a switch may stand alone for true."""
     description = (getdoc(function) or "").partition("\nArgs:")[0]
     parser = ArgumentParser(
         prog=f"np-lightning {command}", description=description, exit_on_error=False, allow_abbrev=False
     )
     parser.add_function_arguments(function, as_group=False)
-    known = [*signature(function).parameters, "help"]
-    for arg in args:
-        if arg.startswith("--") and (key := arg[2:].partition("=")[0]) not in known:
-            raise UsageError(f"{command} has no option '--{key}'.{suggestion(key, known)}")
+    parameters = signature(function).parameters
+    spelled_out, key = [], ""
+    for position, arg in enumerate(args):
+        if arg.startswith("--"):
+            key, equals, arg = arg[2:].partition("=")
+            if key == "help":
+                parser.parse_args(["--help"])
+            if key not in parameters:
+                raise UsageError(f"{command} has no option '--{key}'.{suggestion(key, parameters)}")
+            if not equals:
+                if position + 1 < len(args) and not args[position + 1].startswith("--"):
+                    continue
+                if parameters[key].annotation is not bool:
+                    raise UsageError(f"--{key} needs a value.")
+                arg = "true"
+        is_list = bool(key) and str(parameters[key].annotation).startswith("list[")
+        spelled_out.append(f"--{key}{'+' if is_list else ''}={arg}" if key else arg)
+        key = key if is_list else ""
     try:
-        return vars(parser.parse_args(args))
+        return vars(parser.parse_args(spelled_out))
     except ArgumentError as error:
         raise UsageError(condensed(str(error))) from error
 
 
 def condensed(message: str) -> str:
-    """jsonargparse lists every type that a value failed to be. The key and the value are in the first and last lines."""
+    """jsonargparse lists every type that a value failed to be."""
     lines = [line.strip(" -") for line in message.splitlines() if line.strip()]
     telling = [
         line for line in lines if not line.startswith(("Problem with given class_path", "Errors:", "Given value type"))

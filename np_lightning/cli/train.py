@@ -4,6 +4,7 @@ from pathlib import Path
 
 from lightning.pytorch.cli import LightningArgumentParser
 
+from np_lightning import load
 from np_lightning.cli.lightning_cli import NeuralProcessCLI, quiet_lightning, read_configs
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.experiments.fit import fit
@@ -29,12 +30,18 @@ class FitCLI(NeuralProcessCLI):
             "--compile",
             type=bool,
             default=False,
-            help="Compile the repeated blocks. On a CPU this needs a C++ compiler.",
+            help="Compile the repeated blocks. A CPU needs a C++ compiler.",
         )
         parser.add_argument(
             "--recompute", type=bool, default=False, help="Activation checkpointing: less memory, more time."
         )
         parser.add_argument("--checkpoint_seconds", type=float, default=60.0, help="Time between saves of last.ckpt.")
+        parser.add_argument(
+            "--keep_best", type=bool, default=False, help="Test and keep the best weights by validation."
+        )
+        parser.add_argument(
+            "--init", type=str | None, help="Start from this checkpoint's or these shipped weights' model."
+        )
         parser.add_class_arguments(Recipe, "recipe")
         for size in ("dim_x", "dim_y"):
             parser.link_arguments(f"data.{size}", f"model.init_args.{size}", apply_on="instantiate")
@@ -70,8 +77,12 @@ def run(command: str, args: list[str]) -> None:
     with quiet_lightning():
         cli = FitCLI(command, {"name": names[0] if names else None, **settings}, args, DESCRIPTION)
         model, data = cli.config_init.model, cli.config_init.data
+        config = cli.resolved()
+        if cli.config.init:
+            if any(arg.startswith("--model") for arg in args):
+                raise UsageError("--init takes the model's settings from its checkpoint. Leave out the --model flags.")
+            model = load(cli.config.init).train()
         model.recipe = cli.config_init.recipe
         model.configure_blocks(cli.config.compile, cli.config.recompute)
-        config = cli.resolved()
         overwrite = config.pop("overwrite")  # kept out of config.yaml, which can be passed back in
         fit(model, data, cli.make_trainer, RunFolder(Path(cli.config.run_dir).expanduser()), config, overwrite)

@@ -8,6 +8,9 @@ from typing import NoReturn
 
 from np_lightning.errors import UsageError
 
+#: The files imported so far, which worker processes must import too.
+IMPORTED: dict[Path, None] = {}
+
 
 class Parser(argparse.ArgumentParser):
     """For the options that must be read before the full parser can be built."""
@@ -36,3 +39,4 @@ def import_file(file: Path) -> None:
     found = getattr(import_module(file.stem), "__file__", None)
     if found is None or not file.samefile(found):
         raise UsageError(f"Another module is already called '{file.stem}'. Rename {file}.")
+    IMPORTED[file.resolve()] = None

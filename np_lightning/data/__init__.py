@@ -1,19 +1,25 @@
 """LightningDataModules."""
 
 from np_lightning.data.base import TaskDataModule
+from np_lightning.data.broad_prior import BroadPriorDataModule
 from np_lightning.data.celeba import CelebADataModule
 from np_lightning.data.digits import DigitsDataModule
 from np_lightning.data.emnist import EMNISTDataModule
 from np_lightning.data.gp import GPDataModule
 from np_lightning.data.image_folder import ImageFolderDataModule
+from np_lightning.data.table import TableDataModule
 from np_lightning.data.wheel import WheelDataModule
+from np_lightning.data.wheel_history import WheelHistoryDataModule
 
 __all__ = [
+    "BroadPriorDataModule",
     "CelebADataModule",
     "DigitsDataModule",
     "EMNISTDataModule",
     "GPDataModule",
     "ImageFolderDataModule",
+    "TableDataModule",
     "TaskDataModule",
     "WheelDataModule",
+    "WheelHistoryDataModule",
 ]

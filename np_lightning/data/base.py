@@ -14,6 +14,7 @@ from np_lightning import checkpoint_format
 from np_lightning.batch import Batch
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.seeding import stream_rng
+from np_lightning.units import Units
 
 TRAIN, VAL = "train", "val"
 # Validation and test tasks never depend on the training seed.
@@ -38,6 +39,8 @@ class TaskDataModule(LightningDataModule):
     dim_y: int
     #: The streams that ``test`` scores.
     test_splits: tuple[str, ...] = ("test",)
+    #: Set where batches are standardised from a user's own units. The model keeps it.
+    units: Units | None = None
 
     def __init__(self, batch_size: int = 16, num_workers: int = 0) -> None:
         super().__init__()
@@ -59,11 +62,11 @@ class TaskDataModule(LightningDataModule):
         raise NotImplementedError
 
     def source(self) -> dict[str, Any]:
-        """For the result record: what the data is, and whether it is a benchmark's official form."""
-        return {"name": type(self).__name__, "official": False}
+        """For the result record: the task's key in tables, what the data is, and whether that is its official form."""
+        return {"task": type(self).__name__, "name": type(self).__name__, "official": False}
 
     def baselines(self, stream: str, num_batches: int) -> dict[str, float]:
-        """Log-likelihoods of reference methods on the first batches of a stream."""
+        """Scores of reference methods, log-likelihoods unless named otherwise, on the first batches of a stream."""
         return {}
 
     def preview(self, condition: Condition) -> dict[str, Any] | None:

@@ -58,6 +58,7 @@ class CelebADataModule(ImageFolderDataModule):
         sizes = self.split_sizes()
         official = (sum(sizes.values()), sizes["test"]) == OFFICIAL_COUNTS
         return {
+            "task": f"celeba{self.size}",
             "name": f"CelebA{self.size}" + ("" if official else " layout (unofficial)"),
             "official": official,
             "images": sizes,

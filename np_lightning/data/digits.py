@@ -38,4 +38,4 @@ class DigitsDataModule(ImageDataModule):
         }
 
     def source(self) -> dict[str, Any]:
-        return {"name": "scikit-learn digits", "official": False}
+        return {"task": "digits", "name": "scikit-learn digits", "official": False}

@@ -76,6 +76,7 @@ class EMNISTDataModule(ImageDataModule):
     def source(self) -> dict[str, Any]:
         official = self.counts == OFFICIAL_COUNTS
         return {
+            "task": "emnist",
             "name": "EMNIST" if official else "EMNIST re-split (unofficial)",
             "official": official,
             "images": self.counts,

@@ -35,6 +35,9 @@ class GPDataModule(TaskDataModule):
         signal_std: Range of a task's signal standard deviation.
         period: Range of the periodic kernel's period.
         noise_std: Standard deviation of the observation noise.
+        train_targets: Targets of every training task, in place of the protocol's random number.
+        exact_targets: Give training batches the exact GP's predictions, so that a loss can average over them
+            instead of using one sampled y: the same objective with less noise.
         val_batches: Validation batches of 16 tasks.
         test_batches: Test batches of 16 tasks for each kernel.
         batch_size: Tasks in a training step, shared among all devices.
@@ -52,6 +55,8 @@ class GPDataModule(TaskDataModule):
         signal_std: tuple[float, float] = (0.1, 1.0),
         period: tuple[float, float] = (0.1, 0.5),
         noise_std: float = 0.02,
+        train_targets: int | None = None,
+        exact_targets: bool = False,
         val_batches: int = 100,
         test_batches: int = 3000,
         batch_size: int = 16,
@@ -59,6 +64,7 @@ class GPDataModule(TaskDataModule):
     ) -> None:
         super().__init__(batch_size, num_workers)
         require_positive(dim_x=dim_x, noise_std=noise_std, val_batches=val_batches, test_batches=test_batches)
+        require_positive(train_targets=1 if train_targets is None else train_targets)
         check_max_points(max_points)
         for name, (low, high) in {"lengthscale": lengthscale, "signal_std": signal_std, "period": period}.items():
             if not 0 < low <= high:
@@ -66,24 +72,30 @@ class GPDataModule(TaskDataModule):
         self.dim_x, self.dim_y = dim_x, 1
         self.kernel, self.max_points = kernel, max_points
         self.prior = GPPrior(tuple(lengthscale), tuple(signal_std), tuple(period), noise_std)  # type: ignore[arg-type]
+        self.train_targets, self.exact_targets = train_targets, exact_targets
         self.val_batches, self.test_batches = val_batches, test_batches
 
     def num_batches(self, stream: str) -> int:
         return self.val_batches if stream == VAL else self.test_batches
 
     def make_batch(self, stream: str, index: int, rng: np.random.Generator) -> Batch:
-        return self._draw(stream, rng)[0]
+        batch, gps = self._draw(stream, rng)
+        if stream != TRAIN or not self.exact_targets:
+            return batch
+        exact = gps.posterior(batch.xc, batch.yc, batch.xt)
+        return batch._replace(yt_mean=exact.mean.float(), yt_std=exact.stddev.float())
 
     def _draw(self, stream: str, rng: np.random.Generator) -> tuple[Batch, TaskGPs]:
         num_tasks = self.batch_size if stream == TRAIN else EVAL_BATCH_SIZE
         num_context, num_targets = draw_sizes(self.max_points, rng)
+        num_targets = self.train_targets if stream == TRAIN and self.train_targets else num_targets
         gps = self.prior.draw(next((name for name in KERNELS if name == stream), self.kernel), num_tasks, rng)
         x = torch.from_numpy(rng.uniform(-X_LIMIT, X_LIMIT, (num_tasks, num_context + num_targets, self.dim_x)))
         return Batch.split(x, gps.sample(x, rng), num_context), gps
 
     def source(self) -> dict[str, Any]:
         protocol = (self.dim_x, self.kernel, self.max_points, self.prior) == (1, "rbf", 50, GPPrior())
-        return {"name": "GP draws" if protocol else "GP draws from another prior", "official": protocol}
+        return {"task": "gp", "name": "GP draws" if protocol else "GP draws from another prior", "official": protocol}
 
     def baselines(self, stream: str, num_batches: int) -> dict[str, float]:
         """The exact GP, told each task's hyperparameters: the ceiling for marginal and for joint scores."""

@@ -35,28 +35,45 @@ class TaskGPs(NamedTuple):
     lengthscale: Tensor
     signal_std: Tensor
     period: Tensor
-    noise_std: float
+    noise_std: Tensor | float
 
-    def cholesky(self, x: Tensor) -> Tensor:
-        """The factor of the noisy observations' covariance at x [B, P, dx]: [B, P, P]."""
+    def covariance(self, a: Tensor, b: Tensor) -> Tensor:
+        """Of the noiseless function, between points [B, P, dx] and [B, Q, dx]: [B, P, Q]."""
         unit = _unit_kernel(self.kernel)
         if self.kernel == "periodic":
             # exp(-2 sin²(π |x - x'| / p) / l²)
-            correlation = unit.forward(x / self.period, x / self.period) ** self.lengthscale.pow(-2)
+            correlation = unit.forward(a / self.period, b / self.period) ** self.lengthscale.pow(-2)
         else:
-            correlation = unit.forward(x / self.lengthscale, x / self.lengthscale)
-        covariance = self.signal_std.square() * correlation
-        covariance.diagonal(dim1=-2, dim2=-1).add_(self.noise_std**2)
-        return torch.linalg.cholesky(covariance)
+            correlation = unit.forward(a / self.lengthscale, b / self.lengthscale)
+        return self.signal_std.square() * correlation
+
+    def noisy_covariance(self, x: Tensor) -> Tensor:
+        return self.covariance(x, x) + self.noise_std**2 * torch.eye(x.shape[1], dtype=x.dtype)
+
+    def cholesky(self, x: Tensor) -> Tensor:
+        return torch.linalg.cholesky(self.noisy_covariance(x))
+
+    def latent_marginals(self, xc: Tensor, yc: Tensor, xt: Tensor) -> tuple[Tensor, Tensor]:
+        """The noiseless function's posterior mean and std, each [B, M, 1], at a cost linear in M."""
+        whitened = torch.linalg.solve_triangular(
+            self.cholesky(xc), torch.cat([yc, self.covariance(xc, xt)], -1), upper=False
+        )
+        y, cross = whitened[..., :1], whitened[..., 1:].mT
+        variance = self.signal_std.square() - cross.square().sum(dim=-1, keepdim=True)
+        return cross @ y, variance.clamp_min(1e-12).sqrt()
 
     def sample(self, x: Tensor, rng: np.random.Generator) -> Tensor:
         return self.cholesky(x) @ torch.from_numpy(rng.standard_normal((*x.shape[:2], 1)))
 
     def posterior(self, xc: Tensor, yc: Tensor, xt: Tensor) -> JointNormal:
-        # With [[A, 0], [B, C]] the factor over context and targets: mean = B A⁻¹ yc and covariance = C Cᵀ.
-        factor, n = self.cholesky(torch.cat([xc, xt], dim=1).double()), xc.shape[1]
-        whitened = torch.linalg.solve_triangular(factor[:, :n, :n], yc.double(), upper=False)
-        return JointNormal(factor[:, n:, :n] @ whitened, factor[:, n:, n:])
+        return posterior_from(self.cholesky(torch.cat([xc, xt], dim=1).double()), yc.double())
+
+
+def posterior_from(factor: Tensor, yc: Tensor) -> JointNormal:
+    """With [[A, 0], [B, C]] the Cholesky factor over context and targets: mean = B A⁻¹ yc and covariance = C Cᵀ."""
+    n = yc.shape[1]
+    whitened = torch.linalg.solve_triangular(factor[:, :n, :n], yc, upper=False)
+    return JointNormal(factor[:, n:, :n] @ whitened, factor[:, n:, n:])
 
 
 @dataclass(frozen=True)

@@ -75,7 +75,12 @@ class ImageFolderDataModule(ImageDataModule):
         return sets
 
     def source(self) -> dict[str, Any]:
-        return {"name": f"the images in {self.root.name}", "official": False, "images": self.split_sizes()}
+        return {
+            "task": "images",
+            "name": f"the images in {self.root.name}",
+            "official": False,
+            "images": self.split_sizes(),
+        }
 
     def split_sizes(self) -> dict[str, int]:
         return {split: len(images.rows) for split, images in self.sets.items()}

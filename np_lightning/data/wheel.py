@@ -88,9 +88,9 @@ class WheelDataModule(TaskDataModule):
     def make_batch(self, stream: str, index: int, rng: np.random.Generator) -> Batch:
         wheel_rng = stream_rng(self.seed, "fixed wheels") if self.fixed_batch and stream == TRAIN else rng
         num_wheels = self.batch_size if stream == TRAIN else EVAL_BATCH_SIZE
-        return self._draw(torch.from_numpy(wheel_rng.random((num_wheels, 1))), wheel_rng, rng)
+        return self.draw(torch.from_numpy(wheel_rng.random((num_wheels, 1))), wheel_rng, rng)
 
-    def _draw(self, delta: Tensor, wheel_rng: np.random.Generator, hiding_rng: np.random.Generator) -> Batch:
+    def draw(self, delta: Tensor, wheel_rng: np.random.Generator, hiding_rng: np.random.Generator) -> Batch:
         x = draw_points((len(delta), self.num_context + self.num_targets), wheel_rng)
         batch = Batch.split(x, draw_rewards(expected_rewards(x, delta), wheel_rng, self.noise_std), self.num_context)
         hidden = torch.from_numpy(hiding_rng.random(batch.yc.shape, dtype=np.float32) < self.hide_probability)
@@ -98,11 +98,15 @@ class WheelDataModule(TaskDataModule):
 
     def source(self) -> dict[str, Any]:
         protocol = (self.num_context, self.num_targets, self.noise_std) == (512, 50, NOISE_STD)
-        return {"name": "wheels" if protocol else "wheels of other sizes or noise", "official": protocol}
+        return {
+            "task": "wheel",
+            "name": "wheels" if protocol else "wheels of other sizes or noise",
+            "official": protocol,
+        }
 
     def preview(self, condition: Condition) -> dict[str, Any]:
         rng = stream_rng(EVALUATION_SEED, "preview")
-        batch = self._draw(torch.tensor(PREVIEW_DELTAS)[:, None], rng, rng)
+        batch = self.draw(torch.tensor(PREVIEW_DELTAS)[:, None], rng, rng)
         axis = torch.linspace(-1, 1, 31)
         grid = torch.cartesian_prod(axis, axis)
         grid = grid[grid.norm(dim=-1) <= 1]

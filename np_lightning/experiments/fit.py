@@ -16,7 +16,9 @@ from np_lightning.experiments.scoring import is_shortened, score, summary
 from np_lightning.models import NeuralProcess
 from np_lightning.plots import draw_preview, save_figure
 from np_lightning.training.allocator import keep_freed_memory
+from np_lightning.training.best import KeepBest
 from np_lightning.training.board import Board, RunLogger
+from np_lightning.training.checkpoints import export_weights
 from np_lightning.training.guard import RunGuard
 from np_lightning.training.progress import StepProgress
 from np_lightning.training.reseed import Reseed
@@ -45,9 +47,12 @@ def fit(
     run = {"name": config["name"], "seed": config["seed_everything"], "full_steps": config["full_steps"]}
     guard = RunGuard(folder.checkpoint, config["checkpoint_seconds"], run)
     settings = essential(flatten(config)) | {"compile": config["compile"]}
-    settings.pop("data.init_args.root", None)  # a record travels, and says what the data was rather than where
+    for place in ("data.init_args.root", "data.init_args.path"):
+        settings.pop(place, None)  # a record travels, and says what the data was rather than where
+    keeper = KeepBest()
+    callbacks = [Reseed(run["seed"]), guard, Board(guard, data, settings), StepProgress(guard)]
     logger = RunLogger(folder.path)
-    trainer = make_trainer([Reseed(run["seed"]), guard, Board(guard, data, settings), StepProgress(guard)], logger)
+    trainer = make_trainer([*callbacks, keeper] if config["keep_best"] else callbacks, logger)
     tensorboard = f"Watch it with: tensorboard --logdir {shlex.quote(str(folder.path))}"
     say(f"Run folder: {folder.path}\n{tensorboard}")
 
@@ -56,7 +61,7 @@ def fit(
             folder.claim(config, overwrite)
         # Ranks that a cluster starts together may get here before rank 0 has cleared the folder.
         if folder.record.exists() and not overwrite:
-            say(f"This run is finished. Pass --overwrite to repeat it.\n{summary(read_record(folder.record))}")
+            say(f"This run is finished. Pass --overwrite to repeat it.\n{_outcome(folder)}\n{tensorboard}")
             return
         resume = folder.checkpoint.exists() and not overwrite
         if resume:
@@ -70,6 +75,10 @@ def fit(
         if not config["eval_batches"] and is_shortened(run | {"steps": trainer.max_steps}):
             data.max_eval_batches = max(FEWEST_TEST_BATCHES, trainer.max_steps // STEPS_PER_TEST_BATCH)
         trainer.fit(model, datamodule=data, ckpt_path=folder.checkpoint if resume else None)
+        if "weights" in keeper.best:
+            model.load_state_dict(keeper.best["weights"])
+            run["best_step"] = keeper.best["step"]
+            rank_zero_only(export_weights)(folder.checkpoint, folder.best, keeper.best["weights"])
 
         if (scored := score(trainer, model, data)) is None:
             return
@@ -77,9 +86,12 @@ def fit(
         if record["preview"]:
             save_figure(draw_preview(record["preview"]), folder.picture)
         write_record(folder.record, "test", record, trainer.strategy.root_device, trainer.world_size)
-        say(summary(record))
-        say(f"Record: {folder.record}" + (f"\nPicture: {folder.picture}" if record["preview"] else ""))
-        say(tensorboard)
+        say(f"{_outcome(folder)}\n{tensorboard}")
+
+
+def _outcome(folder: RunFolder) -> str:
+    picture = f"\nPicture: {folder.picture}" if folder.picture.exists() else ""
+    return f"{summary(read_record(folder.record))}\nRecord: {folder.record}{picture}"
 
 
 def _run_facts(folder: RunFolder) -> dict[str, Any]:

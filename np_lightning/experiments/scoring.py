@@ -12,6 +12,7 @@ from np_lightning.models import NeuralProcess
 from np_lightning.training.board import preview_of
 
 BASELINE_NAMES = {"exact_gp": "exact GP", "exact_gp_joint": "exact GP, joint"}
+POOLED = "pooled"
 
 
 def score(
@@ -51,13 +52,30 @@ def summary(record: dict[str, Any]) -> str:
     title = f"{record['model']['label']} on {record['source']['name']}"
     title += f" after {run['steps']:,} steps" if run else ""
     notes = [f"shortened run: the full recipe has {run['full_steps']:,} steps"] if is_shortened(run) else []
+    notes += [f"best weights, of step {run['best_step']:,}"] if "best_step" in run else []
     notes += ["shortened test"] if record["shortened_test"] else []
     lines = [
         title + (f" ({'; '.join(notes)})" if notes else ""),
         f"{'Joint log' if joint else 'Log'}-likelihood per target:",
     ]
     for split, scores in record["scores"].items():
-        baselines = {name: value for name, value in scores["baselines"].items() if name.endswith("_joint") == joint}
-        beside = "".join(f"   {BASELINE_NAMES.get(name, name)} {value:6.3f}" for name, value in baselines.items())
+        baselines = scores["baselines"]
+        comparable = {
+            name: value
+            for name, value in baselines.items()
+            if name.endswith("_joint") == joint and not name.startswith(POOLED)
+        }
+        beside = "".join(f"   {BASELINE_NAMES.get(name, name)} {value:6.3f}" for name, value in comparable.items())
         lines.append(f"  {split:<9}{scores['log_likelihood']:7.3f}{beside}   ({int(scores['tasks']):,} tasks)")
+        if POOLED in baselines:
+            lines[-1] += f"\n{'':17}log-likelihood        RMSE   in 90% interval"
+            lines.append(_table_line("this model", scores["log_likelihood"], scores["rmse"], scores["coverage_90"]))
+            lines.append(
+                _table_line("pooled baseline", *(baselines[POOLED + key] for key in ("", "_rmse", "_coverage_90")))
+            )
+    lines += [f"Left out: {count:,} {what}" for what, count in record["source"].get("left_out", {}).items() if count]
     return "\n".join(lines)
+
+
+def _table_line(name: str, log_likelihood: float, rmse: float, coverage: float) -> str:
+    return f"  {name:<15}{log_likelihood:14.3f}{rmse:12.4g}{coverage:18.1%}"

@@ -13,12 +13,13 @@ from torch.nn.utils import clip_grad_norm_, clip_grad_value_
 
 from np_lightning import checkpoint_format
 from np_lightning.batch import Batch, zero_padding
-from np_lightning.distributions import IndependentNormal
+from np_lightning.distributions import IndependentNormal, Rescaled
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.metrics import TaskScores
-from np_lightning.models.inputs import checked_context, checked_targets
+from np_lightning.models.inputs import checked_context, checked_targets, warn_if_far
 from np_lightning.nn.repeated import RepeatedBlock
 from np_lightning.recipe import Recipe
+from np_lightning.units import Units
 
 Predictor = Callable[..., Distribution]
 
@@ -42,6 +43,8 @@ class NeuralProcess(LightningModule):
     joint: ClassVar[bool] = False
     #: Whether a target's mean and std are the same whichever other targets are asked for.
     independent_targets: ClassVar[bool] = True
+    #: Whether the model takes its scale from each context. It then gets float64 as given, and up to ``dim_x`` inputs.
+    scales_from_context: ClassVar[bool] = False
 
     def __init__(self, dim_x: int = 1, dim_y: int = 1) -> None:
         super().__init__()
@@ -50,6 +53,7 @@ class NeuralProcess(LightningModule):
         checkpoint_format.keep_own_arguments(self)
         self.dim_x, self.dim_y = dim_x, dim_y
         self.recipe = Recipe()
+        self.units: Units | None = None  # of the table that it was trained on, in which ``condition`` then works
         self.scores: dict[str, dict[str, float]] = {}  # of the latest evaluation, by split
         self._split_metrics: dict[str, TaskScores] = {}
 
@@ -63,7 +67,10 @@ class NeuralProcess(LightningModule):
 
     def loss(self, batch: Batch) -> Tensor:
         """Negative log-likelihood per target, averaged over tasks."""
-        return -(self(batch).log_prob(batch.yt) / batch.num_targets).mean()
+        prediction = self(batch)
+        if batch.yt_mean is not None and batch.yt_std is not None and isinstance(prediction, IndependentNormal):
+            return -(prediction.expected_log_prob(batch.yt_mean, batch.yt_std) / batch.num_targets).mean()
+        return -(prediction.log_prob(batch.yt) / batch.num_targets).mean()
 
     def forward(self, batch: Batch) -> Distribution:
         """``condition`` and one query, without the checks. Padding must hold zeros."""
@@ -77,15 +84,32 @@ class NeuralProcess(LightningModule):
             yc: [B, N, dy]
             mask: [B, N], True for real points.
         """
-        state = self.encode(*checked_context(self, xc, yc, mask))
-        num_tasks = len(xc)
+        context = checked_context(self, xc, yc, mask)
+        self.warn_of_context(*context)
+        state = self.encode(*context)
+        y_map = self.units.y_map(yc.to(self.device, torch.promote_types(yc.dtype, self.dtype))) if self.units else None
+        num_tasks, _, num_inputs = xc.shape
 
         def predict(xt: Tensor, mask: Tensor | None = None) -> Distribution:
-            prediction = self.decode(state, *checked_targets(self, xt, mask, num_tasks))
+            xt, mask = checked_targets(self, xt, mask, num_tasks, num_inputs)
+            self.warn_of_targets(state, xt, mask)
+            prediction = self.decode(state, xt, mask)
+            prediction = Rescaled(prediction, *y_map, mask) if y_map else prediction
             prediction._validate_args = True
             return prediction
 
         return predict
+
+    def takes_inputs(self, count: int) -> bool:
+        return 0 < count <= self.dim_x if self.scales_from_context else count == self.dim_x
+
+    def warn_of_context(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> None:
+        if self.units:
+            warn_if_far("context", xc, yc)
+
+    def warn_of_targets(self, state: Any, xt: Tensor, mask: Tensor | None) -> None:
+        if self.units:
+            warn_if_far("target", xt)
 
     @torch.no_grad()
     def sample_functions(
@@ -98,12 +122,12 @@ class NeuralProcess(LightningModule):
         """
         require_positive(num_samples=num_samples)
         prediction = self.condition(xc, yc, mask)(xt)
-        if not isinstance(prediction, IndependentNormal):
+        if not isinstance(getattr(prediction, "standard", prediction), IndependentNormal):
             return prediction.sample(torch.Size([num_samples]))
 
-        xc, yc, xt = (torch.cat([part.to(prediction.mean)] * num_samples) for part in (xc, yc, xt))
+        xc, yc, xt = (torch.cat([part.to(self.device)] * num_samples) for part in (xc, yc, xt))
         mask = None if mask is None else mask.repeat(num_samples, 1)
-        samples = xt.new_empty(*xt.shape[:2], self.dim_y)
+        samples = prediction.mean.new_empty(*xt.shape[:2], self.dim_y)
         for target in torch.randperm(xt.shape[1]).tolist():
             x = xt[:, target, None]
             samples[:, target, None] = y = self.condition(xc, yc, mask)(x).sample()
@@ -122,8 +146,18 @@ class NeuralProcess(LightningModule):
             if isinstance(block, RepeatedBlock):
                 block.configure(compile, recompute)
 
+    def setup(self, stage: str) -> None:
+        """Training takes a table's units. Afterwards any table is standardised with those."""
+        data = getattr(self.trainer, "datamodule", None)
+        if data is None or getattr(data, "units", None) is None:
+            self.units = None if stage == "fit" else self.units
+        elif stage == "fit" or self.units is None:
+            self.units = data.units
+        else:
+            data.units = self.units
+
     def _prepared(self, batch: Batch) -> Batch:
-        if (batch.xc.shape[-1], batch.yc.shape[-1]) != (self.dim_x, self.dim_y):
+        if not self.takes_inputs(batch.xc.shape[-1]) or batch.yc.shape[-1] != self.dim_y:
             raise UsageError(
                 f"The model has dim_x={self.dim_x} and dim_y={self.dim_y}, "
                 f"but the data has dim_x={batch.xc.shape[-1]} and dim_y={batch.yc.shape[-1]}."
@@ -138,7 +172,7 @@ class NeuralProcess(LightningModule):
     def validation_step(self, batch: Batch | None, batch_idx: int, dataloader_idx: int = 0) -> None:
         if batch is not None:  # None: this rank has no batch left in the last round
             batch = self._prepared(batch)
-            list(self._split_metrics.values())[dataloader_idx].update(self(batch), batch)
+            list(self._split_metrics.values())[dataloader_idx].update(self(batch), batch, self.units)
 
     test_step = validation_step
 
@@ -167,7 +201,7 @@ class NeuralProcess(LightningModule):
     on_test_epoch_end = on_validation_epoch_end
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        optimizer, scheduler = self.recipe.build(self.parameters(), int(self.trainer.estimated_stepping_batches))
+        optimizer, scheduler = self.recipe.build(self, int(self.trainer.estimated_stepping_batches))
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
 
     def configure_gradient_clipping(

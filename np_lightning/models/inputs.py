@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
 from np_lightning.batch import zero_padding
-from np_lightning.errors import UsageError
+from np_lightning.errors import OutsideTraining, UsageError
 
 if TYPE_CHECKING:
     from np_lightning.models.base import NeuralProcess
@@ -17,7 +18,14 @@ if TYPE_CHECKING:
 def checked_context(
     model: NeuralProcess, xc: Tensor, yc: Tensor, mask: Tensor | None
 ) -> tuple[Tensor, Tensor, Tensor | None]:
-    _check_shape("xc", xc, "[B, N, dx]", model.dim_x)
+    given = xc.shape[-1] if isinstance(xc, Tensor) and xc.ndim == 3 else 0
+    if model.scales_from_context and given > model.dim_x:
+        raise UsageError(
+            f"xc has {given} inputs, and this model takes at most {model.dim_x}. "
+            "Train one on your data with `np-lightning fit --config configs/table.yaml`."
+        )
+    fewer = not model.units and model.takes_inputs(given)
+    _check_shape("xc", xc, "[B, N, dx]", given if fewer else len(model.units.x_shift) if model.units else model.dim_x)
     _check_shape("yc", yc, "[B, N, dy]", model.dim_y)
     if yc.shape[:2] != xc.shape[:2]:
         raise UsageError(f"yc must hold the tasks and points of xc, {list(xc.shape[:2])}, got {list(yc.shape[:2])}.")
@@ -28,13 +36,20 @@ def checked_context(
 
 
 def checked_targets(
-    model: NeuralProcess, xt: Tensor, mask: Tensor | None, num_tasks: int
+    model: NeuralProcess, xt: Tensor, mask: Tensor | None, num_tasks: int, num_inputs: int
 ) -> tuple[Tensor, Tensor | None]:
-    _check_shape("xt", xt, "[B, M, dx]", model.dim_x)
+    _check_shape("xt", xt, "[B, M, dx]", num_inputs)
     if len(xt) != num_tasks:
         raise UsageError(f"xt must hold the context's {num_tasks} tasks, got {len(xt)}.")
     mask = _checked_mask(model, mask, "xt", xt)
     return _cast(model, "xt", xt, mask), mask
+
+
+def warn_if_far(role: str, x: Tensor, y: Tensor | None = None) -> None:
+    """For standardised points: training inputs span [-2, 2], and outputs have unit variance."""
+    if (x.abs() > 3).any() or (y is not None and (y.abs() > 10).any()):
+        message = f"Some {role} points lie far outside the table that the model was trained on."
+        warnings.warn(message, OutsideTraining, stacklevel=4)
 
 
 def _check_shape(name: str, points: Tensor, layout: str, size: int) -> None:
@@ -55,7 +70,10 @@ def _checked_mask(model: NeuralProcess, mask: Tensor | None, name: str, points: 
 
 
 def _cast(model: NeuralProcess, name: str, points: Tensor, mask: Tensor | None, allow_nan: bool = False) -> Tensor:
-    points = zero_padding(points.to(model.device, model.dtype), mask)
+    if model.units:
+        points = model.units.standard_y(points) if name == "yc" else model.units.standard_x(points)
+    exact = model.scales_from_context and not model.units and points.dtype != torch.float32
+    points = zero_padding(points.to(model.device, torch.float64 if exact else model.dtype), mask)
     if (points.isinf() if allow_nan else ~points.isfinite()).any():
         raise UsageError(f"{name} holds NaN or infinite values. Leave those points out, or mask them.")
     return points

@@ -6,6 +6,7 @@ from typing import Any
 from np_lightning import checkpoint_format
 from np_lightning.errors import UsageError
 from np_lightning.models.base import NeuralProcess
+from np_lightning.units import Units
 
 
 def load_model(path_or_name: str | Path) -> NeuralProcess:
@@ -35,3 +36,5 @@ def load_weights(model: NeuralProcess, checkpoint: dict[str, Any]) -> None:
                 f"{saved.get(name, 'absent')} in the checkpoint and {wanted.get(name, 'absent')} in the model."
             )
     model.load_state_dict(checkpoint["state_dict"])
+    units = checkpoint[checkpoint_format.KEY].get("units")
+    model.units = Units(**units) if units else None

@@ -18,10 +18,10 @@ def write_checkpoint(checkpoint: dict[str, Any], path: Path) -> None:
         partial.write_bytes(content.getbuffer())
 
 
-def export_weights(source: str | Path, target: Path) -> None:
+def export_weights(source: str | Path, target: Path, weights: dict[str, torch.Tensor] | None = None) -> None:
     """Copy a checkpoint without its optimiser and loop state, which leaves a third of its size."""
     checkpoint = checkpoint_format.read(source)
-    weights = checkpoint["state_dict"]
+    weights = weights or checkpoint["state_dict"]
     # As views of one storage the tensors need one entry in the archive, not hundreds.
     views = torch.cat([tensor.flatten() for tensor in weights.values()]).split([w.numel() for w in weights.values()])
     packed = {

@@ -42,11 +42,12 @@ class RunFolder:
         self.path = path
         self.config = path / "config.yaml"
         self.checkpoint = path / "last.ckpt"
+        self.best = path / "best.ckpt"
         self.record = path / "result.json"
         self.picture = path / "predictions.png"
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self, option: str = "--run_dir") -> Iterator[None]:
         """The operating system releases the lock however the process ends, so it is never stale."""
         self.path.mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.path / ".lock", blocking=False)
@@ -54,7 +55,7 @@ class RunFolder:
             lock.acquire()
         except Timeout:
             raise UsageError(
-                f"Another process is training in {self.path}. Stop it first, or choose another folder with --run_dir."
+                f"Another process is using {self.path}. Stop it first, or choose another folder with {option}."
             ) from None
         try:
             yield
@@ -64,7 +65,13 @@ class RunFolder:
     def claim(self, config: dict[str, Any], overwrite: bool) -> None:
         """Record the settings, unless the folder holds progress that was made with others."""
         if overwrite:
-            for file in (self.record, self.checkpoint, self.picture, *self.path.glob("events.out.tfevents.*")):
+            for file in (
+                self.record,
+                self.checkpoint,
+                self.best,
+                self.picture,
+                *self.path.glob("events.out.tfevents.*"),
+            ):
                 file.unlink(missing_ok=True)
         if self.checkpoint.exists() or self.record.exists():
             self._require_same(config)

@@ -39,7 +39,7 @@ def test_other_counts_than_the_official_ones_are_labelled(cli, monkeypatch):
     source = record_of("run")["source"]
     assert source["official"] is False
     monkeypatch.setattr(emnist, "OFFICIAL_COUNTS", source["images"])
-    assert loaded(EMNISTDataModule()).source() == {"name": "EMNIST", "official": True, "images": source["images"]}
+    assert loaded(EMNISTDataModule()).source() == source | {"name": "EMNIST", "official": True}
 
 
 @pytest.mark.parametrize("keep", [0, 3, 10, 5000])

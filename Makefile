@@ -1,0 +1,37 @@
+PYTHON ?= python3
+
+# -P keeps the checkout off the path, so that only a real installation counts.
+ifeq ($(shell $(PYTHON) -P -c "import importlib.metadata as m; m.version('np-lightning')" 2>/dev/null && echo yes),yes)
+RUN := $(PYTHON)
+ENVIRONMENT :=
+else
+RUN := .venv/bin/python
+ENVIRONMENT := .venv/.installed
+endif
+
+.PHONY: demo test lint bench reproduce tools
+
+demo: $(ENVIRONMENT)
+	$(RUN) -m np_lightning fit --config configs/demo.yaml
+
+test: tools
+	$(RUN) -m pytest -q --numprocesses 2
+
+lint: tools
+	$(RUN) -m ruff check .
+	$(RUN) -m ruff format --check .
+	$(RUN) -m mypy
+
+bench: $(ENVIRONMENT)
+	$(RUN) -m tests.benchmarks.training_step $(ARGS)
+
+reproduce: $(ENVIRONMENT)
+	$(RUN) -m np_lightning reproduce $(if $(SUITE),--suite $(SUITE)) $(ARGS)
+
+tools: $(ENVIRONMENT)
+	@$(RUN) -c "import mypy, ruff, wheel, xdist" 2>/dev/null || $(RUN) -m pip install --editable ".[dev]"
+
+.venv/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(RUN) -m pip install --editable ".[dev]"
+	touch $@

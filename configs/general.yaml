@@ -1,0 +1,10 @@
+# Trains the shipped weights `general`.
+include: [recipes/fast.yaml]
+model:
+  class_path: GeneralISANP
+  num_latents: 48
+  num_layers: 4
+data: BroadPriorDataModule
+full_steps: 16000
+trainer:
+  val_check_interval: 1000

@@ -1,0 +1,1 @@
+include: [tasks/images.yaml, sizes/local_images.yaml, recipes/fast.yaml]

@@ -1,0 +1,20 @@
+# Every table and figure, through the same code, on tiny generated data. The scores mean nothing.
+stand_ins: true
+
+tasks:
+  gp: &tiny {trainer.max_steps: 2, data.batch_size: 2, eval_batches: 1, model.width: 16}
+  emnist: *tiny
+  celeba64: *tiny
+  wheel: *tiny
+
+models:
+  cnp: {tasks: [gp, celeba64]}
+  tnpa: {tasks: [gp], model.num_layers: 2}
+  tnpd: {model.num_layers: 2}
+  isanp: {model.num_layers: 2}
+  local_isanp: {model.num_layers: 2}
+
+ablation: {models: [isanp], latents: [8, 16], tasks: [gp]}
+bandit: {runs: 2, steps: 10}
+bo: {functions: 2, steps: 3}
+scaling: {context_sizes: [16, 32, 64], skip: [tnpa]}

@@ -1,0 +1,27 @@
+"""``np-lightning report``"""
+
+from pathlib import Path
+
+from np_lightning.cli.options import parse_options
+from np_lightning.errors import UsageError
+from np_lightning.experiments.records import find_records
+from np_lightning.experiments.report import write_report
+
+
+def report(folder: str, out: str | None = None) -> None:
+    """Make Markdown, LaTeX and CSV tables, and figures, from the result records under a folder.
+
+    Args:
+        folder: Searched at any depth. It can be given first, without --folder.
+        out: Where the report goes, by default FOLDER/report.
+    """
+    records = find_records(Path(folder))
+    if not records:
+        raise UsageError(f"There are no result records under {folder}.")
+    target = Path(out) if out else Path(folder, "report")
+    print(write_report(records, target, coverage=True).as_text())
+    print(f"Tables and figures: {target / 'report.md'}")
+
+
+def run(command: str, args: list[str]) -> None:
+    report(**parse_options(command, report, ["--folder", *args] if args and not args[0].startswith("-") else args))

@@ -1,0 +1,163 @@
+"""``np-lightning reproduce``"""
+
+import os
+import sys
+from collections import Counter
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+
+from np_lightning import config_files
+from np_lightning.cli.components import rebuild
+from np_lightning.cli.job_command import execute
+from np_lightning.cli.options import parse_options
+from np_lightning.cli.user_code import IMPORTED, import_file
+from np_lightning.errors import UsageError, require_positive
+from np_lightning.experiments import estimate, job_state, stand_ins
+from np_lightning.experiments.records import find_records
+from np_lightning.experiments.report import write_report
+from np_lightning.experiments.schedule import ClusterWorker, LocalWorker, Worker, run_jobs
+from np_lightning.experiments.suites import Job, Suite, select
+from np_lightning.training.run_folder import RunFolder
+
+#: A model and a DataModule for each entry and task.
+Built = dict[tuple[str, str], tuple[Any, Any]]
+
+
+def reproduce(
+    suite: str | None = None,
+    out: str | None = None,
+    data_root: str | None = None,
+    tables: list[str] | None = None,
+    models: list[str] | None = None,
+    seeds: list[int] | None = None,
+    rerun: list[str] | None = None,
+    workers: int | None = None,
+    cluster: Literal["slurm", "local"] | None = None,
+    cluster_options: dict[str, Any] | None = None,
+    dry_run: bool = False,
+) -> None:
+    """Train, evaluate and report a suite. The same command skips what is finished and continues the rest.
+
+    Args:
+        suite: paper, laptop, smoke or a YAML file. By default paper where there is a GPU, and laptop elsewhere.
+        out: The folder for runs and the report, by default runs/SUITE.
+        data_root: The folder that holds EMNIST and CelebA, by default data.
+        tables: Only the jobs behind these: 1 to 6, bo, ablation.
+        models: Only these of the suite's models.
+        seeds: Training seeds, in place of the suite's.
+        rerun: Models to do again, as after a change to their code.
+        workers: Jobs at a time, by default one for each GPU or, without any, each core.
+        cluster: Submit the jobs through submitit.
+        cluster_options: submitit's parameters, such as '{slurm_partition: gpu, gpus_per_node: 1}'.
+        dry_run: Print the jobs and the estimate, and stop.
+    """
+    gpus = torch.cuda.device_count()
+    if suite is None:
+        suite = "paper" if gpus else "laptop"
+        print(f"Running the {suite} suite, since torch finds {'a' if gpus else 'no'} GPU. Choose another with --suite.")
+    plan = Suite(suite)
+    for file in plan.imports:
+        import_file(file)
+    folder = Path(out or f"runs/{plan.path.stem}").resolve()
+    root = folder / ".stand-ins" if plan.content.get("stand_ins") else Path(data_root or "data")
+    every_job = plan.jobs(folder, root, seeds)
+    select(every_job, None, rerun)  # for its check of the names
+    jobs = select(every_job, tables, models)
+    built = _build(jobs)
+    jobs = _without_absent_optional_data(jobs, plan, built)
+    count = workers if workers is not None else gpus or os.cpu_count() or 1
+    require_positive(workers=count)
+
+    states = _states(jobs, built, rerun or [])
+    pending = [job for job in jobs if states[job] not in ("finished", "outdated")]
+    _print_plan(states, pending, built, count, "cuda" if gpus else "cpu")
+    if dry_run:
+        return
+
+    run_job = partial(execute, imports=list(IMPORTED), threads=None if cluster == "slurm" else 1)
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(gpus)))).split(",")
+    pool: list[Worker] = [
+        ClusterWorker(run_job, cluster, folder / ".submitit", cluster_options or {})
+        if cluster
+        else LocalWorker(run_job, visible[index % gpus] if gpus else None)
+        for index in range(min(count, len(pending)))
+    ]
+    with RunFolder(folder).locked("--out"):
+        if plan.content.get("stand_ins") and not root.exists():
+            stand_ins.write_emnist_layout(root)
+            stand_ins.write_celeba_layout(root)
+        for job in pending:
+            if states[job] in ("changed", "rerun"):
+                job_state.set_aside(job, folder)
+        failures = _run(pending, pool, built, folder)
+    if failures:
+        sys.exit(f"{failures} of {len(jobs)} jobs failed. Each has its reason in the tables, and a job.log.")
+
+
+def _build(jobs: list[Job]) -> Built:
+    """Build everything first, so that a mistake in the suite shows now and not in a week."""
+    built = {}
+    for job in {(job.entry, job.task): job for job in jobs}.values():
+        data = rebuild("data", None, job.settings["data"])
+        sizes = {"init_args": {"dim_x": data.dim_x, "dim_y": data.dim_y}}
+        built[job.entry, job.task] = rebuild("model", None, config_files.merge(job.settings["model"], sizes)), data
+    return built
+
+
+def _without_absent_optional_data(jobs: list[Job], plan: Suite, built: Built) -> list[Job]:
+    for task, (_, data) in {task: pair for (_, task), pair in built.items()}.items():
+        if plan.tasks[task].get("optional"):
+            try:
+                data.prepare_data()
+            except UsageError as absent:
+                print(f"Leaving out {task}: {str(absent).splitlines()[0]} --data_root names its folder.")
+                jobs = [job for job in jobs if job.task != task]
+    return jobs
+
+
+def _states(jobs: list[Job], built: Built, rerun: list[str]) -> dict[Job, str]:
+    states: dict[Job, str] = {}
+    for job in jobs:
+        if job.needs and states[job.needs] in ("changed", "rerun"):
+            states[job] = "new"  # it is set aside with its training
+        else:
+            states[job] = "rerun" if job.entry in rerun else job_state.state_of(job, built[job.entry, job.task][0])
+    return states
+
+
+def _print_plan(states: dict[Job, str], pending: list[Job], built: Built, workers: int, device: str) -> None:
+    for job, state in states.items():
+        print(f"  {state:<9}{job.name}")
+    print(
+        f"{len(states)} jobs: " + ", ".join(f"{count} {state}" for state, count in Counter(states.values()).items()),
+        flush=True,
+    )
+    if outdated := dict.fromkeys(job.entry for job, state in states.items() if state == "outdated"):
+        print(f"Outdated: the model's source has changed since its result. Redo with --rerun {' '.join(outdated)}")
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    rates = {key: estimate.seconds_per_point(*built[key], device) for key in {(job.entry, job.task) for job in pending}}
+    torch.set_num_threads(threads)
+    seconds = [estimate.job_seconds(job, *built[job.entry, job.task], rates[job.entry, job.task]) for job in pending]
+    total = max([sum(seconds) / workers, *seconds])
+    print(f"Rough estimate: {estimate.in_words(total)}, with {workers} at a time on this machine.", flush=True)
+
+
+def _run(pending: list[Job], pool: list[Worker], built: Built, folder: Path) -> int:
+    failures = 0
+    for done, (job, reason) in enumerate(run_jobs(pending, pool), start=1):
+        if reason:
+            failures += 1
+            job_state.mark_failed(job, built[job.entry, job.task][0], reason)
+        print(f"[{done}/{len(pending)}] {job.name}: {f'failed. {reason}' if reason else 'done'}", flush=True)
+        write_report(find_records(folder), folder / "report", draw=False)
+    write_report(find_records(folder), folder / "report", coverage=True)
+    print(f"Tables and figures: {folder / 'report' / 'report.md'}")
+    return failures
+
+
+def run(command: str, args: list[str]) -> None:
+    reproduce(**parse_options(command, reproduce, args))

@@ -1,0 +1,65 @@
+"""``np-lightning scaling``"""
+
+from pathlib import Path
+
+from np_lightning import config_files
+from np_lightning.cli.components import rebuild
+from np_lightning.cli.hardware import choose_device
+from np_lightning.cli.options import parse_options
+from np_lightning.errors import UsageError, require_positive
+from np_lightning.evaluation.scaling import measure
+from np_lightning.experiments.records import describe_model, read_record, write_record
+from np_lightning.experiments.report import write_report
+from np_lightning.progress import progress_bar
+from np_lightning.training.allocator import keep_freed_memory
+
+TABLE_1_CONFIGS = [
+    f"{name}_gp" for name in ("cnp", "canp", "np", "anp", "tnpd", "lbanp", "isanp", "isanp2", "local_isanp")
+]
+CONTEXT_SIZES = [128, 256, 512, 1024, 2048, 4096, 8192]
+
+
+def scaling(
+    out: str = "runs/scaling",
+    configs: list[str] | None = None,
+    context_sizes: list[int] | None = None,
+    targets: int = 100,
+    device: str = "auto",
+    threads: int | None = None,
+    report: bool = True,
+) -> None:
+    """Measure the time and memory of a training step, conditioning and querying against the context's size.
+
+    Args:
+        out: The folder for the records, table and figures.
+        configs: Configs whose models to measure, untrained. By default those of the paper's Table 1, and LocalISANP.
+        context_sizes: By default the powers of two from 128 to 8,192.
+        targets: Points in a query.
+        device: Such as cpu or cuda:1. auto takes a GPU if there is one.
+        threads: CPU threads. By default torch chooses.
+        report: Also make the table and figure.
+    """
+    sizes = sorted(set(context_sizes or CONTEXT_SIZES))
+    require_positive(targets=targets, context_sizes=sizes[0])
+    if len(sizes) < 2:
+        raise UsageError("context_sizes needs at least two sizes, to show growth.")
+    device = choose_device(device, threads)
+    paths = [config_files.find(name) for name in configs or TABLE_1_CONFIGS]
+    models = [rebuild("model", None, config_files.load(path).get("model", {})).to(device) for path in paths]
+    keep_freed_memory()
+    records = []
+    with progress_bar("Measuring", len(models), "model") as bar:
+        for config, model in zip(paths, models, strict=True):
+            content = {"model": describe_model(model), "run": {"name": config.stem}, "context_sizes": sizes}
+            content |= {"targets": targets, "shortened_test": sizes[-1] < CONTEXT_SIZES[-1]}
+            path = Path(out, f"{config.stem}.json")
+            write_record(path, "scaling", content | {"results": measure(model, sizes, targets)}, model.device)
+            records.append(read_record(path))
+            bar.update()
+    if report:
+        print(write_report(records, Path(out)).as_text())
+    print(f"Results: {out}")
+
+
+def run(command: str, args: list[str]) -> None:
+    scaling(**parse_options(command, scaling, args))

@@ -1,0 +1,191 @@
+"""Related curves in a table: a task is the rows that share their task columns."""
+
+import math
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from np_lightning.batch import Batch
+from np_lightning.data.base import EVAL_BATCH_SIZE, EVALUATION_SEED, TRAIN, VAL, Condition, TaskDataModule
+from np_lightning.data.pooled_baseline import PooledBaseline
+from np_lightning.data.table_file import Dialect, TableFile, column_list
+from np_lightning.errors import UsageError, require_positive
+from np_lightning.metrics import TaskScores
+from np_lightning.seeding import stream_rng
+from np_lightning.units import Units
+
+TEST = "test"
+#: A small held-out set is split into context and targets several times, to score at least this many tasks.
+FEWEST_EVAL_TASKS = {VAL: 320, TEST: 1600}
+BASELINE_BATCHES = 20
+
+
+class TableDataModule(TaskDataModule):
+    """Curves of any lengths from two points, split by task into training, validation and test sets.
+
+    Args:
+        path: A CSV or TSV file of at most 200 MB, with a header.
+        task: The columns that say which curve a row belongs to, with commas between them.
+        x: The input columns: numbers or dates.
+        y: The output columns.
+        split_by: Columns whose values never straddle two sets. By default the task columns.
+        context: A random subset of each curve, or for forecasting a prefix in the order of the first input.
+        held_out: The share of tasks, or of split_by's groups, for validation, and again for the test.
+        max_points: A longer curve is sampled: at random, or as a window for a prefix.
+        decimal: The decimal mark. By default a point, or a comma where semicolons separate numbers that have one.
+        date_format: For dates that are not ISO 8601, such as %d/%m/%Y.
+        missing: One more mark of a missing value, such as -99.99.
+        encoding: The file's text encoding.
+        batch_size: Tasks in a training step, shared among all devices.
+        num_workers: Processes that make batches. With 0 the training process makes them.
+    """
+
+    def __init__(
+        self,
+        path: str,
+        task: list[str] | str,
+        x: list[str] | str,
+        y: list[str] | str,
+        split_by: list[str] | str | None = None,
+        context: Literal["random", "prefix"] = "random",
+        held_out: float = 0.15,
+        max_points: int = 200,
+        decimal: Literal[".", ","] | None = None,
+        date_format: str | None = None,
+        missing: float | str | None = None,
+        encoding: str = "utf-8-sig",
+        batch_size: int = 32,
+        num_workers: int = 0,
+    ) -> None:
+        super().__init__(batch_size, num_workers)
+        self.task, self.x, self.y, self.split_by = (column_list(names) for names in (task, x, y, split_by or task))
+        require_positive(**{"the number of task, x and y columns": min(map(len, (self.task, self.x, self.y)))})
+        if not 0 < held_out < 0.5 or max_points < 2:
+            raise UsageError(
+                f"held_out must lie in (0, 0.5) and max_points be at least 2, got {held_out} and {max_points}."
+            )
+        if shared := {name.casefold() for name in self.x} & {name.casefold() for name in self.y}:
+            raise UsageError(f"The column '{shared.pop()}' cannot be both an input and an output.")
+        self.path = Path(path).expanduser().resolve()
+        self.hparams["path"] = str(self.path)
+        self.dim_x, self.dim_y = len(self.x), len(self.y)
+        self.context, self.held_out, self.max_points = context, held_out, max_points
+        self.dialect = Dialect(decimal, date_format, missing, encoding, "--data.")
+        self.curves: dict[str, list[np.ndarray]] = {}  # each [points, dx + dy], in the file's units
+        self.left_out: dict[str, int] = {}
+        self._baseline: PooledBaseline | None = None
+
+    def setup(self, stage: str | None = None) -> None:
+        if self.curves:
+            return
+        file = TableFile(self.path, [*self.task, *self.x, *self.y, *self.split_by], self.dialect)
+        values = np.hstack([file.numbers(self.x, allow_dates=True), file.numbers(self.y)])
+        tasks, groups = file.labels(self.task), file.labels(self.split_by)
+        complete = (
+            ~np.isnan(values).any(axis=1) & (tasks != "").all(axis=1).to_numpy() & (groups != "").all(axis=1).to_numpy()
+        )
+        task_ids, group_ids = (labels[complete].groupby(list(labels)).ngroup().to_numpy() for labels in (tasks, groups))
+        order = np.lexsort((*values[complete].T[::-1], task_ids))  # so that the file's row order changes nothing
+        starts = np.flatnonzero(np.diff(task_ids[order])) + 1
+        every = list(zip(np.split(values[complete][order], starts), np.split(group_ids[order], starts), strict=True))
+        if any((group != group[:1]).any() for _, group in every):
+            raise UsageError(f"split_by ({', '.join(self.split_by)}) must be the same for all rows of a task.")
+        usable = [(curve, group[0]) for curve, group in every if len(curve) > 1]
+        self.left_out = {
+            "rows with missing values": int((~complete).sum()),
+            "tasks with one row": sum(len(c) == 1 for c, _ in every),
+        }
+
+        shuffled = stream_rng(EVALUATION_SEED, "table split").permutation(sorted({group for _, group in usable}))
+        count = max(1, round(self.held_out * len(shuffled)))
+        if len(shuffled) <= 2 * count:
+            raise UsageError(
+                f"{self.path} has {len(shuffled)} tasks or groups with two complete rows, too few to hold some out. "
+                "For a single curve, use `np-lightning predict`, which needs no training."
+            )
+        held = dict.fromkeys(shuffled[:count], TEST) | dict.fromkeys(shuffled[count : 2 * count], VAL)
+        self.curves = {
+            split: [c for c, group in usable if held.get(group, TRAIN) == split] for split in (TRAIN, VAL, TEST)
+        }
+        self.units = self.units or _units_of(np.concatenate(self.curves[TRAIN]), self.dim_x)
+
+    def num_batches(self, stream: str) -> int:
+        tasks = len(self.curves[stream])
+        return math.ceil(tasks * math.ceil(FEWEST_EVAL_TASKS[stream] / tasks) / EVAL_BATCH_SIZE)
+
+    def make_batch(self, stream: str, index: int, rng: np.random.Generator) -> Batch:
+        curves = self.curves[stream]
+        chosen = (
+            rng.integers(len(curves), size=self.batch_size)
+            if stream == TRAIN
+            else index * EVAL_BATCH_SIZE + np.arange(EVAL_BATCH_SIZE)
+        )
+        return Batch.pad([self._standard(*self._split(curves[task % len(curves)], rng)) for task in chosen])
+
+    def _split(self, curve: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        size = min(len(curve), self.max_points)
+        if self.context == "prefix":
+            points = curve[rng.integers(len(curve) - size + 1) :][:size]
+        else:
+            points = curve[rng.choice(len(curve), size, replace=False)]
+        num_context = rng.integers(1, size)
+        return points[:num_context], points[num_context:]
+
+    def _standard(self, context: np.ndarray, targets: np.ndarray) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        assert self.units
+        shift, scale = self.units.x_shift + self.units.y_shift, self.units.x_scale + self.units.y_scale
+        c, t = (torch.from_numpy(((points - shift) / scale).astype(np.float32)) for points in (context, targets))
+        return c[:, : self.dim_x], c[:, self.dim_x :], t[:, : self.dim_x], t[:, self.dim_x :]
+
+    def source(self) -> dict[str, Any]:
+        tasks = {split: len(curves) for split, curves in self.curves.items()}
+        return {
+            "task": self.path.stem,
+            "name": self.path.name,
+            "official": True,
+            "tasks": tasks,
+            "left_out": self.left_out,
+        }
+
+    def baselines(self, stream: str, num_batches: int) -> dict[str, float]:
+        assert self.units
+        self._baseline = self._baseline or PooledBaseline([self.batch(TRAIN, i) for i in range(BASELINE_BATCHES)])
+        scores = TaskScores()
+        for index in range(num_batches):
+            batch = self.batch(stream, index)
+            scores.update(self._baseline.predict(batch), batch, self.units)
+        found = {name: value.item() for name, value in scores.compute().items()}
+        return {
+            "pooled": found["log_likelihood"],
+            "pooled_rmse": found["rmse"],
+            "pooled_coverage_90": found["coverage_90"],
+        }
+
+    def preview(self, condition: Condition) -> dict[str, Any] | None:
+        if self.dim_x != 1:
+            return None
+        examples = []
+        for index, curve in enumerate(self.curves[VAL][:3]):
+            context, targets = map(torch.from_numpy, self._split(curve, stream_rng(EVALUATION_SEED, "preview", index)))
+            grid = torch.linspace(curve[0, 0], curve[-1, 0], 100, dtype=torch.float64)[None, :, None]
+            prediction = condition(context[None, :, :1], context[None, :, 1:])(grid)
+            arrays = {"xc": context, "yc": context[:, 1:], "xt": targets, "yt": targets[:, 1:], "x": grid[0]}
+            arrays |= {"mean": prediction.mean[0], "std": prediction.stddev[0]}
+            examples.append(
+                {name: array[:, 0].cpu().numpy() for name, array in arrays.items()} | {"axes": [self.x[0], self.y[0]]}
+            )
+        return {"kind": "curves", "examples": examples}
+
+
+def _units_of(points: np.ndarray, dim_x: int) -> Units:
+    """Inputs span [-2, 2], like the GP tasks', and outputs have unit variance. A constant column is only shifted."""
+    x, y = points[:, :dim_x], points[:, dim_x:]
+    x_scale, y_scale = (
+        np.where(np.ptp(part, axis=0) > 0, scale, 1) for part, scale in ((x, np.ptp(x, axis=0) / 4), (y, y.std(axis=0)))
+    )
+    return Units(
+        ((x.min(axis=0) + x.max(axis=0)) / 2).tolist(), x_scale.tolist(), y.mean(axis=0).tolist(), y_scale.tolist()
+    )

@@ -1,0 +1,95 @@
+"""The bandit and Bayesian optimisation, from a checkpoint to a result record."""
+
+import hashlib
+import json
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from np_lightning import checkpoint_format
+from np_lightning.data.gp_prior import KernelName
+from np_lightning.evaluation import bandit, bayesopt
+from np_lightning.evaluation.fitted_gp import FittedGP
+from np_lightning.experiments.records import describe_model, listed, read_record, write_record
+from np_lightning.files import write_text
+from np_lightning.models.loading import model_from
+from np_lightning.seeding import seed_torch
+from np_lightning.training.allocator import keep_freed_memory
+
+FULL_BANDIT, FULL_BO = {"runs": 50, "steps": 2000}, {"functions": 100, "steps": 100}
+WALKTHROUGH_STEPS = (1, 3, 6, 10)
+
+
+class Rollouts:
+    """A model, and the parts of its record so far. An interrupted command starts again at its unfinished part."""
+
+    def __init__(
+        self, source: str, path: Path, device: str, samples: int | None, sizes: dict[str, int], seed: int
+    ) -> None:
+        checkpoint = checkpoint_format.read(source)
+        entry = checkpoint[checkpoint_format.KEY]
+        if samples and "num_samples" in entry["model"]["init_args"]:
+            entry["model"]["init_args"]["num_samples"] = samples
+        self.model, self.path, self.sizes = model_from(checkpoint).to(device), path, sizes
+        weights = hashlib.sha256(checkpoint_format.locate(source).read_bytes()).hexdigest()[:12]
+        self.facts = {"model": describe_model(self.model), "run": entry.get("run", {}), "weights": weights}
+        self.facts["rollout"] = {**sizes, "seed": seed}
+        self.progress = path.with_name(f".{path.stem}-progress.json")
+        saved = json.loads(self.progress.read_text(encoding="utf-8")) if self.progress.exists() else {}
+        self.parts = saved["parts"] if saved.get("facts") == self.facts else {}
+        keep_freed_memory()
+
+    def part(self, name: str, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        if name not in self.parts:
+            started = time.monotonic()
+            self.parts[name] = compute() | {"seconds": time.monotonic() - started}
+            write_text(self.progress, json.dumps({"facts": self.facts, "parts": self.parts}, default=listed))
+        return self.parts[name]
+
+    def finish(self, kind: str, full: dict[str, int], **content: Any) -> dict[str, Any]:
+        shortened = any(self.sizes[name] < size for name, size in full.items())
+        write_record(self.path, kind, {**self.facts, "shortened_test": shortened, **content}, self.model.device)
+        self.progress.unlink(missing_ok=True)
+        return read_record(self.path)
+
+
+def run_bandit(rollouts: Rollouts, deltas: Sequence[float]) -> dict[str, Any]:
+    protocol = rollouts.facts["rollout"]
+    policy = bandit.UpperBoundPolicy(rollouts.model, **protocol)
+    results = {str(d): rollouts.part(str(d), partial(bandit.play, policy, d, **protocol, show=True)) for d in deltas}
+    references = {
+        name: {str(delta): bandit.play(reference, delta, **protocol) for delta in deltas}
+        for name, reference in bandit.REFERENCE_POLICIES.items()
+    }
+    return rollouts.finish("bandit", FULL_BANDIT, results=results, references=references)
+
+
+def run_bo(rollouts: Rollouts, kernels: Sequence[KernelName], fitted_gp: bool) -> dict[str, Any]:
+    functions, steps, seed = (rollouts.facts["rollout"][name] for name in ("functions", "steps", "seed"))
+    model = bayesopt.model_surrogate(rollouts.model)
+    results: dict[str, Any] = {}
+    references: dict[str, Any] = {"Random search": {}} | ({"Fitted GP": {}} if fitted_gp else {})
+
+    def search(surrogate: bayesopt.Surrogate, title: str, values: torch.Tensor, first: torch.Tensor) -> dict[str, Any]:
+        seed_torch(seed, title, 0, rollouts.model.device)
+        visited = bayesopt.optimise(surrogate, values, first, steps, title)
+        if surrogate is not model:
+            return bayesopt.simple_regret(values, visited)
+        shown = [step for step in WALKTHROUGH_STEPS if step <= steps]
+        return bayesopt.simple_regret(values, visited) | {
+            "example": bayesopt.walkthrough(model, values[0], visited[0], shown)
+        }
+
+    for kernel in kernels:
+        values, picks = bayesopt.draw_objectives(kernel, functions, seed)
+        references["Random search"][kernel] = bayesopt.simple_regret(values, picks[:, : steps + 1])
+        surrogates = [("model", model, results)]
+        surrogates += [("fitted GP", FittedGP(kernel, seed), references["Fitted GP"])] if fitted_gp else []
+        for name, surrogate, into in surrogates:
+            title = f"{kernel}, {name}"
+            into[kernel] = rollouts.part(title, partial(search, surrogate, title, values, picks[:, 0]))
+    return rollouts.finish("bo", FULL_BO, results=results, references=references)

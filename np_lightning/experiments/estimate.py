@@ -1,0 +1,63 @@
+"""A rough guess at a job's time, from one timed training step on this machine."""
+
+import time
+
+import torch
+
+from np_lightning.batch import Batch
+from np_lightning.data import TaskDataModule
+from np_lightning.data.base import EVAL_BATCH_SIZE
+from np_lightning.evaluation.bandit import DELTAS
+from np_lightning.evaluation.bayesopt import GRID
+from np_lightning.experiments.decisions import FULL_BANDIT, FULL_BO
+from np_lightning.experiments.suites import Job
+from np_lightning.models import NeuralProcess
+
+TIMED_POINTS = {"cpu": 1200, "cuda": 60_000}  # larger batches are extrapolated
+FORWARD_SHARE = 0.25  # of a training step
+SECONDS_TO_START, SECONDS_TO_MEASURE, TYPICAL_TEST_BATCHES = 3, 20, 3000
+
+
+def seconds_per_point(model: NeuralProcess, data: TaskDataModule, device: str) -> float:
+    """Of training, on a batch of the task's mean size."""
+    points = _mean_points(data)
+    num_tasks = max(1, min(data.batch_size, TIMED_POINTS[device] // points))
+    x, y = (torch.rand(num_tasks, points, size, device=device) for size in (data.dim_x, data.dim_y))
+    model.to(device)
+    started = time.perf_counter()
+    model.loss(Batch.split(x, y, 2 * points // 3)).backward()
+    if device == "cuda":
+        torch.cuda.synchronize()
+    seconds = time.perf_counter() - started
+    model.cpu().zero_grad()
+    return seconds / (num_tasks * points)
+
+
+def job_seconds(job: Job, model: NeuralProcess, data: TaskDataModule, per_point: float) -> float:
+    forward = FORWARD_SHARE * per_point * getattr(model, "num_samples", 1) / getattr(model, "train_samples", 1)
+    if job.kind == "scaling":
+        return SECONDS_TO_MEASURE * max(job.options.get("context_sizes", [8192])) / 8192 + 1
+    if job.kind == "bandit":
+        sizes = FULL_BANDIT | job.options
+        return forward * len(sizes.get("deltas", DELTAS)) * sizes["runs"] * sizes["steps"] ** 2 / 2 + SECONDS_TO_START
+    if job.kind == "bo":
+        sizes = FULL_BO | job.options
+        # Large queries have none of a small training batch's overheads.
+        return forward / 3 * 3 * sizes["functions"] * sizes["steps"] * len(GRID) + SECONDS_TO_START
+    steps = job.settings.get("trainer", {}).get("max_steps") or job.settings.get("full_steps", 0)
+    test_batches = len(data.test_splits) * (job.settings.get("eval_batches") or min(TYPICAL_TEST_BATCHES, steps // 10))
+    per_task = steps * data.batch_size * per_point + test_batches * EVAL_BATCH_SIZE * forward
+    return per_task * _mean_points(data) + SECONDS_TO_START
+
+
+def in_words(seconds: float) -> str:
+    for unit, length in {"days": 86_400, "hours": 3600, "minutes": 60}.items():
+        if seconds >= 2 * length:
+            return f"{seconds / length:,.0f} {unit}"
+    return f"{seconds:.0f} seconds"
+
+
+def _mean_points(data: TaskDataModule) -> int:
+    if "max_points" in data.hparams:
+        return 3 * data.hparams["max_points"] // 4
+    return data.hparams.get("num_context", 50) + data.hparams.get("num_targets", 50)

@@ -1,0 +1,46 @@
+"""What a job's folder says about it: finished, begun, failed, or made from other settings."""
+
+import time
+from pathlib import Path
+
+import torch
+
+from np_lightning.experiments.records import describe_model, read_record, write_record
+from np_lightning.experiments.suites import Job
+from np_lightning.files import write_text
+from np_lightning.models import NeuralProcess
+
+FINGERPRINT, FAILURE = ".fingerprint", "failure.json"
+
+
+def state_of(job: Job, model: NeuralProcess) -> str:
+    """One of: new, changed (its settings), begun, finished, outdated (finished, with other source code)."""
+    stamp = job.folder / FINGERPRINT
+    if stamp.exists() and stamp.read_text() != job.fingerprint:
+        return "changed"
+    if not job.record.exists():
+        return "begun" if stamp.exists() else "new"
+    return (
+        "finished"
+        if read_record(job.record)["model"]["source_hash"] == describe_model(model)["source_hash"]
+        else "outdated"
+    )
+
+
+def set_aside(job: Job, out: Path) -> None:
+    """Move a job's folder, with the rollouts inside it, to where reports do not look. Nothing is deleted."""
+    if job.folder.exists():
+        target = out / ".superseded" / f"{job.folder.relative_to(out)}-{time.time_ns()}"
+        target.parent.mkdir(parents=True, exist_ok=True)
+        job.folder.rename(target)
+
+
+def mark_begun(job: Job) -> None:
+    write_text(job.folder / FINGERPRINT, job.fingerprint)
+    (job.folder / FAILURE).unlink(missing_ok=True)
+
+
+def mark_failed(job: Job, model: NeuralProcess, reason: str) -> None:
+    """A record, so that a report can say why a cell is empty."""
+    content = {"failed": job.kind, "task": job.task, "label": describe_model(model)["label"], "joint": model.joint}
+    write_record(job.folder / FAILURE, "failure", content | {"reason": reason}, torch.device("cpu"))

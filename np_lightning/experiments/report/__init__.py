@@ -1,0 +1,38 @@
+"""Tables and figures, made from result records alone."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from np_lightning.experiments.report import decision_figures, figures, formats, tables
+from np_lightning.experiments.report.rows import Results
+from np_lightning.files import write_text
+from np_lightning.plots import save_figure
+
+
+class Report(NamedTuple):
+    tables: list[formats.Table]
+
+    def as_text(self) -> str:
+        return "\n".join(formats.as_text(table) for table in self.tables)
+
+
+def write_report(records: list[dict[str, Any]], folder: Path, draw: bool = True, coverage: bool = False) -> Report:
+    """Write each table in three formats, each figure, and report.md, which shows them all.
+
+    Args:
+        draw: Whether to draw the figures, which takes far longer than the tables.
+        coverage: Whether to add the table of published cells that have and have not been checked.
+    """
+    results = Results(records)
+    made = [table for table in tables.make_tables(results, coverage) if table.rows]
+    for table in made:
+        for suffix, render in {"md": formats.as_markdown, "tex": formats.as_latex, "csv": formats.as_csv}.items():
+            write_text(folder / f"{table.name}.{suffix}", render(table))
+    sections = [f"## {formats.as_markdown(table)}" for table in made]
+
+    for name, (caption, make) in (figures.FIGURES | decision_figures.FIGURES if draw else {}).items():
+        if figure := make(results):
+            save_figure(figure, folder / f"{name}.png")
+            sections.append(f"## {caption}\n\n![{caption}]({name}.png)\n")
+    write_text(folder / "report.md", "\n".join(["# Results\n", *sections]))
+    return Report(made)

@@ -1,0 +1,113 @@
+"""Figures of predictions, of the ablation, and of time and memory."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FormatStrFormatter
+
+from np_lightning.experiments.report.rows import Results, Row
+from np_lightning.experiments.report.style import colour_of, finished, line_style, panels
+from np_lightning.experiments.report.tables import ABLATED, APPENDIX, TASK_NAMES, in_paper, over_seeds
+from np_lightning.plots import draw_curve, image_panels, show_image
+
+PHASE_NAMES = {
+    "train": "Training step",
+    "condition": "Conditioning",
+    "query": "Query",
+    "uncached_query": "Uncached query",
+}
+
+
+def completions(results: Results, tasks: tuple[str, ...]) -> Figure | None:
+    """For the first of the tasks that has results."""
+    for task in tasks:
+        rows = [row for row in results.rows("test", task) if row.family not in ABLATED or row.latents == 8]
+        if rows := [row for row in rows if row.family not in APPENDIX] or rows:
+            break
+    else:
+        return None
+    examples = [[image_panels(each) for each in row.first["preview"]["examples"]] for row in rows]
+    figure, grid = panels(len(examples[0]), 2 + 2 * len(rows), (1.25, 1.25))
+    largest_std = max(each["std"].max() for model in examples for each in model)
+    for index, (line, example) in enumerate(zip(grid, rows[0].first["preview"]["examples"], strict=True)):
+        pictures = [examples[0][index]["image"], examples[0][index]["context"]]
+        pictures += [model[index][part] for model in examples for part in ("completion", "std")]
+        for axes, pixels in zip(line, pictures, strict=True):
+            shown = show_image(axes, pixels, largest_std)
+        line[0].set_ylabel(f"{example['split']}, {np.sum(example['observed'])} px", fontsize=9)
+    titles = ["image", "context", *(f"{row.marked_label}\n{part}" for row in rows for part in ("mean", "std"))]
+    for axes, title in zip(grid[0], titles, strict=True):
+        axes.set_title(title, fontsize=8)
+    figure.colorbar(shown, ax=grid.ravel().tolist(), label="std", shrink=0.6)
+    figure.suptitle(rows[0].first["source"]["name"])
+    return finished(figure, rows)
+
+
+def curves(results: Results) -> Figure | None:
+    rows = [row for row in results.rows("test", "gp") if row.first["preview"] and in_paper(row.label)]
+    if not rows:
+        return None
+    columns = min(len(rows), 4)
+    figure, grid = panels(-(-len(rows) // columns), columns, (3.4, 2.4), sharey=True)
+    for axes, row in zip(grid.flat, rows, strict=False):
+        draw_curve(axes, row.first["preview"]["examples"][1], colour_of(row))
+        axes.lines[0].set_label("_each model has its own colour")
+        axes.set_title(f"{row.marked_label}, ± 2 std", fontsize=10)
+    for axes in grid.flat[len(rows) :]:
+        axes.set_visible(False)
+    return finished(figure, rows)
+
+
+def ablation(results: Results) -> Figure | None:
+    by_task = {task: results.rows("test", task) for task in results.tasks()}
+    by_task = {task: rows for task, rows in by_task.items() if not all(in_paper(row.label) for row in rows)}
+    if not by_task:
+        return None
+    figure, grid = panels(1, len(by_task), (4.5, 3.2))
+    for axes, (task, rows) in zip(grid.flat, by_task.items(), strict=True):
+        split = next(iter(rows[0].first["scores"]))
+        for family in (*ABLATED, "TNP-D"):
+            own = [row for row in rows if row.family == family]
+            scores = [over_seeds(row, "scores", split, "log_likelihood") for row in own]
+            if own and family in ABLATED:
+                means, spreads = [score.mean for score in scores], [score.spread or 0 for score in scores]
+                axes.errorbar(
+                    [row.latents for row in own], means, spreads, color=colour_of(own[0]), marker="o", label=family
+                )
+            elif own:
+                axes.axhline(scores[0].mean, color=colour_of(own[0]), label=family)
+        axes.set_xscale("log", base=2)
+        axes.xaxis.set_major_formatter(FormatStrFormatter("%g"))
+        title = f"{TASK_NAMES.get(task, task)}, {split} {rows[0].marks}"
+        axes.set(xlabel="latents", ylabel="log-likelihood per target", title=title)
+    return finished(figure, [row for rows in by_task.values() for row in rows])
+
+
+def costs(results: Results) -> Figure | None:
+    rows = results.rows("scaling")
+    if not rows:
+        return None
+    figure, grid = panels(2, len(PHASE_NAMES), (3.2, 2.7), sharex=True)
+    for (time, memory), (phase, title) in zip(grid.T, PHASE_NAMES.items(), strict=True):
+        _draw_costs(time, rows, phase, "seconds")
+        _draw_costs(memory, rows, phase, "megabytes")
+        time.set(title=title, ylabel="time, s")
+        memory.set(xlabel="context points", ylabel="peak memory, MB")
+    return finished(figure, rows)
+
+
+def _draw_costs(axes: Axes, rows: list[Row], phase: str, unit: str) -> None:
+    for row in rows:
+        axes.loglog(row.first["context_sizes"], row.first["results"][phase][unit], marker=".", **line_style(row))
+
+
+FIGURES: dict[str, tuple[str, Callable[[Results], Figure | None]]] = {
+    "figure2": ("Figure 2. Completions of faces", partial(completions, tasks=("celeba64", "celeba32", "celeba128"))),
+    "figure3": ("Figure 3. Predictions on a GP draw", curves),
+    "figure4": ("Figure 4. Completions of characters", partial(completions, tasks=("emnist", "digits"))),
+    "figure9a": ("Figure 9a. Score against the number of latents", ablation),
+    "figure9bc": ("Figures 9b and 9c. Time and memory against the context's size", costs),
+}

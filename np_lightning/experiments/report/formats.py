@@ -1,0 +1,101 @@
+"""A table, and its Markdown, LaTeX, CSV and console forms."""
+
+import csv
+import io
+import re
+from typing import NamedTuple
+
+from np_lightning.experiments.report.rows import MARKS
+
+LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}"} | {
+    sign: f"\\{sign}" for sign in "&%$#_{}"
+}
+LATEX |= {"±": r"$\pm$", "†": r"$^\dagger$", "‡": r"$^\ddagger$", "δ": r"$\delta$", "²": "$^2$", "×": r"$\times$"}
+
+
+class Score(NamedTuple):
+    mean: float
+    spread: float | None = None
+    seeds: int | None = None
+    marks: str = ""
+    decimals: int = 2
+
+    def __str__(self) -> str:
+        spread = "" if self.spread is None else f" ± {self.spread:.{self.decimals}f}"
+        seeds = f" ({self.seeds})" if self.seeds else ""
+        return f"{self.mean:.{self.decimals}f}{spread}{seeds} {self.marks}".strip()
+
+
+Cell = Score | str
+
+
+class Table(NamedTuple):
+    name: str  # of its files
+    title: str
+    header: list[str]
+    rows: list[list[Cell]]  # a row of one cell is a heading
+    notes: list[str]
+
+    def grid(self) -> list[list[str]]:
+        return [
+            [_one_line(cell) for cell in row] + [""] * (len(self.header) - len(row))
+            for row in [self.header, *self.rows]
+        ]
+
+    def all_notes(self) -> list[str]:
+        used = "".join(cell.marks for row in self.rows for cell in row if isinstance(cell, Score))
+        marks = [f"{mark} {meaning}." for mark, meaning in MARKS.items() if mark in used]
+        return [_one_line(note) for note in self.notes] + marks
+
+
+def as_text(table: Table) -> str:
+    widths = [max(map(len, column)) for column in zip(*table.grid(), strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table.grid()]
+    return "\n".join([table.title, *lines, *table.all_notes(), ""])
+
+
+def as_markdown(table: Table) -> str:
+    def escaped(text: str) -> str:
+        return re.sub(r"([\\`*_\[\]<>|$~&])", r"\\\1", text)
+
+    header, *rows = ([escaped(cell) for cell in row] for row in table.grid())
+    for row, cells in zip(rows, table.rows, strict=True):
+        row[0] = f"**{row[0]}**" if len(cells) == 1 else row[0]
+    lines = [f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows]]
+    return "\n".join([escaped(table.title), "", *lines, "", *(f"- {escaped(note)}" for note in table.all_notes()), ""])
+
+
+def as_latex(table: Table) -> str:
+    def escaped(text: str) -> str:
+        return text.translate(str.maketrans(LATEX))
+
+    header, *rows = (" & ".join(map(escaped, row)) + r" \\" for row in table.grid())
+    caption = escaped(" ".join([f"{table.title}.", *table.all_notes()]))
+    tabular = [rf"\begin{{tabular}}{{{'l' * len(table.header)}}}", r"\hline", header, r"\hline", *rows, r"\hline"]
+    return "\n".join([r"\begin{table}", rf"\caption{{{caption}}}", *tabular, r"\end{tabular}", r"\end{table}", ""])
+
+
+def as_csv(table: Table) -> str:
+    """One line for each cell, with its numbers in fields of their own."""
+
+    def text(value: Cell) -> str:
+        return re.sub(r"^(?=[=+\-@])", "'", _one_line(value))  # or a spreadsheet would take it for a formula
+
+    out = io.StringIO()
+    writer = csv.writer(out, lineterminator="\n")
+    writer.writerow(["section", "row", "column", "mean", "spread", "seeds", "note"])
+    section = ""
+    for label, *cells in table.rows:
+        section = section if cells else text(label)
+        for column, cell in zip(table.header[1:], cells, strict=False):
+            if isinstance(cell, Score):
+                note = "; ".join(MARKS[mark] for mark in cell.marks)
+                writer.writerow([section, text(label), text(column), cell.mean, cell.spread, cell.seeds, note])
+            elif cell:
+                writer.writerow([section, text(label), text(column), None, None, None, text(cell)])
+    return out.getvalue()
+
+
+def _one_line(cell: Cell) -> str:
+    return " ".join(str(cell).split())

@@ -1,0 +1,58 @@
+"""What all figures share: one colour for each model, and one legend."""
+
+import zlib
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+
+from np_lightning.experiments.report.rows import MARKS, Row
+
+TAB20 = colormaps["tab20"]
+COLOURS = {"ISANP": 0, "ISANP-2": 2, "LBANP": 4, "TNP-D": 6, "LocalISANP": 8, "CNP": 10, "CANP": 12, "NP": 16}
+COLOURS |= {"ANP": 18, "BNP": 11, "BANP": 13, "TNP-ND": 7, "TNP-A": 9, "EQTNP": 5, "IPNP": 17}
+REFERENCES = {"Random search": ":", "Always the quadrant's arm": ":", "Fitted GP": "-.", "Knows the rules": "-."}
+
+
+def colour_of(row: Row) -> Any:
+    if row.label in REFERENCES:
+        return "black"
+    if row.family in COLOURS:
+        return TAB20(COLOURS[row.family])
+    return colormaps["tab20b"](4 * (zlib.crc32(row.family.encode()) % 5))
+
+
+def line_style(row: Row) -> dict[str, Any]:
+    dashes = REFERENCES.get(row.label, "--" if (row.latents or 0) >= 128 else "-")
+    return {"color": colour_of(row), "linestyle": dashes, "label": row.marked_label}
+
+
+def panels(num_rows: int, num_columns: int, size: tuple[float, float], **options: Any) -> tuple[Figure, np.ndarray]:
+    width = max(size[0] * num_columns + 0.6, 6.5)
+    figure = Figure(figsize=(width, size[1] * num_rows + 1.1), layout="constrained")
+    return figure, figure.subplots(num_rows, num_columns, squeeze=False, **options)
+
+
+def finished(figure: Figure, rows: list[Row]) -> Figure:
+    """Add the legend, and the meaning of any marks."""
+    entries = {
+        label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    marks = "    ".join(
+        f"{mark} {meaning}" for mark, meaning in MARKS.items() if any(mark in row.marks for row in rows)
+    )
+    if entries:
+        columns = min(len(entries), int(figure.get_figwidth() / 2.3))
+        figure.legend(
+            entries.values(),
+            entries,
+            loc="outside lower center",
+            ncols=columns,
+            frameon=False,
+            title=marks,
+            title_fontsize=8,
+        )
+    elif marks:
+        figure.supxlabel(marks, fontsize=8)
+    return figure

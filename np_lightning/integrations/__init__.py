@@ -1,0 +1,1 @@
+"""Trained models behind other libraries' interfaces, and behind files."""

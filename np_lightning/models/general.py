@@ -1,0 +1,112 @@
+"""A LocalISANP for data on any scale: it takes its units from each context."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from np_lightning.batch import full_mask
+from np_lightning.distributions import IndependentNormal
+from np_lightning.errors import OutsideTraining
+from np_lightning.models.local import LocalISANP, Memory
+
+#: The context's range maps to ± this, inside the latents' ± 2.
+HALF_RANGE = 1.5
+
+
+class Frame(NamedTuple):
+    """What a context says about scale, each [B, 1, size]. Inputs that vary in it come first in ``order``."""
+
+    x_centre: Tensor
+    x_gain: Tensor  # zero for a constant input
+    order: Tensor
+    y_centre: Tensor
+    y_spread: Tensor
+    fallback_std: Tensor  # where the outputs do not vary, and so give no scale
+
+
+class GeneralISANP(LocalISANP):
+    """Its predictions follow any shift or rescaling of the inputs and outputs.
+
+    It takes up to ``dim_x`` inputs. Those that are absent, or constant in the context, are left out of all
+    distances, so the same pseudo-tokens cover a line, a square or a cube.
+
+    Args:
+        max_context: The largest context in training. One several times larger gets a warning.
+    """
+
+    scales_from_context = True
+
+    def __init__(self, dim_x: int = 3, dim_y: int = 1, max_context: int = 300, **kwargs: Any) -> None:
+        super().__init__(dim_x=dim_x, dim_y=dim_y, **kwargs)
+        self.max_context = max_context
+        # By the number of varying inputs: the latents lie further apart in more dimensions.
+        self.log_distance_weight = nn.Parameter((2.0 / torch.arange(dim_x + 1).clamp_min(1) ** 2.5).log())
+        self.dimension_embedding = nn.Parameter(0.1 * torch.randn(dim_x + 1, self.latents.shape[1]))
+
+    def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> tuple[Frame, Tensor, list[Memory]]:
+        frame = self._frame(xc, yc, mask)
+        varying = (frame.x_gain > 0).sum(dim=-1)  # [B, 1]
+        weights = self.log_distance_weight[varying].exp() * (torch.arange(self.dim_x, device=xc.device) < varying)
+        y = ((yc - frame.y_centre) / torch.where(frame.y_spread > 0, frame.y_spread, 1)).to(self.dtype)
+        latents = self.latents + self.dimension_embedding[varying]
+        return frame, weights, self.read_context(latents, self._standard(frame, xc), y, mask, weights)
+
+    def decode(self, state: tuple[Frame, Tensor, list[Memory]], xt: Tensor, mask: Tensor | None) -> IndependentNormal:
+        frame, weights, memories = state
+        mean, std = self.answer(memories, self._standard(frame, xt), weights)
+        std = torch.where(frame.y_spread > 0, frame.y_spread * std, frame.fallback_std)
+        return IndependentNormal(frame.y_centre + frame.y_spread * mean, std, mask)
+
+    def warn_of_context(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> None:
+        if full_mask(xc, mask).sum(dim=1).max() > 3 * self.max_context:
+            warnings.warn(
+                f"The context is far larger than the {self.max_context} points that the model trained on. It gains little from the rest.",
+                OutsideTraining,
+                stacklevel=3,
+            )
+        if (self._frame(xc, yc, mask).y_spread == 0).any():
+            warnings.warn(
+                "The context's outputs do not vary, so the predicted std is only a guess.",
+                OutsideTraining,
+                stacklevel=3,
+            )
+
+    def warn_of_targets(self, state: Any, xt: Tensor, mask: Tensor | None) -> None:
+        beyond = ((self._padded(xt) - state[0].x_centre) * state[0].x_gain).abs().amax(dim=-1) > 3 * HALF_RANGE
+        if (beyond & full_mask(xt, mask)).any():
+            warnings.warn(
+                "Some targets lie outside the context's range by more than its width. Do not trust those predictions.",
+                OutsideTraining,
+                stacklevel=3,
+            )
+
+    def _padded(self, x: Tensor) -> Tensor:
+        return F.pad(x, (0, self.dim_x - x.shape[-1]))
+
+    def _frame(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> Frame:
+        seen = full_mask(xc, mask)[..., None] & ~yc.isnan()
+        (x_low, x_high), (y_low, y_high) = _limits(self._padded(xc), seen.any(dim=-1, keepdim=True)), _limits(yc, seen)
+        x_gain = torch.where(x_high > x_low, 2 * HALF_RANGE / (x_high - x_low), 0)
+        count = seen.sum(dim=1, keepdim=True).clamp_min(1)
+        y_centre = torch.where(y_high > y_low, yc.where(seen, 0).sum(dim=1, keepdim=True) / count, y_low)
+        y_spread = ((yc - y_centre).where(seen, 0).square().sum(dim=1, keepdim=True) / count).sqrt()
+        order = (x_gain == 0).to(torch.uint8).argsort(dim=-1, stable=True)
+        return Frame((x_low + x_high) / 2, x_gain, order, y_centre, y_spread, y_centre.abs().clamp_min(1) / count)
+
+    def _standard(self, frame: Frame, x: Tensor) -> Tensor:
+        x = ((self._padded(x) - frame.x_centre) * frame.x_gain).take_along_dim(frame.order, dim=-1)
+        # All the space beyond the context is squeezed into one more unit, so that no query is off the map.
+        inside = x.clamp(-HALF_RANGE, HALF_RANGE)
+        return (inside + F.softsign(x - inside)).to(self.dtype)
+
+
+def _limits(points: Tensor, seen: Tensor) -> tuple[Tensor, Tensor]:
+    """The least and greatest seen value of each column, or zeros where none is seen."""
+    low, high = (
+        points.where(seen, torch.inf).amin(dim=1, keepdim=True),
+        points.where(seen, -torch.inf).amax(dim=1, keepdim=True),
+    )
+    return low.nan_to_num(posinf=0), high.nan_to_num(neginf=0)

@@ -1,0 +1,77 @@
+"""Pre-norm attention blocks between points and pseudo-tokens that have locations.
+
+Every logit gets -|a - b|² / (2 s²) added, for the two tokens' positions a and b and a learned scale s per head.
+Logits are laid out as [B, H, L, P] for L latents and P points in both directions.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from np_lightning.nn.attention import check_heads, split_heads
+
+FIRST_SCALES = (0.15, 1.5)
+HIDDEN = -1e30  # finite, so that a chunk of nothing but padding gets a weight of zero and not NaN
+
+
+def squared_distances(positions: Tensor, x: Tensor, weights: Tensor | None) -> Tensor:
+    """[L, dx] and [B, P, dx], with a weight [B, dx] for each task and input -> [B, 1, L, P]"""
+    squares = (positions[:, :, None] - x.mT[:, None]).square()
+    return (squares if weights is None else squares * weights[:, None, :, None]).sum(dim=-2)[:, None]
+
+
+class LocatedBlock(nn.Module):
+    """x = x + Attention(LN(x), LN(source));  x = x + Linear(GELU(Linear(LN(x))))"""
+
+    def __init__(self, width: int, num_heads: int, feedforward: int) -> None:
+        super().__init__()
+        check_heads(width, num_heads)
+        self.num_heads, self.scale = num_heads, (width // num_heads) ** -0.5
+        self.attention_norm, self.source_norm, self.feedforward_norm = (nn.LayerNorm(width) for _ in range(3))
+        self.query, self.key, self.value, self.output = (nn.Linear(width, width, bias=False) for _ in range(4))
+        self.expand, self.contract = nn.Linear(width, feedforward), nn.Linear(feedforward, width)
+        self.log_scale = nn.Parameter(torch.linspace(*torch.tensor(FIRST_SCALES).log().tolist(), num_heads))
+
+    def queries(self, x: Tensor) -> Tensor:
+        return split_heads(self.query(self.attention_norm(x)) * self.scale, self.num_heads)
+
+    def remember(self, source: Tensor) -> tuple[Tensor, Tensor]:
+        h = self.source_norm(source)
+        return split_heads(self.key(h), self.num_heads), split_heads(self.value(h), self.num_heads)
+
+    def logits(self, latents: Tensor, points: Tensor, distances: Tensor) -> Tensor:
+        """The sum takes the distances' precision, which mixed precision leaves alone."""
+        return latents @ points.mT - distances * (0.5 * (-2 * self.log_scale).exp())[:, None, None]
+
+    def update(self, x: Tensor, mixed: Tensor) -> Tensor:
+        x = x + self.output(mixed.transpose(1, 2).flatten(2))
+        return x + self.contract(F.gelu(self.expand(self.feedforward_norm(x))))
+
+
+class PointsFromLatents(LocatedBlock):
+    def forward(self, x: Tensor, memory: tuple[Tensor, Tensor], distances: Tensor) -> Tensor:
+        keys, values = memory
+        return self.update(x, self.logits(keys, self.queries(x), distances).softmax(dim=-2).mT @ values)
+
+
+class LatentsFromPoints(LocatedBlock):
+    """Reads the points a chunk at a time. Each head can also attend to nothing, which tells a latent how
+    much data is near it: a softmax over the points alone always sums to one."""
+
+    def __init__(self, width: int, num_heads: int, feedforward: int) -> None:
+        super().__init__(width, num_heads, feedforward)
+        self.nothing = nn.Parameter(torch.zeros(num_heads))
+
+    def forward(self, z: Tensor, chunks: list[Tensor], distances: list[Tensor], masks: list[Tensor]) -> Tensor:
+        queries = self.queries(z)
+        # A running softmax: the largest logit so far, and the sums of weights and weighted values relative to it.
+        top = self.nothing[:, None, None]
+        total, mixed = torch.ones_like(top), torch.zeros_like(top)
+        for chunk, distance, mask in zip(chunks, distances, masks, strict=True):
+            keys, values = self.remember(chunk)
+            logits = self.logits(queries, keys, distance).masked_fill(~mask[:, None, None], HIDDEN)
+            new_top = logits.amax(dim=-1, keepdim=True).maximum(top).detach()
+            weights, carried = (logits - new_top).exp(), (top - new_top).exp()
+            total, mixed = carried * total + weights.sum(dim=-1, keepdim=True), carried * mixed + weights @ values
+            top = new_top
+        return self.update(z, mixed / total)
