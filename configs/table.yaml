@@ -1,8 +1,6 @@
 # Related curves in a CSV or TSV file: pass --data.path, --data.task, --data.x and --data.y.
 include: [recipes/fast.yaml]
-model:
-  class_path: LocalISANP
-  num_latents: 16
+model: LocalISANP
 data: TableDataModule
 keep_best: true
 full_steps: 2000

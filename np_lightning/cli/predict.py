@@ -74,9 +74,9 @@ def predict(
     try:
         source = TableFile(context, [*columns.task, *columns.x, *columns.y], dialect)
     except UsageError as error:
-        raise (
-            UsageError(f"{error} For a single curve, pass --task ''.") if task is None and columns.task else error
-        ) from None
+        if task is None and any(f"no column '{name}'" in str(error) for name in columns.task):
+            raise UsageError(f"{error} For a single curve, pass --task ''.") from error
+        raise
     observed = files.Context(source, columns)
     source = TableFile(targets, [*columns.task, *columns.x], dialect) if targets else source
     wanted = files.Targets.on_grid(grid, observed) if grid else files.Targets.from_file(source, observed)
@@ -92,10 +92,8 @@ def predict(
         save_figure(draw_predictions(observed, wanted, predicted, interval), Path(plot))
     done = sum(map(len, wanted.rows.values()))
     print(f"Wrote {done:,} predictions to {out}" + (f", and a picture to {plot}" if plot else ""))
-    if observed.left_out or done < len(wanted.x):
-        print(
-            f"Missing values: {observed.left_out:,} context rows left out, {len(wanted.x) - done:,} target rows left empty."
-        )
+    if (empty := len(wanted.x) - done) or observed.left_out:
+        print(f"Missing values: {observed.left_out:,} context rows left out, {empty:,} target rows left empty.")
 
 
 def _check_options(

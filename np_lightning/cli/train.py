@@ -12,7 +12,7 @@ from np_lightning.recipe import Recipe
 from np_lightning.training.run_folder import RunFolder
 
 DESCRIPTION = (
-    "Train a model, test its final weights and write a result record. The same command continues a stopped run."
+    "Train a model, test it and write a result record. The same command continues a stopped run."
 )
 
 

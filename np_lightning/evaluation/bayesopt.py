@@ -37,10 +37,10 @@ def log_expected_improvement(mean: Tensor, std: Tensor, best: Tensor) -> Tensor:
 
 
 def model_surrogate(model: NeuralProcess) -> Surrogate:
-    if (model.dim_x, model.dim_y) != (1, 1):
+    if not model.takes_inputs(1) or model.dim_y != 1:
         raise UsageError(
             f"These objectives need a model with dim_x=1 and dim_y=1, and this one has dim_x={model.dim_x} "
-            f"and dim_y={model.dim_y}. Use one that was trained on GP draws, such as isanp-gp."
+            f"and dim_y={model.dim_y}. Train one with a config such as isanp_gp."
         )
     at_once = CANDIDATES_AT_ONCE.get(model.device.type, CANDIDATES_AT_ONCE["cpu"]) // getattr(model, "num_samples", 1)
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,7 @@ import torch
 
 from np_lightning import checkpoint_format
 from np_lightning.data.gp_prior import KernelName
+from np_lightning.errors import OutsideTraining
 from np_lightning.evaluation import bandit, bayesopt
 from np_lightning.evaluation.fitted_gp import FittedGP
 from np_lightning.experiments.records import describe_model, listed, read_record, write_record
@@ -46,7 +48,8 @@ class Rollouts:
     def part(self, name: str, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         if name not in self.parts:
             started = time.monotonic()
-            self.parts[name] = compute() | {"seconds": time.monotonic() - started}
+            with warnings.catch_warnings(action="ignore", category=OutsideTraining):  # a search starts from one point
+                self.parts[name] = compute() | {"seconds": time.monotonic() - started}
             write_text(self.progress, json.dumps({"facts": self.facts, "parts": self.parts}, default=listed))
         return self.parts[name]
 

@@ -63,7 +63,7 @@ class GeneralISANP(LocalISANP):
     def warn_of_context(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> None:
         if full_mask(xc, mask).sum(dim=1).max() > 3 * self.max_context:
             warnings.warn(
-                f"The context is far larger than the {self.max_context} points that the model trained on. It gains little from the rest.",
+                f"The context is far larger than the {self.max_context} points that the model trained on.",
                 OutsideTraining,
                 stacklevel=3,
             )

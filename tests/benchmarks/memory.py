@@ -1,17 +1,21 @@
 """Time and peak memory of the largest jobs, one a process: `python -m tests.benchmarks.memory JOB`."""
 
 import argparse
+import contextlib
 import resource
 import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import torch
 
 from np_lightning.batch import Batch
 from np_lightning.data import ImageFolderDataModule
 from np_lightning.experiments.stand_ins import smooth_image
-from np_lightning.models import ISANP
+from np_lightning.models import ISANP, LocalISANP
+from np_lightning.cli.predict import predict
 
 
 def celeba64_step(recompute=False):
@@ -46,10 +50,33 @@ def image_cache():
         return time.perf_counter() - started
 
 
-JOBS = {job.__name__: job for job in (celeba64_step, celeba64_step_recomputed, image_cache)}
+@torch.no_grad()
+def local_isanp(size=1_000_000):
+    """Condition on many points, then query as many."""
+    x = torch.rand(1, size, 1) * 4 - 2
+    started = time.perf_counter()
+    predict = LocalISANP().condition(x, x.sin())
+    print(f"conditioning {time.perf_counter() - started:.1f} s")
+    predict(x)
+    return time.perf_counter() - started
+
+
+def predict_rows(size=1_000_000):
+    """`np-lightning predict` with `general`, from 200 context rows."""
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        for name, x in {"context.csv": np.linspace(0, 9, 200), "targets.csv": np.linspace(0, 9, size)}.items():
+            pd.DataFrame({"x": x, "y": np.sin(x)}).to_csv(name)
+        started = time.perf_counter()
+        predict("context.csv", "out.csv", targets="targets.csv", x=["x"], y=["y"])
+        return time.perf_counter() - started
+
+
+JOBS = {job.__name__: job for job in (celeba64_step, celeba64_step_recomputed, image_cache, local_isanp, predict_rows)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=JOBS)
-    seconds = JOBS[parser.parse_args().job]()
+    parser.add_argument("size", type=int, nargs="*", help="Points or rows, for the last two jobs.")
+    options = parser.parse_args()
+    seconds = JOBS[options.job](*options.size)
     print(f"{seconds:.1f} s, peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GiB")

@@ -1,0 +1,57 @@
+from pathlib import Path
+
+import pytest
+
+from np_lightning.evaluation import bandit
+from tests.helpers import FIXTURES, fit_args, record_of
+
+
+def test_shipped_weights_beat_random_search(cli, refusal):
+    command = ["bo", "--model=general", "--functions=12", "--steps=20", "--kernels", "rbf", "--out=out"]
+    assert "shortened" in cli(*command)
+    record = record_of("out", "bo.json")
+    assert record["results"]["rbf"]["mean"][-1] < record["references"]["Random search"]["rbf"]["mean"][-1]
+    assert Path("out/figure7.png").exists() and Path("out/figure8.png").exists()
+    assert "--overwrite" in refusal(*command)
+
+
+def test_an_interrupted_rollout_continues_with_the_same_result(cli, monkeypatch):
+    cli(*fit_args("np_wheel", 1))
+    command = ["bandit", "--model=run", "--runs=2", "--steps=5", "--deltas", "0.7", "0.9", "--report=false"]
+    cli(*command, "--out=whole")
+    play, played = bandit.play, []
+
+    def interrupted_once(policy, delta, show=False, **protocol):
+        played.extend([delta] * show)
+        if played == [0.7, 0.9]:
+            raise KeyboardInterrupt
+        return play(policy, delta, **protocol)
+
+    monkeypatch.setattr(bandit, "play", interrupted_once)
+    with pytest.raises(SystemExit):
+        cli(*command, "--out=broken")
+    cli(*command, "--out=broken")
+    assert played == [0.7, 0.9, 0.9]
+    whole, broken = (record_of(name, "bandit.json") for name in ("whole", "broken"))
+    assert [each["curve"] for each in whole["results"].values()] == [
+        each["curve"] for each in broken["results"].values()
+    ]
+    assert broken["shortened_test"]
+
+
+@pytest.mark.parametrize(
+    ("args", "expected"),
+    [
+        (["bandit", "--model", FIXTURES / "format1"], "isanp_wheel"),
+        (["bandit", "--model=x", "--deltas=1.5"], "between 0 and 1"),
+        (["bo", "--model=genral"], "Did you mean 'general'?"),
+        (["bo", "--model=general", "--step=3"], "Did you mean 'steps'?"),
+        (["bo", "--model=general", "--functions=0"], "functions must be positive"),
+        (["bo", "--model=general", "--device=cuda:99"], "no device"),
+        (["bo"], "model"),
+        (["scaling", "--context_sizes=5"], "two sizes"),
+        (["report", "."], "no result records"),
+    ],
+)
+def test_mistakes(refusal, args, expected):
+    assert expected in refusal(*args)

@@ -1,0 +1,127 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import np_lightning as npl
+from np_lightning.data import TableDataModule
+from np_lightning.errors import OutsideTraining
+from tests.helpers import FIXTURES, QUICK, board_of, fit_args, record_of
+
+COLUMNS = {"task": "plant", "x": "time", "y": "height"}
+FLAGS = ["--data.path=table.csv", *(f"--data.{key}={name}" for key, name in COLUMNS.items())]
+
+
+@pytest.fixture(autouse=True)
+def table():
+    """Lines with a random offset of std 300 and noise of std 10, timed in seconds since 1970."""
+    rng = np.random.default_rng(0)
+    rows = [
+        (f"p{plant}", plant // 4, 1.7e9 + 10 * step, 5e4 + offset + 20 * step + rng.normal(0, 10))
+        for plant, offset in enumerate(rng.normal(0, 300, 80))
+        for step in range(2 + plant % 9)
+    ]
+    table = pd.DataFrame(rows, columns=["plant", "field", "time", "height"])
+    table.to_csv("table.csv", index=False)
+    return table
+
+
+def loaded(**settings):
+    data = TableDataModule("table.csv", **COLUMNS | settings)
+    data.setup()
+    return data
+
+
+def test_groups_never_straddle_two_sets(table):
+    field_of = dict(zip(table.height.round(4), table.field, strict=True))
+    curves = loaded(split_by="field").curves
+    fields = [{field_of[curve[0, 1].round(4)] for curve in split} for split in curves.values()]
+    assert [len(each) for each in fields] == [14, 3, 3] and len(set.union(*fields)) == 20
+
+
+def test_a_prefix_comes_before_its_targets():
+    batch = loaded(context="prefix").batch("train", 0)
+    last_seen = batch.xc[..., 0].where(batch.context_mask, -torch.inf).amax(dim=1)
+    assert (last_seen < batch.xt[..., 0].where(batch.target_mask, torch.inf).amin(dim=1)).all()
+    assert batch.target_mask.any(dim=1).all()
+
+
+def test_row_order_changes_nothing_and_unusable_rows_are_counted(table):
+    clean = loaded()
+    extra = pd.DataFrame({"plant": ["p1", "lonely"], "time": [5, 5], "height": [None, 1]})
+    pd.concat([table, extra]).sample(frac=1, random_state=0).to_csv("table.csv", index=False)
+    messy = loaded()
+    np.testing.assert_equal(messy.curves, clean.curves)
+    assert messy.left_out == {"rows with missing values": 1, "tasks with one row": 1}
+
+
+def test_the_pooled_baseline_finds_the_noise_in_the_users_units():
+    scores = loaded().baselines("test", 50)
+    assert 10 < scores["pooled_rmse"] < 16  # one context point leaves 14, and many leave 10
+    assert scores["pooled"] == pytest.approx(-np.log(12.5) - 1.42, abs=0.25)
+    assert scores["pooled_coverage_90"] == pytest.approx(0.9, abs=0.07)
+
+
+def test_a_run_keeps_its_best_weights_and_predicts_in_the_users_units(cli, refusal, table, monkeypatch):
+    hooks = ["--import", FIXTURES / "hooks.py", "--trainer.callbacks+=hooks.Saboteur"]
+    command = fit_args(
+        "table",
+        60,
+        "run",
+        *FLAGS,
+        *hooks,
+        "--recipe.warmup_steps=0",
+        "--recipe.lr=0.02",
+        "--trainer.val_check_interval=10",
+    )
+    with monkeypatch.context() as patch:
+        patch.setenv("SABOTAGE", "SIGTERM@30")
+        refusal(*command)
+    assert "pooled baseline" in cli(*command)
+    record, validated = record_of("run"), board_of("run").Scalars("val/log_likelihood")
+    assert [event.step for event in validated] == list(range(10, 61, 10))
+    assert record["run"]["best_step"] == max(validated, key=lambda event: event.value).step
+    cli("test", "--ckpt_path=run", "--out=again/result.json", *QUICK)
+    assert record_of("again")["scores"] == record["scores"]
+
+    plant = table[table.plant == "p8"]
+    x, y = (torch.tensor(plant[name].to_numpy()).view(1, -1, 1) for name in ("time", "height"))
+    predict = npl.load("run").requires_grad_(False).condition(x, y)
+    assert (predict(x).mean - y).abs().max() < 200
+    torch.testing.assert_close(
+        predict(x).log_prob(y),
+        torch.distributions.Normal(predict(x).mean, predict(x).stddev).log_prob(y).sum(dim=(1, 2)),
+        rtol=1e-5,
+        atol=0,
+    )
+    with pytest.warns(OutsideTraining):
+        predict(x + 1000)
+    plant.to_csv("one.csv", index=False)
+    cli("predict", "--model=run", "--context=one.csv", "--targets=one.csv", "--out=out.csv")
+    np.testing.assert_allclose(pd.read_csv("out.csv").height_mean, predict(x).mean.flatten(), rtol=1e-7)
+
+
+@pytest.mark.parametrize("model", [["--init=general"], ["--model=BNP"], ["--model=TNPA"]])
+def test_other_models_and_shipped_weights_train_on_a_table(cli, table, model):
+    table.assign(constant=1).to_csv("table.csv", index=False)
+    cli(
+        "fit",
+        "--config=table",
+        *FLAGS,
+        "--data.x=time,constant",
+        "--trainer.max_steps=2",
+        "--run_dir=run",
+        *model,
+        *QUICK,
+    )
+    assert np.isfinite(record_of("run")["scores"]["test"]["log_likelihood"])
+    x = torch.tensor([[[1.7e9, 1], [1.7e9 + 30, 1]]], dtype=torch.float64)
+    assert (npl.load("run").sample_functions(x, torch.tensor([[[5e4], [5.01e4]]]), x) - 5e4).abs().max() < 5e3
+
+
+def test_too_few_tasks_point_to_predict(refusal, table):
+    table[table.plant == "p8"].to_csv("table.csv", index=False)
+    assert "np-lightning predict" in refusal("fit", "--config=table", *FLAGS)
+    assert not Path("runs/table/seed0/result.json").exists()

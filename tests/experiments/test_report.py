@@ -1,0 +1,66 @@
+import copy
+import csv
+import json
+from pathlib import Path
+
+from np_lightning.experiments.records import find_records
+from np_lightning.experiments.report import write_report
+from tests.helpers import FIXTURES, REPOSITORY
+
+TEMPLATE = json.loads((FIXTURES / "format1" / "finished.json").read_text(encoding="utf-8"))
+
+
+def record(label, score, seed=0, steps=100_000, joint=False, official=True):
+    made = copy.deepcopy(TEMPLATE) | {"shortened_test": False}
+    made["model"] |= {"label": label, "joint": joint}
+    made["run"] |= {"seed": seed, "steps": steps, "full_steps": 100_000}
+    made["source"]["official"] = official
+    made["scores"]["rbf"]["log_likelihood"] = score
+    return made
+
+
+def rows_of(records, name="table4"):
+    write_report(records, Path("out"), draw=False, coverage=True)
+    lines = Path(f"out/{name}.md").read_text(encoding="utf-8").splitlines()
+    return [
+        [cell.strip() for cell in line.split(" | ")] for line in (line[2:-2] for line in lines if line.startswith("| "))
+    ][2:]
+
+
+def test_a_cell_has_mean_spread_and_seeds_beside_the_published_value():
+    rows = rows_of([record("ISANP (8)", 1.2), record("ISANP (8)", 1.3, seed=1), record("TNP-A", 1.6, joint=True)])
+    assert rows[0][:3] == ["ISANP (8)", "1.25 ± 0.07 (2)", "1.26 ± 0.02"]
+    assert [row[0].partition(",")[0] for row in rows[1:]] == ["Exact GP", "**Joint density**", "TNP-A", "Exact GP"]
+    first = next(csv.DictReader(Path("out/table4.csv").read_text(encoding="utf-8").splitlines()))
+    assert (first["row"], first["column"], float(first["mean"]), first["seeds"]) == ("ISANP (8)", "RBF", 1.25, "2")
+
+
+def test_shortened_and_stand_in_runs_are_marked_never_pooled_and_verify_nothing():
+    records = [
+        record("CNP", 0.3, steps=10),
+        record("CNP", 0.1, seed=1),
+        record("NP", 0.3, official=False),
+        record("BNP", 0.34),
+    ]
+    assert [row[1] for row in rows_of(records)[:3]] == ["0.30 (1) †", "0.10 (1)", "0.30 (1) ‡"]
+    assert "† shortened" in Path("out/table4.md").read_text(encoding="utf-8")
+    assert rows_of(records, "verification")[0] == ["GP, RBF", "BNP", "CNP", "NP", "12"]
+
+
+def test_a_name_stays_text_in_every_format():
+    write_report([record(r"=a|b_$\x$<i>", 1.0)], Path("out"))
+    assert r"=a\|b\_\$\\x\$\<i\>" in Path("out/table4.md").read_text(encoding="utf-8")
+    assert r"=a\textbar{}b\_\$\textbackslash{}x\$" in Path("out/table4.tex").read_text(encoding="utf-8")
+    assert ",'=a|b" in Path("out/table4.csv").read_text(encoding="utf-8")
+    assert Path("out/figure3.png").exists()
+
+
+def test_a_truncated_record_is_named(refusal):
+    Path("result.json").write_text(json.dumps(TEMPLATE)[:500])
+    assert "result.json is not a result record" in refusal("report", ".")
+
+
+def test_the_tables_in_the_docs_are_those_of_the_committed_records():
+    write_report(find_records(REPOSITORY / "results"), Path("out"), draw=False, coverage=True)
+    committed = (REPOSITORY / "docs/results/report.md").read_text(encoding="utf-8")
+    assert committed.startswith(Path("out/report.md").read_text(encoding="utf-8"))

@@ -1,0 +1,111 @@
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+from np_lightning.experiments import records
+from np_lightning.experiments.report.published import published_scores
+from np_lightning.experiments.suites import Suite, select
+from tests.helpers import FIXTURES, finish, record_of, start, wait_for
+
+SUITE = """
+tasks:
+  gp: {trainer.max_steps: 4, eval_batches: 1, model.width: 16, trainer.accelerator: cpu}
+models:
+  cnp: {}
+  np: {recipe.lr: 1e-3}
+"""
+
+
+def test_the_paper_suite_covers_every_published_cell():
+    jobs = Suite("paper").jobs(Path("out"), None)
+    planned = {(job.task, job.entry, job.seed) for job in jobs if job.kind in ("test", "bandit")}
+    for task, _, label in published_scores():
+        name = label.lower().replace("-", "").replace(" (8)", "").replace(" (128)", "-128")
+        assert {(task, name, seed) for seed in range(5)} <= planned
+    assert {("celeba32", "isanp-256", 0), ("gp", "lbanp-16", 4), ("celeba64", "tnpa", 0)} <= planned
+    assert len({job.folder for job in jobs}) == len(jobs)
+
+
+def test_a_selection_keeps_the_trainings_that_it_needs():
+    jobs = select(Suite("laptop").jobs(Path("out"), None, seeds=[3]), ["6"], ["tnpd"])
+    assert [job.name for job in jobs] == ["tnpd_wheel/seed3", "tnpd_wheel/seed3/bandit"]
+
+
+def test_a_dry_run_writes_nothing(cli):
+    output = cli("reproduce", "--models", "cnp", "--tables", "4", "--dry_run")
+    assert "suite, since torch finds" in output and "cnp_gp/seed0" in output and "Rough estimate" in output
+    assert not Path("runs").exists()
+
+
+def test_a_killed_suite_continues_and_redoes_only_what_changed(cli):
+    shutil.copy(FIXTURES / "hooks.py", ".")
+    suite = SUITE.replace(
+        "recipe.lr: 1e-3", "recipe.lr: 1e-3, checkpoint_seconds: 0, trainer.callbacks: [hooks.Saboteur]"
+    )
+    Path("suite.yaml").write_text(f"{suite}imports: [hooks.py]")
+    command = ["reproduce", "--suite=suite.yaml", "--workers=1"]
+    os.environ["SABOTAGE"] = "wait@3"
+    process = start(*command)
+    del os.environ["SABOTAGE"]
+    wait_for(Path("waiting").exists, process)
+    os.killpg(process.pid, signal.SIGKILL)
+    finish(process)
+    assert "CNP" in Path("runs/suite/report/table4.md").read_text()  # written after the first job
+
+    assert "1 finished, 1 begun" in cli(*command)
+    assert "Continuing from step 2" in Path("runs/suite/np_gp/seed0/job.log").read_text()
+    cli("fit", "--config=runs/suite/np_gp/seed0/job.yaml", "--run_dir=unbroken")
+    assert record_of("runs/suite/np_gp/seed0")["scores"] == record_of("unbroken")["scores"]
+
+    Path("suite.yaml").write_text(Path("suite.yaml").read_text().replace("1e-3", "2e-3"))
+    assert "1 finished, 1 changed" in cli(*command, "--dry_run")
+    assert "1 rerun, 1 changed" in cli(*command, "--dry_run", "--rerun", "cnp")
+
+
+def test_a_users_model_joins_the_tables_and_a_failure_stops_nothing_else(cli):
+    source = Path(shutil.copy(FIXTURES / "my_model.py", "suite_model.py"))
+    Path("suite.yaml").write_text(
+        "tasks:\n  emnist: {data.download: false}\n  gp: {trainer.max_steps: 2, eval_batches: 1}\n"
+        "models:\n  mine: {model: suite_model.MeanPool, import: suite_model.py}\n"
+        "bo: {functions: 1, steps: 1}\nscaling: {context_sizes: [4, 8]}\n"
+    )
+    command = ["reproduce", "--suite=suite.yaml", "--workers=1"]
+    with pytest.raises(SystemExit, match="1 of 4 jobs failed"):
+        cli(*command)
+    report = Path("runs/suite/report")
+    assert all("MeanPool" in (report / f"{name}.md").read_text() for name in ("table1", "table2", "table4", "bo"))
+    assert "| MeanPool | failed |" in (report / "table3.md").read_text()
+    assert "EMNIST is not in" in (report / "table3.md").read_text()
+
+    for addition, flagged in [("\n# A comment.\n", False), ("\nWIDER = 2\n", True)]:
+        source.write_text(source.read_text() + addition)
+        records._bare_source.cache_clear()
+        assert ("--rerun mine" in cli(*command, "--dry_run")) == flagged
+
+
+def test_jobs_go_through_submitit_and_a_rerun_deletes_nothing(cli, monkeypatch):
+    pytest.importorskip("submitit")
+    monkeypatch.setenv("PYTHONPATH", str(FIXTURES.parent.parent))
+    Path("suite.yaml").write_text(SUITE)
+    Path("runs/suite/cnp_gp/seed0").mkdir(parents=True)
+    Path("runs/suite/cnp_gp/seed0/notes.txt").write_text("mine")
+    cli("reproduce", "--suite=suite.yaml", "--models=cnp", "--rerun=cnp", "--cluster=local")
+    assert record_of("runs/suite/cnp_gp/seed0")["run"]["steps"] == 4
+    assert [file.read_text() for file in Path("runs/suite/.superseded").rglob("notes.txt")] == ["mine"]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (SUITE + "seed: [1]", "Did you mean 'seeds'?"),
+        (SUITE.replace("cnp:", "cpn:"), "cnp_gp"),
+        (SUITE.replace("model.width", "model.widht"), "Did you mean 'width'?"),
+        ("tasks: [gp]\nmodels: {cnp: {}}", "mapping"),
+    ],
+)
+def test_mistakes_in_a_suite(refusal, text, expected):
+    Path("suite.yaml").write_text(text)
+    assert expected in refusal("reproduce", "--suite=suite.yaml")

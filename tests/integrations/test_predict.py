@@ -1,0 +1,115 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import np_lightning as npl
+from np_lightning.data import table_file
+from tests.helpers import SHARED_DATA
+
+CLEAN = (
+    "site,day,level\nA,2024-01-01,1.5\nA,2024-01-03,2.25\nA,2024-01-06,2.0\nNA,2024-01-02,-7.5\nNA,2024-01-07,-9.0\n"
+)
+COMMAND = ["predict", "--context=context.csv", "--x=day", "--y=level", "--task=site", "--out=out.csv"]
+
+
+@pytest.fixture
+def predicted(cli):
+    def run(content, *options):
+        Path("context.csv").write_bytes(content.encode() if isinstance(content, str) else content)
+        cli(*COMMAND, "--grid=4", *options)
+        european = ";" in Path("out.csv").read_text()
+        return pd.read_csv(
+            "out.csv", sep=";" if european else ",", decimal="," if european else ".", keep_default_na=False
+        )
+
+    return run
+
+
+def test_the_file_holds_what_the_model_predicts(predicted):
+    table = predicted(CLEAN, "--interval=0.5", "--plot=plot.png")
+    assert list(table) == ["site", "day", "level_mean", "level_std", "level_lower", "level_upper"]
+    assert table.site.tolist() == ["A"] * 4 + ["NA"] * 4 and table.day[1] == "2024-01-03T00:00:00"
+    xc, yc, xt = (torch.tensor(values).view(1, -1, 1) for values in ([1.0, 3, 6], [1.5, 2.25, 2], [1.0, 3, 5, 7]))
+    expected = npl.load("general").requires_grad_(False).condition(xc, yc)(xt)
+    np.testing.assert_allclose(
+        table[["level_mean", "level_std"]][:4].T, [expected.mean.flatten(), expected.stddev.flatten()], rtol=1e-4
+    )
+    np.testing.assert_allclose(table.level_upper - table.level_mean, 0.67449 * table.level_std, rtol=1e-4)
+    assert Path("plot.png").stat().st_size
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        (CLEAN.replace("\n", "\r\n").encode("utf-8-sig"), []),
+        (CLEAN.replace(",", ";").replace(".", ","), []),
+        (CLEAN.replace(",", "\t"), []),
+        (CLEAN.replace("\n", "\n\n,,\n"), []),
+        ("Water levels\n\n" + CLEAN, []),
+        (CLEAN.replace("site,day,level", " Site , DAY,Level "), []),
+        (CLEAN.replace(",", " , ").replace("-7", "\u22127"), []),
+        (CLEAN + "A,2024-01-04,\nA,,3\n,2024-01-04,3\nA,2024-01-05,n/a\n", []),
+        (CLEAN + "A,2024-01-04,-99.990\n", ["--missing=-99.99"]),
+        (CLEAN.replace("2024-01-", "01/2024/"), ["--date_format=%m/%Y/%d"]),
+        (CLEAN.encode("utf-16"), ["--encoding=utf-16"]),
+    ],
+)
+def test_files_as_people_save_them(predicted, content, options):
+    pd.testing.assert_frame_equal(predicted(content, *options), predicted(CLEAN))
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (CLEAN.replace("2.25", "2.25,9").encode(), "line 3"),
+        (CLEAN.replace("\n", ",9\n").replace("level,9", "level").encode(), "more fields than its header"),
+        (CLEAN.replace("2.25", '"2,25"').encode(), "line 3: '2,25'"),
+        (CLEAN.replace("2.25", "inf").encode(), "not a finite number"),
+        (CLEAN.replace("2024-01-0", "1/2/202").encode(), "--date_format"),
+        (CLEAN.replace("level", "levels").encode(), "Did you mean 'levels'?"),
+        (CLEAN.replace("A,", "Ä,").encode("cp1252"), "--encoding"),
+        (CLEAN.replace("level", "level,Level,level").encode(), "several columns"),
+        (b"site,day,level\n", "no rows"),
+        (b"", "is empty"),
+    ],
+)
+def test_a_faulty_file_is_explained_and_the_old_output_kept(refusal, content, expected):
+    Path("context.csv").write_bytes(content)
+    Path("out.csv").write_text("earlier")
+    assert expected in refusal(*COMMAND, "--grid=4")
+    assert Path("out.csv").read_text() == "earlier"
+
+
+def test_targets_keep_their_order_and_their_text(cli):
+    Path("context.csv").write_text(CLEAN + "B,2024-01-01,4\nC,2024-01-01,4\nC,2024-01-01,5\n")
+    notes = ["007", "=1+1", "-3.50", 'say "hi", twice', "@home"]
+    targets = pd.DataFrame({"note": notes, "day": ["2024-01-04"] * 4 + [""], "site": ["NA", "A", "B", "C", "A"]})
+    targets.to_csv("targets.csv", index=False)
+    assert "1 target rows left empty" in cli(*COMMAND, "--targets=targets.csv")
+    table = pd.read_csv("out.csv", dtype=str, keep_default_na=False)
+    assert table.note.tolist() == ["007", "'=1+1", "-3.50", 'say "hi", twice', "'@home"]
+    assert [float(mean) for mean in table.level_mean[:4]] == pytest.approx([-8.2, 2, 4, 4.5], abs=0.6)
+    assert table.level_mean[4] == ""
+
+
+def test_requests_that_cannot_be_met(refusal, monkeypatch):
+    Path("context.csv").write_text(CLEAN)
+    Path("targets.csv").write_text("site,day\nZ,2024-01-01\n")
+    assert "task 'Z'" in refusal(*COMMAND, "--targets=targets.csv")
+    assert "--targets FILE or --grid N" in refusal(*COMMAND)
+    assert "limit is 5,000,000" in refusal(*COMMAND, "--grid=9999999")
+    assert "np-lightning fit" in refusal(*COMMAND, "--grid=2", "--x=a,b,c")
+    assert "would replace" in refusal(*COMMAND, "--grid=2", "--out=context.csv")
+    monkeypatch.setattr(table_file, "LARGEST_FILE_BYTES", 10)
+    assert "larger than the limit" in refusal(*COMMAND, "--grid=2")
+
+
+@pytest.mark.skipif(not (SHARED_DATA / "tables").is_dir(), reason="the published tables are absent")
+def test_a_published_file_with_a_short_header_is_refused(refusal):
+    file = SHARED_DATA / "tables/co2-mm-mlo-2026-misaligned-header.csv"
+    assert "more fields" in refusal(
+        "predict", "--context", file, "--x=Date", "--y=Average", "--grid=2", "--out=out.csv"
+    )
