@@ -5,6 +5,6 @@ model:
   num_latents: 48
   num_layers: 4
 data: BroadPriorDataModule
-full_steps: 16000
+full_steps: 12000
 trainer:
   val_check_interval: 1000

@@ -33,13 +33,12 @@ def number_from(text: str) -> float | int:
     return int(value) if math.isfinite(value) and value.is_integer() else value
 
 
+def _construct_float(loader: _Loader, node: Any) -> float | int:
+    return number_from(node.value) if EXPONENT_FORM.match(node.value) else loader.construct_yaml_float(node)
+
+
 _Loader.add_implicit_resolver("tag:yaml.org,2002:float", EXPONENT_FORM, list("-+.0123456789"))
-_Loader.add_constructor(
-    "tag:yaml.org,2002:float",
-    lambda loader, node: (
-        number_from(node.value) if EXPONENT_FORM.match(node.value) else loader.construct_yaml_float(node)
-    ),
-)
+_Loader.add_constructor("tag:yaml.org,2002:float", _construct_float)
 
 
 def packaged_names(folder: str = "") -> list[str]:

@@ -3,7 +3,7 @@ import os
 import pytest
 import torch
 
-from np_lightning.cli import main
+from np_lightning.cli import main, user_code
 
 
 @pytest.fixture(autouse=True)
@@ -12,6 +12,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     environment = dict(os.environ)
     os.environ.update(XDG_CACHE_HOME=str(tmp_path / "cache"), OMP_NUM_THREADS="1", GLOO_SOCKET_IFNAME="lo")
+    user_code.IMPORTED.clear()
     torch.set_num_threads(1)
     torch.manual_seed(0)
     yield

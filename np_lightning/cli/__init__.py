@@ -59,6 +59,8 @@ def dispatch(command: str, args: list[str]) -> None:
     if command not in COMMANDS:
         raise UsageError(f"There is no command '{command}'.{suggestion(command, COMMANDS)} See np-lightning --help.")
     from np_lightning.cli.user_code import import_requested
+    from np_lightning.training.cpu import tune_cpu
 
+    tune_cpu()
     args = import_requested(args)
     import_module(f"np_lightning.cli.{COMMANDS[command][0]}").run(command, args)

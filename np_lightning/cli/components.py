@@ -24,7 +24,7 @@ def class_named(name: str, section: str) -> type:
             raise UsageError(
                 f"Cannot import {name}: {error}. If it is in a file of yours, pass --import FILE.py."
             ) from error
-    classes = list(checkpoint_format.subclasses(BASES[section]))
+    classes: list[type] = list(checkpoint_format.subclasses(BASES[section]))
     for cls in classes:
         if cls.__name__ == short_name and cls.__module__.startswith(module):
             return cls

@@ -1,6 +1,7 @@
 """``np-lightning scaling``"""
 
 from pathlib import Path
+from typing import Any
 
 from np_lightning import config_files
 from np_lightning.cli.components import rebuild
@@ -11,7 +12,6 @@ from np_lightning.evaluation.scaling import measure
 from np_lightning.experiments.records import describe_model, read_record, write_record
 from np_lightning.experiments.report import write_report
 from np_lightning.progress import progress_bar
-from np_lightning.training.allocator import keep_freed_memory
 
 TABLE_1_CONFIGS = [
     f"{name}_gp" for name in ("cnp", "canp", "np", "anp", "tnpd", "lbanp", "isanp", "isanp2", "local_isanp")
@@ -46,11 +46,14 @@ def scaling(
     device = choose_device(device, threads)
     paths = [config_files.find(name) for name in configs or TABLE_1_CONFIGS]
     models = [rebuild("model", None, config_files.load(path).get("model", {})).to(device) for path in paths]
-    keep_freed_memory()
     records = []
     with progress_bar("Measuring", len(models), "model") as bar:
         for config, model in zip(paths, models, strict=True):
-            content = {"model": describe_model(model), "run": {"name": config.stem}, "context_sizes": sizes}
+            content: dict[str, Any] = {
+                "model": describe_model(model),
+                "run": {"name": config.stem},
+                "context_sizes": sizes,
+            }
             content |= {"targets": targets, "shortened_test": sizes[-1] < CONTEXT_SIZES[-1]}
             path = Path(out, f"{config.stem}.json")
             write_record(path, "scaling", content | {"results": measure(model, sizes, targets)}, model.device)

@@ -11,9 +11,7 @@ from np_lightning.experiments.fit import fit
 from np_lightning.recipe import Recipe
 from np_lightning.training.run_folder import RunFolder
 
-DESCRIPTION = (
-    "Train a model, test it and write a result record. The same command continues a stopped run."
-)
+DESCRIPTION = "Train a model, test it and write a result record. The same command continues a stopped run."
 
 
 class FitCLI(NeuralProcessCLI):
@@ -66,6 +64,8 @@ class FitCLI(NeuralProcessCLI):
                 for name in ("max_steps", "log_every_n_steps", "accumulate_grad_batches")
             }
         )
+        if not isinstance(trainer.val_check_interval, int) or trainer.val_check_interval < 1:
+            raise UsageError(f"trainer.val_check_interval must count batches, got {trainer.val_check_interval}.")
         self.config.name = self.config.name or self.config.model.class_path.rpartition(".")[2].lower()
         self.config.run_dir = self.config.run_dir or f"runs/{self.config.name}/seed{self.config.seed_everything}"
 

@@ -75,9 +75,10 @@ class EMNISTDataModule(ImageDataModule):
 
     def source(self) -> dict[str, Any]:
         official = self.counts == OFFICIAL_COUNTS
+        kind = "re-split" if self.counts["test"] == OFFICIAL_COUNTS["test"] else "layout"
         return {
             "task": "emnist",
-            "name": "EMNIST" if official else "EMNIST re-split (unofficial)",
+            "name": "EMNIST" if official else f"EMNIST {kind} (unofficial)",
             "official": official,
             "images": self.counts,
         }

@@ -107,14 +107,14 @@ class ImageDataModule(TaskDataModule):
             images = self.sets[split].take(self._positions(split, 0)[: len(PREVIEW_CONTEXT_SHARES)]) / 255
             for index, (image, share) in enumerate(zip(images, PREVIEW_CONTEXT_SHARES, strict=False)):
                 order = stream_rng(EVALUATION_SEED, "preview", index).permutation(self.size**2)
-                observed = order < share * min(self.max_points, self.size**2 // 2)
+                observed = torch.from_numpy(order < share * min(self.max_points, self.size**2 // 2))
                 values = torch.from_numpy(image).flatten(0, 1) - 0.5
-                predict = condition(self.coordinates[None, observed], values[None, observed])
+                predict = condition(self.coordinates[observed][None], values[observed][None])
                 parts = [predict(chunk[None]) for chunk in self.coordinates.split(PREVIEW_CHUNK)]
                 mean = torch.cat([part.mean[0] for part in parts]).cpu().numpy().reshape(image.shape) + 0.5
                 std = torch.cat([part.stddev[0].mean(dim=-1) for part in parts]).cpu().numpy().reshape(image.shape[:2])
-                observed = observed.reshape(std.shape).astype(np.uint8)
-                examples.append({"split": split, "image": image, "observed": observed, "mean": mean, "std": std})
+                shown = observed.reshape(std.shape).byte().numpy()
+                examples.append({"split": split, "image": image, "observed": shown, "mean": mean, "std": std})
         return {"kind": "images", "examples": examples}
 
 

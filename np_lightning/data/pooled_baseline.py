@@ -7,7 +7,7 @@ from torch import Tensor
 from np_lightning.batch import Batch, full_mask, zero_padding
 from np_lightning.distributions import IndependentNormal, JointNormal, isolate_padding
 
-MEAN_CURVE_CENTRES, FITTING_STEPS = 30, 40
+MEAN_CURVE_CENTRES, FITTING_STEPS = 30, 25
 #: Tasks times points squared in the likelihood that is maximised.
 FITTING_BUDGET = 400_000
 
@@ -27,14 +27,15 @@ class PooledBaseline:
         distinct = x.unique(dim=0)
         self.centres = distinct[np.unique(np.linspace(0, len(distinct) - 1, MEAN_CURVE_CENTRES).astype(int))]
         self.bandwidth = 1.5 * 4 / len(self.centres) ** (1 / x.shape[1])
-        features = self._features(x)
-        self.weights = torch.linalg.solve(features.T @ features + torch.eye(features.shape[1]), features.T @ y)
+        self.weights = torch.zeros(self._features(x[:1]).shape[1], y.shape[1]).double()
+        # For each output: the stds of offset, slope, Matérn term and noise, and a lengthscale for each input.
+        self.log_parameters = torch.tensor([-0.5, -2.0, -1.0, -2.0] + [0.0] * x.shape[1]).double().repeat(y.shape[1], 1)
 
         longest = max(len(task[0]) for task in tasks)
         sample = Batch.pad(tasks[: max(8, FITTING_BUDGET // longest**2)])  # type: ignore[arg-type]
-        # For each output: the stds of offset, slope, Matérn term and noise, and a lengthscale for each input.
-        self.log_parameters = torch.tensor([-0.5, -2.0, -1.0, -2.0] + [0.0] * x.shape[1]).double().repeat(y.shape[1], 1)
-        self._fit(sample.xc.double(), sample.yc.double(), full_mask(sample.xc, sample.context_mask))
+        for _ in range(2):
+            self._fit_mean(whole)
+            self._fit(sample.xc.double(), sample.yc.double(), full_mask(sample.xc, sample.context_mask))
 
     def predict(self, batch: Batch) -> IndependentNormal:
         xc, xt, real = batch.xc.double(), batch.xt.double(), full_mask(batch.xc, batch.context_mask)
@@ -61,6 +62,19 @@ class PooledBaseline:
 
     def _mean(self, x: Tensor) -> Tensor:
         return self._features(x) @ self.weights
+
+    def _fit_mean(self, batches: list[Batch]) -> None:
+        """Generalised least squares: a plain fit would bend the curve towards the offsets of the longest tasks."""
+        for output, parameters in enumerate(self._parameters()):
+            products = torch.eye(len(self.weights) + 1).double()  # of [features, y], with the ridge
+            for batch in batches:
+                x, real = batch.xt.double(), full_mask(batch.xt, batch.target_mask)
+                columns = zero_padding(torch.cat([self._features(x), batch.yt[..., output, None]], dim=-1), real)
+                whitened = torch.linalg.solve_triangular(_factor(parameters, x, real), columns, upper=False).flatten(
+                    0, 1
+                )
+                products += whitened.T @ whitened
+            self.weights[:, output] = torch.linalg.solve(products[:-1, :-1], products[:-1, -1])
 
     @torch.enable_grad()
     def _fit(self, x: Tensor, y: Tensor, real: Tensor) -> None:

@@ -6,13 +6,15 @@ from torch import Tensor
 from np_lightning.data.gp_prior import KernelName, TaskGPs
 from np_lightning.distributions import JointNormal, isolate_padding
 
-#: Lengthscale, signal std, period and noise std: the bounds of the search, well beyond the prior's.
-LOWEST, HIGHEST = (torch.tensor(bounds).double().log() for bounds in ([0.05, 0.05, 0.05, 0.005], [2.0, 2.0, 1.0, 0.2]))
+#: Lengthscale, signal std, period and noise std: the bounds of the search, well beyond the objectives' own.
+LOWEST, HIGHEST = (torch.tensor(bounds).double().log() for bounds in ([0.05, 0.1, 0.05, 0.005], [2.0, 3.0, 1.0, 0.2]))
+#: A weak log-normal prior around the bounds' middle. Without one, two similar values look like a flat function.
+MIDDLE, PRIOR_STD = (LOWEST + HIGHEST) / 2, 0.7
 PROPOSAL_SCALES = (1.0, 0.2, 0.05, 0.005)  # in log space
 
 
 class FittedGP:
-    """Told the kernel's family. Maximises the marginal likelihood by a random search that goes on from step to step.
+    """Told the kernel's family. Maximises the posterior by a random search that goes on from step to step.
 
     A periodic kernel's likelihood has too many local maxima for gradients, and a search runs in one batch.
     """
@@ -20,18 +22,18 @@ class FittedGP:
     def __init__(self, kernel: KernelName, seed: int = 0) -> None:
         self.kernel = kernel
         self.generator = torch.Generator().manual_seed(seed)
-        self.log_parameters = (LOWEST + HIGHEST)[None] / 2  # [B, 4] once fitted
+        self.log_parameters = MIDDLE[None]  # [B, 4] once fitted
 
     def __call__(self, xc: Tensor, yc: Tensor, candidates: Tensor) -> tuple[Tensor, Tensor]:
         # A repeated point returns its frozen noise again, which a likelihood would take for no noise at all.
         repeated = (xc == xc.mT).tril(-1).any(dim=-1)
         best = self.log_parameters.expand(len(xc), -1)
-        best_score = self._log_likelihood(best, xc, yc, repeated)
+        best_score = self._log_posterior(best, xc, yc, repeated)
         # Early on the estimate moves most, and trying one costs least.
         for scale in PROPOSAL_SCALES * max(1, 60 // max(xc.shape[1], 10)):
             step = scale * torch.randn(best.shape, generator=self.generator, dtype=best.dtype)
             proposal = (best + step).clamp(LOWEST, HIGHEST)
-            score = self._log_likelihood(proposal, xc, yc, repeated)
+            score = self._log_posterior(proposal, xc, yc, repeated)
             best, best_score = torch.where((score > best_score)[:, None], proposal, best), score.maximum(best_score)
         self.log_parameters = best
 
@@ -40,11 +42,14 @@ class FittedGP:
             x, y = xc[task, None, ~repeated[task]], yc[task, None, ~repeated[task]]
             parts.append(torch.cat(self._gps(best[task, None]).latent_marginals(x, y, candidates[None])))
         mean, std = torch.stack(parts, dim=1)[..., 0]
-        return mean, std
+        std = (std.square() + best[:, 3:].exp().square()).sqrt()
+        evaluated = (xc == candidates.T).any(dim=1)  # nothing is to be gained there
+        return torch.where(evaluated, yc.amax(dim=1), mean), std.masked_fill(evaluated, 1e-9)
 
     def _gps(self, log_parameters: Tensor) -> TaskGPs:
         return TaskGPs(self.kernel, *log_parameters.exp().T[..., None, None])
 
-    def _log_likelihood(self, log_parameters: Tensor, x: Tensor, y: Tensor, repeated: Tensor) -> Tensor:
+    def _log_posterior(self, log_parameters: Tensor, x: Tensor, y: Tensor, repeated: Tensor) -> Tensor:
         factor = torch.linalg.cholesky(isolate_padding(self._gps(log_parameters).noisy_covariance(x), ~repeated))
-        return JointNormal(torch.zeros_like(y), factor, ~repeated).log_prob(y)
+        log_prior = -0.5 * ((log_parameters - MIDDLE) / PRIOR_STD).square().sum(dim=-1)
+        return JointNormal(torch.zeros_like(y), factor, ~repeated).log_prob(y) + log_prior

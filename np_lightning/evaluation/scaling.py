@@ -1,5 +1,6 @@
 """Time and memory against the context's size."""
 
+import os
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -67,6 +68,7 @@ def _peak_bytes(job: Callable[[], Any], device: torch.device) -> int:
         before = torch.cuda.memory_allocated()
         job()
         return torch.cuda.max_memory_allocated() - before
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or every start and stop is printed
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
         job()
     events = [event for event in profiler.profiler.kineto_results.events() if event.name() == "[memory]"]

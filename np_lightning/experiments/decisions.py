@@ -20,7 +20,6 @@ from np_lightning.experiments.records import describe_model, listed, read_record
 from np_lightning.files import write_text
 from np_lightning.models.loading import model_from
 from np_lightning.seeding import seed_torch
-from np_lightning.training.allocator import keep_freed_memory
 
 FULL_BANDIT, FULL_BO = {"runs": 50, "steps": 2000}, {"functions": 100, "steps": 100}
 WALKTHROUGH_STEPS = (1, 3, 6, 10)
@@ -43,7 +42,6 @@ class Rollouts:
         self.progress = path.with_name(f".{path.stem}-progress.json")
         saved = json.loads(self.progress.read_text(encoding="utf-8")) if self.progress.exists() else {}
         self.parts = saved["parts"] if saved.get("facts") == self.facts else {}
-        keep_freed_memory()
 
     def part(self, name: str, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         if name not in self.parts:
@@ -68,7 +66,9 @@ def run_bandit(rollouts: Rollouts, deltas: Sequence[float]) -> dict[str, Any]:
         name: {str(delta): bandit.play(reference, delta, **protocol) for delta in deltas}
         for name, reference in bandit.REFERENCE_POLICIES.items()
     }
-    return rollouts.finish("bandit", FULL_BANDIT, results=results, references=references)
+    return rollouts.finish(
+        "bandit", FULL_BANDIT, results=results, references=references, own_protocol=rollouts.model.accepts_missing
+    )
 
 
 def run_bo(rollouts: Rollouts, kernels: Sequence[KernelName], fitted_gp: bool) -> dict[str, Any]:

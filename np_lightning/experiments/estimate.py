@@ -1,12 +1,14 @@
 """A rough guess at a job's time, from one timed training step on this machine."""
 
 import time
+from typing import Any
 
 import torch
 
 from np_lightning.batch import Batch
 from np_lightning.data import TaskDataModule
 from np_lightning.data.base import EVAL_BATCH_SIZE
+from np_lightning.data.gp_prior import KERNELS
 from np_lightning.evaluation.bandit import DELTAS
 from np_lightning.evaluation.bayesopt import GRID
 from np_lightning.experiments.decisions import FULL_BANDIT, FULL_BO
@@ -38,12 +40,12 @@ def job_seconds(job: Job, model: NeuralProcess, data: TaskDataModule, per_point:
     if job.kind == "scaling":
         return SECONDS_TO_MEASURE * max(job.options.get("context_sizes", [8192])) / 8192 + 1
     if job.kind == "bandit":
-        sizes = FULL_BANDIT | job.options
+        sizes: dict[str, Any] = FULL_BANDIT | job.options
         return forward * len(sizes.get("deltas", DELTAS)) * sizes["runs"] * sizes["steps"] ** 2 / 2 + SECONDS_TO_START
     if job.kind == "bo":
         sizes = FULL_BO | job.options
         # Large queries have none of a small training batch's overheads.
-        return forward / 3 * 3 * sizes["functions"] * sizes["steps"] * len(GRID) + SECONDS_TO_START
+        return forward / 3 * len(KERNELS) * sizes["functions"] * sizes["steps"] * len(GRID) + SECONDS_TO_START
     steps = job.settings.get("trainer", {}).get("max_steps") or job.settings.get("full_steps", 0)
     test_batches = len(data.test_splits) * (job.settings.get("eval_batches") or min(TYPICAL_TEST_BATCHES, steps // 10))
     per_task = steps * data.batch_size * per_point + test_batches * EVAL_BATCH_SIZE * forward

@@ -15,7 +15,6 @@ from np_lightning.experiments.records import read_record, write_record
 from np_lightning.experiments.scoring import is_shortened, score, summary
 from np_lightning.models import NeuralProcess
 from np_lightning.plots import draw_preview, save_figure
-from np_lightning.training.allocator import keep_freed_memory
 from np_lightning.training.best import KeepBest
 from np_lightning.training.board import Board, RunLogger
 from np_lightning.training.checkpoints import export_weights
@@ -69,7 +68,6 @@ def fit(
             logger.resume_after(guard.saved_step or 0)
             say(f"Continuing from step {guard.saved_step:,}.")
 
-        keep_freed_memory()
         data.seed = run["seed"]
         data.max_eval_batches = config["eval_batches"]
         if not config["eval_batches"] and is_shortened(run | {"steps": trainer.max_steps}):

@@ -49,7 +49,8 @@ class AutoregressiveNormal(Prediction):
         for layer, context in zip(self.model.layers, self.context, strict=True):
             targets = layer.remember(tokens[:, :num_targets], None)
             tokens = layer.read(tokens, _extended(context, targets, sees_target))
-        return IndependentNormal(*self.model.head(tokens[:, num_targets:]), self.mask)
+        mean, std = self.model.head(tokens[:, num_targets:])
+        return IndependentNormal(mean, std, self.mask)
 
     @torch.no_grad()
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:

@@ -87,7 +87,9 @@ class NeuralProcess(LightningModule):
         context = checked_context(self, xc, yc, mask)
         self.warn_of_context(*context)
         state = self.encode(*context)
-        y_map = self.units.y_map(yc.to(self.device, torch.promote_types(yc.dtype, self.dtype))) if self.units else None
+        y_map = (
+            self.units.y_map(yc.to(self.device, torch.promote_types(yc.dtype, torch.float32))) if self.units else None
+        )
         num_tasks, _, num_inputs = xc.shape
 
         def predict(xt: Tensor, mask: Tensor | None = None) -> Distribution:

@@ -33,7 +33,8 @@ class BootstrapProcess(MixtureProcess):
         batch = batch.with_context_as_targets()
         state = self._encode(batch.xc, batch.yc, batch.context_mask, self.train_samples)
         preactivation = self.decoder.preactivation(self.features(state.real, batch.xt), batch.xt)
-        base = IndependentNormal(*self.decoder(preactivation), batch.target_mask)
+        mean, std = self.decoder(preactivation)
+        base = IndependentNormal(mean, std, batch.target_mask)
         mixture = self._mixture(state, preactivation, batch.xt, batch.target_mask)
         return -((base.log_prob(batch.yt) + mixture.log_prob(batch.yt)) / batch.num_targets).mean()
 
@@ -63,7 +64,8 @@ class BootstrapProcess(MixtureProcess):
     def _mixture(self, state: BootstrapState, preactivation: Tensor, xt: Tensor, mask: Tensor | None) -> NormalMixture:
         features = self.features(state.bootstrapped, xt.repeat(state.num_samples, 1, 1))
         shift = linear_of_parts(features, self.adaptation.weight).unflatten(0, (state.num_samples, -1))
-        return NormalMixture(*self.decoder(preactivation + shift), mask)
+        mean, std = self.decoder(preactivation + shift)
+        return NormalMixture(mean, std, mask)
 
 
 class BNP(BootstrapProcess):

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from np_lightning.batch import Batch
 from np_lightning.distributions import IndependentNormal, Prediction
@@ -10,7 +10,8 @@ from np_lightning.errors import require_positive
 from np_lightning.models.base import NeuralProcess
 from np_lightning.nn.decoder import Decoder
 from np_lightning.nn.mlp import PositiveStd
-from np_lightning.nn.set_encoders import ContextAttention, Cross, Pool
+from np_lightning.nn.repeated import stack
+from np_lightning.nn.set_encoders import ContextAttention, Cross, Path, Pool
 
 
 class ConditionalProcess(NeuralProcess):
@@ -57,14 +58,15 @@ class ConditionalProcess(NeuralProcess):
             return Pool(dim_x + dim_y, width, dim_out, pre_depth, post_depth, attention() if self.attentive else None)
 
         first = Cross(dim_x, dim_y, width, key_depth, value_depth, attention()) if self.attentive else pool(width)
-        self.paths = nn.ModuleList([first, pool(self.pooled_outputs * width)])
+        self.paths: list[Path] = stack([first, pool(self.pooled_outputs * width)])
         self.decoder = Decoder(dim_x, dim_y, width, decoder_depth, PositiveStd(std_floor, "softplus"))
 
     def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> Any:
         return [path(xc, yc, mask) for path in self.paths]
 
     def decode(self, state: Any, xt: Tensor, mask: Tensor | None) -> Prediction:
-        return IndependentNormal(*self.decoder(self.decoder.preactivation(self.features(state, xt), xt)), mask)
+        mean, std = self.decoder(self.decoder.preactivation(self.features(state, xt), xt))
+        return IndependentNormal(mean, std, mask)
 
     def features(self, state: list[Any], xt: Tensor) -> list[Tensor]:
         return [path.query(path_state, xt) for path, path_state in zip(self.paths, state, strict=True)]

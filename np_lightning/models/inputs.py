@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import torch
 from torch import Tensor
@@ -73,7 +73,7 @@ def _cast(model: NeuralProcess, name: str, points: Tensor, mask: Tensor | None, 
     if model.units:
         points = model.units.standard_y(points) if name == "yc" else model.units.standard_x(points)
     exact = model.scales_from_context and not model.units and points.dtype != torch.float32
-    points = zero_padding(points.to(model.device, torch.float64 if exact else model.dtype), mask)
+    points = zero_padding(points.to(model.device, torch.float64 if exact else cast(torch.dtype, model.dtype)), mask)
     if (points.isinf() if allow_nan else ~points.isfinite()).any():
         raise UsageError(f"{name} holds NaN or infinite values. Leave those points out, or mask them.")
     return points

@@ -26,7 +26,8 @@ class LatentProcess(MixtureProcess):
     def decode(self, state: tuple[Any, Tensor], xt: Tensor, mask: Tensor | None) -> NormalMixture:
         deterministic, z = state  # z is [K, B, D]
         features = [self.paths[0].query(deterministic, xt), z[:, :, None]]
-        return NormalMixture(*self.decoder(self.decoder.preactivation(features, xt)), mask)
+        mean, std = self.decoder(self.decoder.preactivation(features, xt))
+        return NormalMixture(mean, std, mask)
 
     def loss(self, batch: Batch) -> Tensor:
         """The importance-weighted bound, per point, with q(z | all points) as proposal and p(z | context) as prior."""

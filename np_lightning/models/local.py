@@ -12,7 +12,7 @@ from np_lightning.errors import UsageError, require_positive
 from np_lightning.models.base import NeuralProcess
 from np_lightning.nn.located import LatentsFromPoints, PointsFromLatents, squared_distances
 from np_lightning.nn.mlp import FullPrecisionMLP, GaussianHead, PositiveStd, StdTransform
-from np_lightning.nn.repeated import RepeatedBlock, hot
+from np_lightning.nn.repeated import RepeatedBlock, hot, stack
 
 #: Points of each task that pass through a block at once, which bounds the memory of large contexts and queries.
 CHUNK = 4096
@@ -87,9 +87,7 @@ class LocalISANP(NeuralProcess):
         self.latents = nn.Parameter(0.1 * torch.randn(num_latents, width))
         self.context_embedding = FullPrecisionMLP(dim_x + 2 * dim_y, width, width, embedding_depth)
         self.query_embedding = FullPrecisionMLP(dim_x, width, width, embedding_depth)
-        self.layers = nn.ModuleList(
-            LocalLayer(width, num_heads, feedforward, i == num_layers - 1) for i in range(num_layers)
-        )
+        self.layers = stack(LocalLayer(width, num_heads, feedforward, i == num_layers - 1) for i in range(num_layers))
         self.norm = nn.LayerNorm(width)
         self.head = GaussianHead(width, feedforward, dim_y, 2, PositiveStd(std_floor, std_transform))
 
@@ -104,7 +102,8 @@ class LocalISANP(NeuralProcess):
     ) -> list[Memory]:
         missing = yc.isnan()
         points = torch.cat([xc, yc.masked_fill(missing, 0), missing.to(yc.dtype)], dim=-1)
-        c = [self.context_embedding(chunk) for chunk in points.split(CHUNK, dim=1)]
+        # Copies, since a compiled layer would be compiled again for views.
+        c = [self.context_embedding(chunk).clone() for chunk in points.split(CHUNK, dim=1)]
         distances = [squared_distances(self.positions, chunk, weights) for chunk in xc.split(CHUNK, dim=1)]
         masks = [chunk.clone() for chunk in (full_mask(xc, mask) & ~missing.all(dim=-1)).split(CHUNK, dim=1)]
         memories = []
@@ -116,7 +115,7 @@ class LocalISANP(NeuralProcess):
     def answer(self, memories: list[Memory], xt: Tensor, weights: Tensor | None = None) -> tuple[Tensor, Tensor]:
         parts = []
         for chunk in xt.split(CHUNK, dim=1):
-            q, distances = self.query_embedding(chunk), squared_distances(self.positions, chunk, weights)
+            q, distances = self.query_embedding(chunk).clone(), squared_distances(self.positions, chunk, weights)
             for layer, memory in zip(self.layers, memories, strict=True):
                 q = layer.decode(q, memory, distances)
             parts.append(self.head(self.norm(q)))

@@ -3,6 +3,7 @@
 The equations use Z for the latents, C for the context tokens and Q for the queries.
 """
 
+from collections.abc import Callable
 from typing import ClassVar
 
 import torch
@@ -14,13 +15,14 @@ from np_lightning.models.base import NeuralProcess
 from np_lightning.nn.attention import Memory
 from np_lightning.nn.blocks import BlockSizes, CrossBlock
 from np_lightning.nn.mlp import FullPrecisionMLP, GaussianHead, PositiveStd, StdTransform
-from np_lightning.nn.repeated import RepeatedBlock, hot
+from np_lightning.nn.repeated import RepeatedBlock, hot, stack
 
 
 class Layer(RepeatedBlock):
     """``encode`` advances Z and C and returns what the queries will read. ``decode`` is Q = Block(Q, that)."""
 
     query_block: CrossBlock
+    encode: Callable[..., tuple]
 
     def __init__(self, sizes: BlockSizes, last: bool) -> None:
         super().__init__()
@@ -103,7 +105,7 @@ class QueryStackProcess(NeuralProcess):
         require_positive(width=sizes.width, num_layers=num_layers, embedding_depth=embedding_depth)
         self.context_embedding = FullPrecisionMLP(dim_x + dim_y, sizes.width, sizes.width, embedding_depth)
         self.query_embedding = FullPrecisionMLP(dim_x, sizes.width, sizes.width, embedding_depth)
-        self.layers = nn.ModuleList(self.layer_class(sizes, index == num_layers - 1) for index in range(num_layers))
+        self.layers = stack(self.layer_class(sizes, index == num_layers - 1) for index in range(num_layers))
         self.norm = nn.LayerNorm(sizes.width)
         self.head = GaussianHead(sizes.width, sizes.feedforward, dim_y, 2, PositiveStd(std_floor, std_transform))
 
@@ -111,7 +113,8 @@ class QueryStackProcess(NeuralProcess):
         q = self.query_embedding(xt)
         for layer, memory in zip(self.layers, state, strict=True):
             q = layer.decode(q, memory)
-        return IndependentNormal(*self.head(self.norm(q)), mask)
+        mean, std = self.head(self.norm(q))
+        return IndependentNormal(mean, std, mask)
 
 
 class PseudoTokenProcess(QueryStackProcess):

@@ -19,6 +19,7 @@ from np_lightning.nn.attention import Memory
 from np_lightning.nn.covariance_head import CovarianceForm, CovarianceHead
 from np_lightning.nn.encoder_layer import EncoderLayer
 from np_lightning.nn.mlp import FullPrecisionMLP, GaussianHead, PositiveStd, StdTransform
+from np_lightning.nn.repeated import stack
 
 
 class TransformerProcess(NeuralProcess):
@@ -51,7 +52,7 @@ class TransformerProcess(NeuralProcess):
         super().__init__(dim_x, dim_y)
         require_positive(width=width, num_layers=num_layers, embedding_depth=embedding_depth)
         self.embedding = FullPrecisionMLP(dim_x + dim_y, width, width, embedding_depth)
-        self.layers = nn.ModuleList(EncoderLayer(width, num_heads, feedforward) for _ in range(num_layers))
+        self.layers = stack(EncoderLayer(width, num_heads, feedforward) for _ in range(num_layers))
         self.head = self.make_head(width, feedforward, num_heads, PositiveStd(std_floor, std_transform))
 
     def make_head(self, width: int, feedforward: int, num_heads: int, std: PositiveStd) -> nn.Module:
@@ -81,7 +82,8 @@ class TNPD(TransformerProcess):
     display_name = "TNP-D"
 
     def decode(self, state: list[Memory], xt: Tensor, mask: Tensor | None) -> Prediction:
-        return IndependentNormal(*self.head(self.target_features(state, xt)), mask)
+        mean, std = self.head(self.target_features(state, xt))
+        return IndependentNormal(mean, std, mask)
 
 
 class TNPND(TransformerProcess):
@@ -117,7 +119,8 @@ class TNPND(TransformerProcess):
         return CovarianceHead(width, feedforward, num_heads, self.dim_y, form, rank, std.floor)
 
     def decode(self, state: list[Memory], xt: Tensor, mask: Tensor | None) -> Prediction:
-        return JointNormal(*self.head(self.target_features(state, xt), mask), mask)
+        mean, factor = self.head(self.target_features(state, xt), mask)
+        return JointNormal(mean, factor, mask)
 
     def loss(self, batch: Batch) -> Tensor:
         return super().loss(batch) if self.loss_per_target else -self(batch).log_prob(batch.yt).mean()

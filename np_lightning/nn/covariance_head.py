@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from np_lightning.distributions import isolate_padding
 from np_lightning.nn.encoder_layer import EncoderLayer
 from np_lightning.nn.mlp import FullPrecisionMLP
+from np_lightning.nn.repeated import stack
 
 CovarianceForm = Literal["cholesky", "low_rank"]
 
@@ -21,7 +22,7 @@ class CovarianceHead(nn.Module):
         super().__init__()
         self.rank, self.floor = rank, floor
         self.mean = FullPrecisionMLP(width, feedforward, dim_y, 2)
-        self.layers = nn.ModuleList(EncoderLayer(width, num_heads, feedforward) for _ in range(2))
+        self.layers = stack(EncoderLayer(width, num_heads, feedforward) for _ in range(2))
         self.projection = FullPrecisionMLP(width, feedforward, rank * dim_y, 4)
         self.log_diagonal = FullPrecisionMLP(width, feedforward, dim_y, 4) if form == "low_rank" else None
 

@@ -4,13 +4,15 @@ Every logit gets -|a - b|² / (2 s²) added, for the two tokens' positions a and
 Logits are laid out as [B, H, L, P] for L latents and P points in both directions.
 """
 
+import math
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from np_lightning.nn.attention import check_heads, split_heads
 
-FIRST_SCALES = (0.15, 1.5)
+NARROWEST_SCALE, WIDEST_SCALE = 0.15, 1.5  # at the start
 HIDDEN = -1e30  # finite, so that a chunk of nothing but padding gets a weight of zero and not NaN
 
 
@@ -30,7 +32,7 @@ class LocatedBlock(nn.Module):
         self.attention_norm, self.source_norm, self.feedforward_norm = (nn.LayerNorm(width) for _ in range(3))
         self.query, self.key, self.value, self.output = (nn.Linear(width, width, bias=False) for _ in range(4))
         self.expand, self.contract = nn.Linear(width, feedforward), nn.Linear(feedforward, width)
-        self.log_scale = nn.Parameter(torch.linspace(*torch.tensor(FIRST_SCALES).log().tolist(), num_heads))
+        self.log_scale = nn.Parameter(torch.linspace(math.log(NARROWEST_SCALE), math.log(WIDEST_SCALE), num_heads))
 
     def queries(self, x: Tensor) -> Tensor:
         return split_heads(self.query(self.attention_norm(x)) * self.scale, self.num_heads)

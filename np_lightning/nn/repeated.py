@@ -4,7 +4,7 @@ Layers of one class share their compiled code, so a deep stack compiles as quick
 """
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache, wraps
 from typing import Any, TypeVar, cast
 
@@ -13,6 +13,12 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 Method = TypeVar("Method", bound=Callable[..., Any])
+Layer = TypeVar("Layer", bound=nn.Module)
+
+
+def stack(layers: Iterable[Layer]) -> list[Layer]:
+    """An ``nn.ModuleList`` whose items keep their type."""
+    return cast(list[Layer], nn.ModuleList(layers))
 
 
 class RepeatedBlock(nn.Module):
@@ -46,6 +52,7 @@ def _compiled(method: Callable[..., Any], device_type: str) -> Callable[..., Any
     from torch.fx.experimental import _config as shape_config
 
     shape_config.use_duck_shape = False  # or a first batch with N = B would be taken for a rule
+    torch._dynamo.config.recompile_limit = 32  # first, middle and last layers differ, for a few ranges of size
     logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # remarks that a CPU has no CUDA
     # On a CPU the kernels of a small batch take about as long as calling them from Python would.
     return torch.compile(method, dynamic=True, options={"cpp_wrapper": device_type == "cpu"})

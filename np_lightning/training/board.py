@@ -43,7 +43,7 @@ class Board(Callback):
     def __init__(self, guard: RunGuard, data: TaskDataModule, settings: dict[str, Any]) -> None:
         self.guard, self.data, self.settings = guard, data, settings
         self._baselines: dict[str, float] | None = None
-        self._drawn_step = -1
+        guard.after_step = self._log_step
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._step, self._time = trainer.global_step, time.monotonic()
@@ -57,9 +57,9 @@ class Board(Callback):
                 _writer(trainer).file_writer.add_summary(summary)
             self._draw(trainer)
 
-    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *args: Any) -> None:
+    def _log_step(self, trainer: Trainer) -> None:
         step = trainer.global_step
-        if not trainer.is_global_zero or step == self._step or self._drawn_step == step:
+        if not trainer.is_global_zero:
             return
         now = time.monotonic()
         if is_log_step(trainer):
@@ -85,7 +85,6 @@ class Board(Callback):
             _writer(trainer).add_scalar(f"val/{name}", score, trainer.global_step)
 
     def _draw(self, trainer: Trainer) -> None:
-        self._drawn_step = trainer.global_step
         if preview := preview_of(trainer.lightning_module, self.data):  # type: ignore[arg-type]
             _writer(trainer).add_figure("predictions", draw_preview(preview), trainer.global_step, close=False)
             _writer(trainer).flush()

@@ -3,6 +3,7 @@
 import signal
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,9 @@ class RunGuard(Callback):
         self.saved_step: int | None = None
         self._losses: list[Tensor] = []
         self._signal = 0
+        self._waited = False
+        #: Called after each step's check of the losses, and before a save that may end the run.
+        self.after_step: Callable[[Trainer], None] = lambda trainer: None
         self._previous_handlers: dict[int, Any] = {}
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
@@ -62,11 +66,17 @@ class RunGuard(Callback):
         self._step = trainer.global_step
         if self._step == trainer.max_steps:
             trainer.should_stop = True  # which makes Lightning validate the last step too
+        if is_log_step(trainer):
+            self._check_losses(trainer)
+        self.after_step(trainer)
+        # A run that continued from here would skip this step's validation, so wait one step.
+        validates = trainer.enable_validation and (batch_idx + 1) % (trainer.val_check_batch or 1) == 0
+        self._waited = self._step == trainer.max_steps or (validates and not self._waited)
+        if self._waited:
+            return
         stop, save = _agree(trainer, self._signal, time.monotonic() - self._saved_at >= self.every_seconds)
         if stop or save:
             self._save(trainer)
-        elif is_log_step(trainer):
-            self._check_losses(trainer)
         if stop:
             raise RunStopped(
                 f"Stopped by {signal.Signals(stop).name} and saved at step {self._step:,}. "
@@ -154,7 +164,8 @@ class RunGuard(Callback):
 
 
 def is_log_step(trainer: Trainer) -> bool:
-    return trainer.global_step % trainer.log_every_n_steps == 0 or trainer.global_step == trainer.max_steps
+    every = trainer.log_every_n_steps  # type: ignore[attr-defined]
+    return trainer.global_step % every == 0 or trainer.global_step == trainer.max_steps
 
 
 def _agree(trainer: Trainer, *flags: int) -> list[int]:

@@ -44,7 +44,7 @@ class StepProgress(ProgressBar):
         if self._bar is not None:
             self._bar.update()
 
-    def on_train_end(self, *args: Any) -> None:
+    def on_train_end(self, *args: Any, **kwargs: Any) -> None:
         if self._bar is not None:
             self._bar.close()
         self._bar = None

@@ -50,9 +50,18 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=5)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    print("| Function | general | SingleTaskGP | Random | general, s a step | SingleTaskGP, s a step |\n" + "|---" * 6 + "|")
+    print(
+        "| Function | general | SingleTaskGP | Random | general, s a step | SingleTaskGP, s a step |\n"
+        + "|---" * 6
+        + "|"
+    )
     for function in FUNCTIONS:
-        runs = [[regret_and_time(function, each, options.steps, seed) for seed in range(options.seeds)] for each in (NPModel, fitted_gp, None)]
+        runs = [
+            [regret_and_time(function, each, options.steps, seed) for seed in range(options.seeds)]
+            for each in (NPModel, fitted_gp, None)
+        ]
         regrets, seconds = torch.tensor(runs).permute(2, 0, 1)
-        cells = [f"{row.mean():.2f} ± {row.std() / len(row) ** 0.5:.2f}" for row in regrets] + [f"{row.mean():.2f}" for row in seconds[:2]]
+        cells = [f"{row.mean():.2f} ± {row.std() / len(row) ** 0.5:.2f}" for row in regrets] + [
+            f"{row.mean():.2f}" for row in seconds[:2]
+        ]
         print(f"| {type(function).__name__}, {function.dim}-D | {' | '.join(cells)} |", flush=True)

@@ -76,10 +76,17 @@ if __name__ == "__main__":
     parser.add_argument("--model", default="general")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    print("| Tasks | Ours | GP | Median difference | Ours in 90% | GP in 90% | Ours, ms | GP, ms |\n" + "|---" * 8 + "|")
+    print(
+        "| Tasks | Ours | GP | Median difference | Ours in 90% | GP in 90% | Ours, ms | GP, ms |\n" + "|---" * 8 + "|"
+    )
     for name, tasks in task_sets(options.tables, np.random.default_rng(0)).items():
-        pairs = [[scored(each, *task) for each in (NPRegressor(options.model), fitted_gp(task[0].shape[1]))] for task in tasks]
+        pairs = [
+            [scored(each, *task) for each in (NPRegressor(options.model), fitted_gp(task[0].shape[1]))]
+            for task in tasks
+        ]
         log_likelihood, coverage, milliseconds = np.transpose(pairs)  # each [2, tasks]
         cells = [f"{value:.2f}" for value in (*log_likelihood.mean(axis=1), np.median(np.subtract(*log_likelihood)))]
-        cells += [f"{share:.0%}" for share in coverage.mean(axis=1)] + [f"{ms:.0f}" for ms in np.median(milliseconds, axis=1)]
+        cells += [f"{share:.0%}" for share in coverage.mean(axis=1)] + [
+            f"{ms:.0f}" for ms in np.median(milliseconds, axis=1)
+        ]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)

@@ -12,10 +12,10 @@ import pandas as pd
 import torch
 
 from np_lightning.batch import Batch
+from np_lightning.cli.predict import predict
 from np_lightning.data import ImageFolderDataModule
 from np_lightning.experiments.stand_ins import smooth_image
 from np_lightning.models import ISANP, LocalISANP
-from np_lightning.cli.predict import predict
 
 
 def celeba64_step(recompute=False):

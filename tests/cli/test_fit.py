@@ -42,8 +42,17 @@ def test_a_checkpoint_alone_gives_the_runs_own_score(cli, refusal):
 
 def test_training_improves_the_score(cli):
     scores = []
-    for steps in (1, 150):
-        cli(*fit_args("tnpd_gp", steps, f"run{steps}", "--recipe.lr=5e-3"))
+    for steps in (1, 100):
+        cli(
+            *fit_args(
+                "local_isanp_gp",
+                steps,
+                f"run{steps}",
+                "--recipe.lr=1e-2",
+                "--recipe.warmup_steps=5",
+                "--data.batch_size=8",
+            )
+        )
         scores.append(record_of(f"run{steps}")["scores"]["rbf"]["log_likelihood"])
     assert scores[1] > scores[0] + 0.2
 

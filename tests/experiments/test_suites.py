@@ -41,11 +41,10 @@ def test_a_dry_run_writes_nothing(cli):
 
 
 def test_a_killed_suite_continues_and_redoes_only_what_changed(cli):
-    shutil.copy(FIXTURES / "hooks.py", ".")
     suite = SUITE.replace(
         "recipe.lr: 1e-3", "recipe.lr: 1e-3, checkpoint_seconds: 0, trainer.callbacks: [hooks.Saboteur]"
     )
-    Path("suite.yaml").write_text(f"{suite}imports: [hooks.py]")
+    Path("suite.yaml").write_text(f"{suite}imports: ['{FIXTURES}/hooks.py']")
     command = ["reproduce", "--suite=suite.yaml", "--workers=1"]
     os.environ["SABOTAGE"] = "wait@3"
     process = start(*command)

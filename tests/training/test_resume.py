@@ -26,7 +26,7 @@ def steps_of(run_dir, tag):
 
 
 @pytest.mark.parametrize(
-    ("number", "config"), [(signal.SIGTERM, "np_gp"), (signal.SIGINT, "bnp_digits"), (signal.SIGKILL, "anp_gp")]
+    ("number", "config"), [(signal.SIGTERM, "np_gp"), (signal.SIGINT, "bnp_gp"), (signal.SIGKILL, "anp_gp")]
 )
 def test_a_signalled_process_continues_bit_for_bit(cli, refusal, monkeypatch, number, config):
     def command(run_dir):
@@ -52,20 +52,30 @@ def test_a_signalled_process_continues_bit_for_bit(cli, refusal, monkeypatch, nu
     assert record_of("broken")["scores"] == record_of("whole")["scores"]
     assert steps_of("broken", "train/loss") == list(range(1, 15))
     validated = steps_of("broken", "val/log_likelihood")
-    assert validated == sorted(set(validated)) and validated[-1] == 14
+    assert validated == [4, 8, 12, 14]
 
 
-@pytest.mark.parametrize("stop_at", [1, 4, 10])
-@pytest.mark.parametrize("extra", ["--trainer.accumulate_grad_batches=2", "--trainer.precision=16-mixed"])
-def test_stops_at_the_first_a_validated_and_the_last_step(cli, refusal, monkeypatch, stop_at, extra):
-    command = fit_args("tnpa_digits", 10, "broken", *HOOKS, *OFTEN, "--data.batch_size=4", extra)
+@pytest.mark.parametrize(
+    ("stop_at", "said", "extra"),
+    [
+        (1, "saved at step 1", "--trainer.precision=bf16-mixed"),
+        (3, "saved at step 3", "--trainer.accumulate_grad_batches=2"),
+        (4, "saved at step 5", "--recipe.optimizer=muon"),
+        (10, "in the test", "--recipe.optimizer=adam"),
+    ],
+)
+def test_stops_at_the_first_a_validated_and_the_last_step(cli, refusal, monkeypatch, stop_at, said, extra):
+    command = fit_args(
+        "tnpa_wheel", 10, "broken", *HOOKS, *OFTEN, "--data.num_context=9", "--model.teacher_noise=0.1", extra
+    )
     with monkeypatch.context() as patch:
         patch.setenv("SABOTAGE", f"SIGTERM@{stop_at}")
-        assert f"saved at step {stop_at}" in refusal(*command)
+        assert said in refusal(*command)
     cli(*command)
     cli(*command, "--run_dir=whole")
     assert_same_weights("broken", "whole")
     assert record_of("broken")["run"]["steps"] == 10
+    assert steps_of("broken", "val/log_likelihood") == steps_of("whole", "val/log_likelihood")
 
 
 def test_steps_logged_after_the_last_save_are_not_repeated(cli, refusal, monkeypatch):

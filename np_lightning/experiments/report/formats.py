@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from np_lightning.experiments.report.rows import MARKS
@@ -38,10 +39,8 @@ class Table(NamedTuple):
     notes: list[str]
 
     def grid(self) -> list[list[str]]:
-        return [
-            [_one_line(cell) for cell in row] + [""] * (len(self.header) - len(row))
-            for row in [self.header, *self.rows]
-        ]
+        rows: list[Sequence[Cell]] = [self.header, *self.rows]
+        return [[_one_line(cell) for cell in row] + [""] * (len(self.header) - len(row)) for row in rows]
 
     def all_notes(self) -> list[str]:
         used = "".join(cell.marks for row in self.rows for cell in row if isinstance(cell, Score))

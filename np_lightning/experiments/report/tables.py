@@ -181,7 +181,10 @@ def _bandit(results: Results) -> Iterator[Table]:
     ]
     header = ["Policy", *(text for title in titles for text in (title, f"{title}, published"))]
     title = "Table 6. Wheel bandit: cumulative regret in percent of the uniform policy's"
-    yield Table("table6", title, header, [*map(beside_published, rows), *missing], notes)
+    apart = [row for row in rows if row.first["run"] and row.first["own_protocol"]]
+    lines = [*(beside_published(row) for row in rows if row not in apart), *missing]
+    lines += [["Another protocol: unpulled arms are NaN"], *map(beside_published, apart)] if apart else []
+    yield Table("table6", title, header, lines, notes)
     gain = "The share of the disk on which the policy picks a wrong arm: after its first step, less after its last."
     for key, title, note in [("regret", "cumulative regret", notes[0]), ("strategy_gain", "gain in strategy", gain)]:
         body: list[list[Cell]] = [[row.label, *(cell(row, delta, key) for delta in deltas)] for row in rows]
@@ -246,7 +249,7 @@ def _verification(results: Results) -> Table:
         ran = [
             row
             for row in rows[task]
-            if row.first["model"]["label"] == label and split in row.first.get("scores", row.first.get("results"))
+            if row.first["model"]["label"] == label and split in row.first["results" if task == "wheel" else "scores"]
         ]
         full = [row for row in ran if not row.marks]
         verdict = "Shortened or stand-in only" if ran else "Never run"
