@@ -1,5 +1,6 @@
 """Commands whose options are a function's signature."""
 
+import json
 from collections.abc import Callable
 from inspect import getdoc, signature
 from typing import Any
@@ -32,6 +33,8 @@ def parse_options(command: str, function: Callable[..., Any], args: list[str]) -
                     raise UsageError(f"--{key} needs a value.")
                 arg = "true"
         is_list = bool(key) and str(parameters[key].annotation).startswith("list[")
+        if key and parameters[key].annotation == list[str] | None:
+            arg = json.dumps([arg])  # or the parser would read a name such as [m] or 2020 as YAML
         spelled_out.append(f"--{key}{'+' if is_list else ''}={arg}" if key else arg)
         key = key if is_list else ""
     try:

@@ -16,13 +16,9 @@ class PooledBaseline:
     """The mean is a ridge regression on Gaussian bumps. The residuals of each output follow a GP with an offset,
     a slope, a Matérn 3/2 term and noise, fitted by maximum likelihood on standardised training tasks."""
 
-    def __init__(self, batches: list[Batch]) -> None:
-        whole = [batch.with_context_as_targets() for batch in batches]
-        tasks = [
-            (x[real], y[real]) * 2
-            for b in whole
-            for x, y, real in zip(b.xt, b.yt, full_mask(b.xt, b.target_mask), strict=True)
-        ]
+    def __init__(self, parts: list[tuple[Tensor, Tensor, Tensor, Tensor]]) -> None:
+        tasks = [(torch.cat([xc, xt]), torch.cat([yc, yt])) * 2 for xc, yc, xt, yt in parts]
+        whole = [Batch.pad(tasks[start : start + 32]) for start in range(0, len(tasks), 32)]
         x, y = (torch.cat([task[part] for task in tasks]).double() for part in (0, 1))
         distinct = x.unique(dim=0)
         self.centres = distinct[np.unique(np.linspace(0, len(distinct) - 1, MEAN_CURVE_CENTRES).astype(int))]
@@ -32,7 +28,7 @@ class PooledBaseline:
         self.log_parameters = torch.tensor([-0.5, -2.0, -1.0, -2.0] + [0.0] * x.shape[1]).double().repeat(y.shape[1], 1)
 
         longest = max(len(task[0]) for task in tasks)
-        sample = Batch.pad(tasks[: max(8, FITTING_BUDGET // longest**2)])  # type: ignore[arg-type]
+        sample = Batch.pad(tasks[: max(8, FITTING_BUDGET // longest**2)])
         for _ in range(2):
             self._fit_mean(whole)
             self._fit(sample.xc.double(), sample.yc.double(), full_mask(sample.xc, sample.context_mask))

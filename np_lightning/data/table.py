@@ -20,7 +20,7 @@ from np_lightning.units import Units
 TEST = "test"
 #: A small held-out set is split into context and targets several times, to score at least this many tasks.
 FEWEST_EVAL_TASKS = {VAL: 320, TEST: 1600}
-BASELINE_BATCHES = 20
+MOST_BASELINE_TASKS = 1000
 
 
 class TableDataModule(TaskDataModule):
@@ -118,12 +118,11 @@ class TableDataModule(TaskDataModule):
 
     def make_batch(self, stream: str, index: int, rng: np.random.Generator) -> Batch:
         curves = self.curves[stream]
-        chosen = (
-            rng.integers(len(curves), size=self.batch_size)
-            if stream == TRAIN
-            else index * EVAL_BATCH_SIZE + np.arange(EVAL_BATCH_SIZE)
-        )
-        return Batch.pad([self._standard(*self._split(curves[task % len(curves)], rng)) for task in chosen])
+        if stream == TRAIN:
+            chosen = [curves[task] for task in rng.integers(len(curves), size=self.batch_size)]
+        else:
+            chosen = [curves[task % len(curves)] for task in index * EVAL_BATCH_SIZE + np.arange(EVAL_BATCH_SIZE)]
+        return Batch.pad([self._standard(*self._split(curve, rng)) for curve in chosen])
 
     def _split(self, curve: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         size = min(len(curve), self.max_points)
@@ -152,7 +151,10 @@ class TableDataModule(TaskDataModule):
 
     def baselines(self, stream: str, num_batches: int) -> dict[str, float]:
         assert self.units
-        self._baseline = self._baseline or PooledBaseline([self.batch(TRAIN, i) for i in range(BASELINE_BATCHES)])
+        if self._baseline is None:
+            rng = stream_rng(EVALUATION_SEED, "pooled baseline")
+            chosen = rng.permutation(len(self.curves[TRAIN]))[:MOST_BASELINE_TASKS]
+            self._baseline = PooledBaseline([self._standard(*self._split(self.curves[TRAIN][i], rng)) for i in chosen])
         scores = TaskScores()
         for index in range(num_batches):
             batch = self.batch(stream, index)

@@ -29,10 +29,9 @@ class Dialect:
 
 
 def column_list(columns: str | list[str] | None) -> list[str]:
-    """A string is split at its commas. A list allows names that have one."""
-    return [
-        name.strip() for name in (columns.split(",") if isinstance(columns, str) else columns or []) if name.strip()
-    ]
+    """A string is split at its commas, like a line of CSV, so a name that has one goes in double quotes."""
+    names = next(csv.reader([columns], skipinitialspace=True), []) if isinstance(columns, str) else columns or []
+    return [name.strip() for name in names if name.strip()]
 
 
 class TableFile:

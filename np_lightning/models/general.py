@@ -14,6 +14,8 @@ from np_lightning.models.local import LocalISANP, Memory
 
 #: The context's range maps to ± this, inside the latents' ± 2.
 HALF_RANGE = 1.5
+#: On a table, one imagined point lies this many of its stds from each context's mean.
+TABLE_SPREAD = 0.5
 
 
 class Frame(NamedTuple):
@@ -61,6 +63,7 @@ class GeneralISANP(LocalISANP):
         return IndependentNormal(frame.y_centre + frame.y_spread * mean, std, mask)
 
     def warn_of_context(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> None:
+        super().warn_of_context(xc, yc, mask)
         if full_mask(xc, mask).sum(dim=1).max() > 3 * self.max_context:
             warnings.warn(
                 f"The context is far larger than the {self.max_context} points that the model trained on.",
@@ -93,6 +96,10 @@ class GeneralISANP(LocalISANP):
         count = seen.sum(dim=1, keepdim=True).clamp_min(1)
         y_centre = torch.where(y_high > y_low, yc.where(seen, 0).sum(dim=1, keepdim=True) / count, y_low)
         y_spread = ((yc - y_centre).where(seen, 0).square().sum(dim=1, keepdim=True) / count).sqrt()
+        if self.units:  # a table's own scales are known, so even one point has a place and a spread
+            x_low = x_high = torch.zeros_like(x_low)
+            x_gain = self._padded(torch.full_like(xc[:, :1], HALF_RANGE / 2))
+            y_spread = (y_spread.square() + TABLE_SPREAD**2 / count).sqrt()
         order = (x_gain == 0).to(torch.uint8).argsort(dim=-1, stable=True)
         return Frame((x_low + x_high) / 2, x_gain, order, y_centre, y_spread, y_centre.abs().clamp_min(1) / count)
 

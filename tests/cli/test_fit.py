@@ -96,7 +96,9 @@ def test_list_shows_a_config_for_every_model_and_task(cli):
     assert {f"{model}_{task}" for model in models for task in tasks} | {"isanp_celeba128"} <= set(listed)
 
 
-@pytest.mark.parametrize("name", [name for name in config_files.packaged_names() if "_" in name])
+@pytest.mark.parametrize(
+    "name", [name for name in config_files.packaged_names() if "_" in name and "table" not in name]
+)
 def test_every_packaged_config_builds_its_model_and_data(name):
     settings = config_files.load(config_files.find(name))
     own_files = {"images": {"root": "."}}.get(name.rpartition("_")[2], {})

@@ -6,8 +6,11 @@ import pytest
 import torch
 
 import np_lightning as npl
+from np_lightning.batch import masked_mean
 from np_lightning.data import TableDataModule
+from np_lightning.distributions import IndependentNormal
 from np_lightning.errors import OutsideTraining
+from np_lightning.metrics import TaskScores
 from tests.helpers import FIXTURES, QUICK, board_of, fit_args, record_of
 
 COLUMNS = {"task": "plant", "x": "time", "y": "height"}
@@ -57,11 +60,18 @@ def test_row_order_changes_nothing_and_unusable_rows_are_counted(table):
     assert messy.left_out == {"rows with missing values": 1, "tasks with one row": 1}
 
 
-def test_the_pooled_baseline_finds_the_noise_in_the_users_units():
-    scores = loaded().baselines("test", 50)
-    assert 10 < scores["pooled_rmse"] < 16  # one context point leaves 14, and many leave 10
-    assert scores["pooled"] == pytest.approx(-np.log(12.5) - 1.42, abs=0.25)
-    assert scores["pooled_coverage_90"] == pytest.approx(0.9, abs=0.07)
+def test_the_pooled_baseline_is_nearly_as_good_as_the_true_model():
+    data, oracle = loaded(), TaskScores()
+    (x_scale,), (y_scale,) = data.units.x_scale, data.units.y_scale
+    for batch in (data.batch("test", index) for index in range(50)):
+        slope, count = 2 * x_scale / y_scale, batch.context_mask.sum(dim=1).view(-1, 1, 1)
+        mean = slope * batch.xt + masked_mean(batch.yc - slope * batch.xc, batch.context_mask)[:, None]
+        std = (10 / y_scale * (1 + 1 / count).sqrt()).expand_as(mean)
+        oracle.update(IndependentNormal(mean, std, batch.target_mask), batch, data.units)
+    scores, best = data.baselines("test", 50), oracle.compute()
+    assert 10 < best["rmse"] < 20  # in the file's units
+    assert scores["pooled_rmse"] == pytest.approx(best["rmse"].item(), rel=0.05)
+    assert scores["pooled"] == pytest.approx(best["log_likelihood"].item(), abs=0.1)
 
 
 def test_a_run_keeps_its_best_weights_and_predicts_in_the_users_units(cli, refusal, table, monkeypatch):

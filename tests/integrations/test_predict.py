@@ -113,3 +113,24 @@ def test_a_published_file_with_a_short_header_is_refused(refusal):
     assert "more fields" in refusal(
         "predict", "--context", file, "--x=Date", "--y=Average", "--grid=2", "--out=out.csv"
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "option"),
+    [("2020", "2020"), ("yes", "yes"), ('"Level, m"', '"Level, m"'), ("a: $b$", "a: $b$"), ("[m]", "[m]")],
+)
+def test_any_text_can_name_a_column(cli, name, option):
+    Path("context.csv").write_text(CLEAN.replace("level", name))
+    cli(
+        "predict",
+        "--context=context.csv",
+        "--x=day",
+        "--y",
+        option,
+        "--task",
+        "",
+        "--grid=2",
+        "--out=out.csv",
+        "--plot=out.png",
+    )
+    assert pd.read_csv("out.csv").columns[1] == name.strip('"') + "_mean"
