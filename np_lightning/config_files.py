@@ -67,7 +67,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
         content = yaml.load(path.read_bytes(), _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UsageError(f"{path}{line} is not valid YAML: {error.problem}.") from error
+        pasted = " It has no-break spaces: replace them with ordinary ones." * ("\xa0".encode() in path.read_bytes())
+        raise UsageError(f"{path}{line} is not valid YAML: {error.problem}.{pasted}") from error
     except yaml.YAMLError as error:
         raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     if not isinstance(content, dict):

@@ -22,7 +22,7 @@ class FitCLI(NeuralProcessCLI):
         parser.add_argument(
             "--full_steps",
             type=int | None,
-            help="Steps of the full recipe, and the default for trainer.max_steps. A run with fewer is labelled shortened.",
+            help="Steps of the full recipe, and the default for trainer.max_steps. Fewer are labelled shortened.",
         )
         parser.add_argument(
             "--compile",

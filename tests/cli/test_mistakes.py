@@ -45,12 +45,13 @@ def test_a_gpu_that_is_not_there(refusal):
         ("include: isanp_gp.yaml\ntrainr:\n  max_steps: 3", "Did you mean 'trainer.max_steps'?"),
         ("include: isanp_gp.yaml\nmodel:\n  widht: 3", "Did you mean 'width'?"),
         ("include: isanp_gp.yaml\nmodel:\n\twidth: 3", "line 3"),
+        ("include: isanp_gp.yaml\nname:\xa0mine\ncompile: false", "no-break spaces"),
         ("model: CNP\nmodel: NP", "given twice"),
         ("include: isanp_gp.yaml\nmodel: [CNP]", "model"),
         ("", "key: value"),
     ],
 )
 def test_a_mistake_in_a_file_names_its_cause(refusal, text, expected):
-    Path("mine.yaml").write_text(text)
+    Path("mine.yaml").write_text(text, encoding="utf-8")
     Path("other.yaml").write_text("include: mine.yaml")
     assert expected in refusal("fit", "--config", "mine.yaml")
