@@ -48,6 +48,8 @@ def fit(
     settings = essential(flatten(config)) | {"compile": config["compile"]}
     for place in ("data.init_args.root", "data.init_args.path"):
         settings.pop(place, None)  # a record travels, and says what the data was rather than where
+    if config["init"]:  # the checkpoint's model takes the place of the config's
+        settings = {key: value for key, value in settings.items() if not key.startswith("model.")}
     keeper = KeepBest()
     callbacks = [Reseed(run["seed"]), guard, Board(guard, data, settings), StepProgress(guard)]
     logger = RunLogger(folder.path)

@@ -126,7 +126,9 @@ def test_other_models_and_shipped_weights_train_on_a_table(cli, table, model):
         *model,
         *QUICK,
     )
-    assert np.isfinite(record_of("run")["scores"]["test"]["log_likelihood"])
+    record = record_of("run")
+    assert np.isfinite(record["scores"]["test"]["log_likelihood"])
+    assert record["settings"].get("model.class_path") in (None, record["model"]["class_path"])
     x = torch.tensor([[[1.7e9, 1], [1.7e9 + 30, 1]]], dtype=torch.float64)
     assert (npl.load("run").sample_functions(x, torch.tensor([[[5e4], [5.01e4]]]), x) - 5e4).abs().max() < 5e3
 
