@@ -5,5 +5,5 @@ model:
 data:
   batch_size: 16
 trainer:
-  max_steps: 2000
+  max_steps: 3500
   val_check_interval: 500

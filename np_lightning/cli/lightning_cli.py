@@ -45,7 +45,6 @@ IRRELEVANT_WARNINGS = (
     "LightningCLI's args parameter",
     ".*does not have many workers",
     ".*LeafSpec.*",
-    "`torch.jit.script",
     "Using `DistributedSampler` with the dataloaders",
     "You're resuming from a checkpoint that ended before the epoch ended",
     "`.*_step` returned `None`",

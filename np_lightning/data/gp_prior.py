@@ -1,5 +1,6 @@
 """Gaussian-process priors with one set of hyperparameters per task. Everything here is float64."""
 
+import warnings
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal, NamedTuple
@@ -18,7 +19,8 @@ X_LIMIT = 2.0
 @cache
 def _unit_kernel(name: KernelName) -> torch.nn.Module:
     """A kernel whose hyperparameters are all 1. Rescaling its inputs is much cheaper than building one a batch."""
-    from gpytorch import kernels  # slow to import, and image runs never need it
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about gpytorch's own use of torch.jit
+        from gpytorch import kernels  # slow to import, and image runs never need it
 
     kernel = {"rbf": kernels.RBFKernel, "matern52": kernels.MaternKernel, "periodic": kernels.PeriodicKernel}[name]()
     kernel = kernel.double().requires_grad_(False)

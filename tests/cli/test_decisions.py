@@ -3,16 +3,22 @@ from pathlib import Path
 import pytest
 
 from np_lightning.evaluation import bandit
-from tests.helpers import FIXTURES, fit_args, record_of
+from tests.helpers import FIXTURES, finish, fit_args, record_of, start
 
 
-def test_shipped_weights_beat_random_search(cli, refusal):
-    command = ["bo", "--model=general", "--functions=12", "--steps=20", "--kernels", "rbf", "--out=out"]
+@pytest.mark.parametrize("model", ["isanp-gp", "gp-1d", "general"])
+def test_shipped_weights_beat_random_search(cli, refusal, model):
+    command = ["bo", f"--model={model}", "--functions=12", "--steps=20", "--kernels", "rbf", "--out=out"]
     assert "shortened" in cli(*command)
     record = record_of("out", "bo.json")
     assert record["results"]["rbf"]["mean"][-1] < record["references"]["Random search"]["rbf"]["mean"][-1]
     assert Path("out/figure7.png").exists() and Path("out/figure8.png").exists()
     assert "--overwrite" in refusal(*command)
+
+
+def test_the_console_shows_no_librarys_warning():
+    printed = finish(start("bo", "--model=isanp-gp", "--functions=2", "--steps=2", "--report=false"))
+    assert "Record:" in printed and "Warning" not in printed
 
 
 def test_an_interrupted_rollout_continues_with_the_same_result(cli, monkeypatch):
