@@ -9,7 +9,7 @@ RUN := .venv/bin/python
 ENVIRONMENT := .venv/.installed
 endif
 
-.PHONY: demo test lint bench reproduce tools
+.PHONY: demo test lint bench reproduce results tools
 
 demo: $(ENVIRONMENT)
 	$(RUN) -m np_lightning fit --config configs/demo.yaml
@@ -27,6 +27,12 @@ bench: $(ENVIRONMENT)
 
 reproduce: $(ENVIRONMENT)
 	$(RUN) -m np_lightning reproduce $(if $(SUITE),--suite $(SUITE)) $(ARGS)
+
+# Remakes docs/results from the committed records.
+results: $(ENVIRONMENT)
+	rm -rf docs/results
+	$(RUN) -m np_lightning report results --out docs/results
+	find docs/results -type f ! -name report.md ! -name '*.png' -delete
 
 tools: $(ENVIRONMENT)
 	@$(RUN) -c "import mypy, ruff, wheel, xdist" 2>/dev/null || $(RUN) -m pip install --editable ".[dev]"

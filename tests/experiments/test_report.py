@@ -63,4 +63,4 @@ def test_a_truncated_record_is_named(refusal):
 def test_the_tables_in_the_docs_are_those_of_the_committed_records():
     write_report(find_records(REPOSITORY / "results"), Path("out"), draw=False, coverage=True)
     committed = (REPOSITORY / "docs/results/report.md").read_text(encoding="utf-8")
-    assert committed.startswith(Path("out/report.md").read_text(encoding="utf-8"))
+    assert committed.startswith(Path("out/report.md").read_text(encoding="utf-8")), "Run `make results`."
