@@ -54,6 +54,7 @@ def bo(
     steps: int = 100,
     kernels: list[KernelName] | None = None,
     fitted_gp: bool = True,
+    repeats: bool = True,
     samples: int | None = None,
     seed: int = 0,
     device: str = "auto",
@@ -70,6 +71,7 @@ def bo(
         steps: Evaluations after the random first one.
         kernels: The objectives' kernels, by default all three.
         fitted_gp: Also run the GP with fitted hyperparameters.
+        repeats: Let the model evaluate a point again, as the paper does. The fitted GP never does.
         samples: Draws of a latent or bootstrap model, by default the checkpoint's.
         seed: Seed of the objectives and starting points.
         device: Such as cpu or cuda:1. auto takes a GPU if there is one.
@@ -81,7 +83,7 @@ def bo(
         raise UsageError(f"steps must be fewer than the grid's 1,000 points, got {steps}.")
     path = _claim(Path(out, "bo.json"), overwrite, samples, seed, sizes := {"functions": functions, "steps": steps})
     rollouts = Rollouts(model, path, choose_device(device, threads), samples, sizes, seed)
-    _show(path, run_bo(rollouts, kernels or KERNELS, fitted_gp), report)
+    _show(path, run_bo(rollouts, kernels or KERNELS, fitted_gp, repeats), report)
 
 
 def _claim(record: Path, overwrite: bool, samples: int | None, seed: int, sizes: dict[str, int]) -> Path:

@@ -67,7 +67,13 @@ def draw_objectives(kernel: KernelName, count: int, seed: int) -> tuple[Tensor, 
 
 
 def optimise(
-    surrogate: Surrogate, values: Tensor, first: Tensor, steps: int, title: str = "", grid: Tensor = GRID
+    surrogate: Surrogate,
+    values: Tensor,
+    first: Tensor,
+    steps: int,
+    title: str = "",
+    grid: Tensor = GRID,
+    repeats: bool = True,
 ) -> Tensor:
     """The grid indices that expected improvement visits, from ``first`` [B] on: [B, 1 + steps]."""
     visited = first[:, None]
@@ -76,6 +82,8 @@ def optimise(
             seen = values.gather(1, visited)
             mean, std = surrogate(grid[visited], seen[..., None], grid)
             acquisition = log_expected_improvement(mean, std, seen.amin(dim=1, keepdim=True))
+            if not repeats:  # the noise is frozen, so a second evaluation tells nothing
+                acquisition = acquisition.scatter(1, visited, -torch.inf)
             visited = torch.cat([visited, acquisition.argmax(dim=1, keepdim=True)], dim=1)
             bar.update()
     return visited

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from np_lightning.data.gp_prior import KernelName, TaskGPs
-from np_lightning.distributions import JointNormal, isolate_padding
+from np_lightning.distributions import JointNormal
 
 #: Lengthscale, signal std, period and noise std: the bounds of the search, well beyond the objectives' own.
 LOWEST, HIGHEST = (torch.tensor(bounds).double().log() for bounds in ([0.05, 0.1, 0.05, 0.005], [2.0, 3.0, 1.0, 0.2]))
@@ -17,6 +17,7 @@ class FittedGP:
     """Told the kernel's family. Maximises the posterior by a random search that goes on from step to step.
 
     A periodic kernel's likelihood has too many local maxima for gradients, and a search runs in one batch.
+    Use it without repeats: a repeated point returns its frozen noise, which a likelihood takes for no noise at all.
     """
 
     def __init__(self, kernel: KernelName, seed: int = 0) -> None:
@@ -25,31 +26,27 @@ class FittedGP:
         self.log_parameters = MIDDLE[None]  # [B, 4] once fitted
 
     def __call__(self, xc: Tensor, yc: Tensor, candidates: Tensor) -> tuple[Tensor, Tensor]:
-        # A repeated point returns its frozen noise again, which a likelihood would take for no noise at all.
-        repeated = (xc == xc.mT).tril(-1).any(dim=-1)
         best = self.log_parameters.expand(len(xc), -1)
-        best_score = self._log_posterior(best, xc, yc, repeated)
+        best_score = self._log_posterior(best, xc, yc)
         # Early on the estimate moves most, and trying one costs least.
         for scale in PROPOSAL_SCALES * max(1, 60 // max(xc.shape[1], 10)):
             step = scale * torch.randn(best.shape, generator=self.generator, dtype=best.dtype)
             proposal = (best + step).clamp(LOWEST, HIGHEST)
-            score = self._log_posterior(proposal, xc, yc, repeated)
+            score = self._log_posterior(proposal, xc, yc)
             best, best_score = torch.where((score > best_score)[:, None], proposal, best), score.maximum(best_score)
         self.log_parameters = best
 
-        parts = []
-        for task in range(len(xc)):
-            x, y = xc[task, None, ~repeated[task]], yc[task, None, ~repeated[task]]
-            parts.append(torch.cat(self._gps(best[task, None]).latent_marginals(x, y, candidates[None])))
+        parts = [
+            torch.cat(self._gps(own[None]).latent_marginals(x[None], y[None], candidates[None]))
+            for own, x, y in zip(best, xc, yc, strict=True)
+        ]
         mean, std = torch.stack(parts, dim=1)[..., 0]
-        std = (std.square() + best[:, 3:].exp().square()).sqrt()
-        evaluated = (xc == candidates.T).any(dim=1)  # nothing is to be gained there
-        return torch.where(evaluated, yc.amax(dim=1), mean), std.masked_fill(evaluated, 1e-9)
+        return mean, (std.square() + best[:, 3:].exp().square()).sqrt()
 
     def _gps(self, log_parameters: Tensor) -> TaskGPs:
         return TaskGPs(self.kernel, *log_parameters.exp().T[..., None, None])
 
-    def _log_posterior(self, log_parameters: Tensor, x: Tensor, y: Tensor, repeated: Tensor) -> Tensor:
-        factor = torch.linalg.cholesky(isolate_padding(self._gps(log_parameters).noisy_covariance(x), ~repeated))
+    def _log_posterior(self, log_parameters: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        factor = torch.linalg.cholesky(self._gps(log_parameters).noisy_covariance(x))
         log_prior = -0.5 * ((log_parameters - MIDDLE) / PRIOR_STD).square().sum(dim=-1)
-        return JointNormal(torch.zeros_like(y), factor, ~repeated).log_prob(y) + log_prior
+        return JointNormal(torch.zeros_like(y), factor).log_prob(y) + log_prior

@@ -5,7 +5,7 @@ import json
 import time
 import warnings
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -40,8 +40,12 @@ class Rollouts:
         self.facts = {"model": describe_model(self.model), "run": entry.get("run", {}), "weights": weights}
         self.facts["rollout"] = {**sizes, "seed": seed}
         self.progress = path.with_name(f".{path.stem}-progress.json")
+
+    @cached_property
+    def parts(self) -> dict[str, Any]:
+        """Read at the first use, when ``facts`` is complete."""
         saved = json.loads(self.progress.read_text(encoding="utf-8")) if self.progress.exists() else {}
-        self.parts = saved["parts"] if saved.get("facts") == self.facts else {}
+        return saved["parts"] if saved.get("facts") == self.facts else {}
 
     def part(self, name: str, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         if name not in self.parts:
@@ -71,15 +75,16 @@ def run_bandit(rollouts: Rollouts, deltas: Sequence[float]) -> dict[str, Any]:
     )
 
 
-def run_bo(rollouts: Rollouts, kernels: Sequence[KernelName], fitted_gp: bool) -> dict[str, Any]:
+def run_bo(rollouts: Rollouts, kernels: Sequence[KernelName], fitted_gp: bool, repeats: bool) -> dict[str, Any]:
     functions, steps, seed = (rollouts.facts["rollout"][name] for name in ("functions", "steps", "seed"))
+    rollouts.facts["repeats"] = repeats
     model = bayesopt.model_surrogate(rollouts.model)
     results: dict[str, Any] = {}
     references: dict[str, Any] = {"Random search": {}} | ({"Fitted GP": {}} if fitted_gp else {})
 
     def search(surrogate: bayesopt.Surrogate, title: str, values: torch.Tensor, first: torch.Tensor) -> dict[str, Any]:
         seed_torch(seed, title, 0, rollouts.model.device)
-        visited = bayesopt.optimise(surrogate, values, first, steps, title)
+        visited = bayesopt.optimise(surrogate, values, first, steps, title, repeats=repeats and surrogate is model)
         if surrogate is not model:
             return bayesopt.simple_regret(values, visited)
         shown = [step for step in WALKTHROUGH_STEPS if step <= steps]

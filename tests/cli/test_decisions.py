@@ -16,6 +16,15 @@ def test_shipped_weights_beat_random_search(cli, refusal, model):
     assert "--overwrite" in refusal(*command)
 
 
+def test_a_search_without_repeats_has_a_row_of_its_own(cli):
+    command = ["bo", "--model=gp-1d", "--functions=2", "--steps=3", "--kernels", "rbf", "--report=false"]
+    cli(*command, "--out=all/paper")
+    cli(*command, "--out=all/once", "--repeats=false")
+    cli("report", "all")
+    labels = [line.split("|")[1].strip() for line in Path("all/report/bo.md").read_text("utf-8").splitlines()[4:6]]
+    assert labels == ["LocalISANP (32)", "LocalISANP (32), no repeats"]
+
+
 def test_the_console_shows_no_librarys_warning():
     printed = finish(start("bo", "--model=isanp-gp", "--functions=2", "--steps=2", "--report=false"))
     assert "Record:" in printed and "Warning" not in printed

@@ -38,9 +38,20 @@ def test_the_loop_makes_the_known_choices():
     np.testing.assert_allclose([regret["mean"], regret["std"]], [[1.5, 1.5, 1], [0.5, 0.5, 1]])
 
 
+@pytest.mark.parametrize(("repeats", "expected"), [(True, [1, 0, 0, 0]), (False, [1, 0, 2, 3])])
+def test_a_search_without_repeats_moves_on_to_the_next_best_point(repeats, expected):
+    grid = torch.arange(5.0)[:, None]
+
+    def prefers_the_left(xc, yc, candidates):
+        return candidates.T, torch.ones(1, 5)
+
+    visited = bayesopt.optimise(prefers_the_left, torch.zeros(1, 5), torch.tensor([1]), 3, grid=grid, repeats=repeats)
+    assert visited.tolist() == [expected]
+
+
 def test_the_fitted_gp_beats_random_search_and_finds_the_lengthscale():
     values, picks = bayesopt.draw_objectives("rbf", 12, seed=0)
     gp = FittedGP("rbf")
-    fitted = bayesopt.simple_regret(values, bayesopt.optimise(gp, values, picks[:, 0], 25))["mean"][-1]
+    fitted = bayesopt.simple_regret(values, bayesopt.optimise(gp, values, picks[:, 0], 25, repeats=False))["mean"][-1]
     assert fitted < 0.6 * bayesopt.simple_regret(values, picks[:, :26])["mean"][-1]
     assert 0.15 < gp.log_parameters[:, 0].exp().median() < 0.55

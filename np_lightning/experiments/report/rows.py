@@ -11,6 +11,7 @@ from np_lightning.plots import literal
 NAMES = [cls.display_name or cls.__name__ for cls in MODELS]
 SHORTENED, STAND_IN = "†", "‡"
 MARKS = {SHORTENED: "shortened training or evaluation", STAND_IN: "stand-in data, not the benchmark's official form"}
+NO_REPEATS = ", no repeats"
 #: Settings that differ among the seeds of one row.
 PER_SEED = ("seed_everything", "compile")
 
@@ -51,7 +52,8 @@ class Results:
         groups: dict[str, dict[str, dict[Any, dict]]] = defaultdict(lambda: defaultdict(dict))
         for record in sorted(self.records, key=lambda record: record["written"]):  # the latest of a seed counts
             if record["kind"] == kind and task in (None, record.get("source", {}).get("task")):
-                groups[record["model"]["label"]][_experiment(record)][record["run"].get("seed") or 0] = record
+                label = record["model"]["label"] + ("" if record.get("repeats", True) else NO_REPEATS)
+                groups[label][_experiment(record)][record["run"].get("seed") or 0] = record
         rows = []
         for label, experiments in groups.items():
             seeds = [[by_seed[seed] for seed in sorted(by_seed)] for by_seed in experiments.values()]

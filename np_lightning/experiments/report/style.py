@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from np_lightning.experiments.report.rows import MARKS, Row
+from np_lightning.experiments.report.rows import MARKS, NO_REPEATS, Row
 
 TAB20 = colormaps["tab20"]
 COLOURS = {"ISANP": 0, "ISANP-2": 2, "LBANP": 4, "TNP-D": 6, "LocalISANP": 8, "CNP": 10, "CANP": 12, "NP": 16}
@@ -24,7 +24,9 @@ def colour_of(row: Row) -> Any:
 
 
 def line_style(row: Row) -> dict[str, Any]:
-    dashes = REFERENCES.get(row.label, "--" if (row.latents or 0) >= 128 else "-")
+    dashes: Any = REFERENCES.get(row.label, "--" if (row.latents or 0) >= 128 else "-")
+    if NO_REPEATS in row.label:
+        dashes = (0, (2, 1))
     return {"color": colour_of(row), "linestyle": dashes, "label": row.marked_label}
 
 
