@@ -1,7 +1,7 @@
 """Muon (Jordan et al., 2024) on the hidden matrices and AdamW on the rest, as the one optimiser that Lightning wants.
 
-torch.optim.Muon orthogonalises one matrix at a time in bfloat16, which on a CPU costs more than the rest of a
-step. Here matrices of one shape go through the iteration together.
+torch.optim.Muon orthogonalises one matrix at a time in bfloat16, which many CPUs only emulate. Here matrices
+of one shape go through the iteration together.
 """
 
 from collections import defaultdict
