@@ -1,5 +1,7 @@
 """The picture that ``predict --plot`` draws."""
 
+import math
+
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -14,14 +16,15 @@ def draw_predictions(context: Context, targets: Targets, predicted: dict[str, np
     columns = context.columns
     panels = [(task, output) for task in targets.rows for output in range(len(columns.y))]
     shown, across = max(1, min(len(panels), MOST_PANELS)), max(1, min(len(panels), 3))
-    figure = Figure(figsize=(max(4.5 * across, 7), 3.2 * -(-shown // across) + 0.6), layout="constrained")
+    down = math.ceil(shown / across)
+    figure = Figure(figsize=(max(4.5 * across, 7), 3.2 * down + 0.6), layout="constrained")
     figure.suptitle(f"The first {shown} of {len(panels):,} curves" if shown < len(panels) else "")
 
     def along(x: np.ndarray, axis: int) -> np.ndarray:
         return as_dates(x[:, axis]) if columns.x[axis] in context.file.dates else x[:, axis]
 
     for number, (task, output) in enumerate(panels[:shown], start=1):
-        axes = figure.add_subplot(-(-shown // across), across, number)
+        axes = figure.add_subplot(down, across, number)
         xc, yc = context.points[task]
         rows = targets.rows[task][np.argsort(targets.x[targets.rows[task], 0], kind="stable")]
         rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), MOST_POINTS)).astype(int)]

@@ -1,5 +1,6 @@
 """Figures of predictions, of the ablation, and of time and memory."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -50,8 +51,8 @@ def curves(results: Results) -> Figure | None:
     rows = [row for row in results.rows("test", "gp") if row.first["preview"] and in_paper(row.label)]
     if not rows:
         return None
-    lines = -(-len(rows) // 4)  # as few as hold four panels each, filled evenly
-    figure, grid = panels(lines, -(-len(rows) // lines), (3.4, 2.4), sharey=True)
+    lines = math.ceil(len(rows) / 4)  # as few as hold four panels each, filled evenly
+    figure, grid = panels(lines, math.ceil(len(rows) / lines), (3.4, 2.4), sharey=True)
     for axes, row in zip(grid.flat, rows, strict=False):
         draw_curve(axes, row.first["preview"]["examples"][1], colour_of(row))
         axes.lines[0].set_label("_each model has its own colour")
