@@ -37,6 +37,6 @@ ablation:
 
 # Flags of the commands of these names. `skip` leaves models out.
 bandit: {}
-bo: {}
+bo: {repeats: true}
 scaling:
   skip: [bnp, banp, ipnp, tnpnd, tnpa, eqtnp, lbanp-128, isanp-128, isanp2-128]

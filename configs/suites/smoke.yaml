@@ -16,5 +16,5 @@ models:
 
 ablation: {models: [isanp], latents: [8, 16], tasks: [gp]}
 bandit: {runs: 2, steps: 10}
-bo: {functions: 2, steps: 3}
+bo: {functions: 2, steps: 3, repeats: true}
 scaling: {context_sizes: [16, 32, 64], skip: [tnpa]}

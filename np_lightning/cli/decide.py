@@ -8,7 +8,7 @@ from np_lightning.cli.options import parse_options
 from np_lightning.data.gp_prior import KERNELS, KernelName
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.evaluation.bandit import DELTAS
-from np_lightning.experiments.decisions import Rollouts, run_bandit, run_bo
+from np_lightning.experiments.decisions import Record, Rollouts, run_bandit, run_bo
 from np_lightning.experiments.report import write_report
 
 
@@ -42,9 +42,10 @@ def bandit(
     """
     if not all(0 < delta < 1 for delta in deltas or DELTAS):
         raise UsageError(f"deltas must lie between 0 and 1, got {deltas}.")
-    path = _claim(Path(out, "bandit.json"), overwrite, samples, seed, sizes := {"runs": runs, "steps": steps})
+    path, sizes = Path(out, "bandit.json"), {"runs": runs, "steps": steps}
+    _check([path], overwrite, samples, seed, sizes)
     rollouts = Rollouts(model, path, choose_device(device, threads), samples, sizes, seed)
-    _show(path, run_bandit(rollouts, deltas or DELTAS), report)
+    _show(run_bandit(rollouts, deltas or DELTAS), Path(out), report)
 
 
 def bo(
@@ -54,7 +55,7 @@ def bo(
     steps: int = 100,
     kernels: list[KernelName] | None = None,
     fitted_gp: bool = True,
-    repeats: bool = True,
+    repeats: bool | None = None,
     samples: int | None = None,
     seed: int = 0,
     device: str = "auto",
@@ -71,7 +72,8 @@ def bo(
         steps: Evaluations after the random first one.
         kernels: The objectives' kernels, by default all three.
         fitted_gp: Also run the GP with fitted hyperparameters.
-        repeats: Let the model evaluate a point again, as the paper does. The fitted GP never does.
+        repeats: Whether the model may evaluate a point again. The paper's may, and random search and the fitted GP
+            may not, so by default it searches both ways.
         samples: Draws of a latent or bootstrap model, by default the checkpoint's.
         seed: Seed of the objectives and starting points.
         device: Such as cpu or cuda:1. auto takes a GPU if there is one.
@@ -81,25 +83,28 @@ def bo(
     """
     if steps >= 1000:
         raise UsageError(f"steps must be fewer than the grid's 1,000 points, got {steps}.")
-    path = _claim(Path(out, "bo.json"), overwrite, samples, seed, sizes := {"functions": functions, "steps": steps})
+    path, sizes = Path(out, "bo.json"), {"functions": functions, "steps": steps}
+    rules = {path: True, Path(out, "bo_no_repeats.json"): False} if repeats is None else {path: repeats}
+    _check(list(rules), overwrite, samples, seed, sizes)
     rollouts = Rollouts(model, path, choose_device(device, threads), samples, sizes, seed)
-    _show(path, run_bo(rollouts, kernels or KERNELS, fitted_gp, repeats), report)
+    _show(run_bo(rollouts, kernels or KERNELS, fitted_gp, rules), Path(out), report)
 
 
-def _claim(record: Path, overwrite: bool, samples: int | None, seed: int, sizes: dict[str, int]) -> Path:
+def _check(records: list[Path], overwrite: bool, samples: int | None, seed: int, sizes: dict[str, int]) -> None:
     require_positive(**sizes, samples=1 if samples is None else samples)
     if seed < 0:
         raise UsageError(f"seed must not be negative, got {seed}.")
-    if record.exists() and not overwrite:
-        raise UsageError(f"{record} exists already. Choose another --out, or pass --overwrite.")
-    return record
+    for record in records:
+        if record.exists() and not overwrite:
+            raise UsageError(f"{record} exists already. Choose another --out, or pass --overwrite.")
 
 
-def _show(path: Path, record: dict[str, Any], report: bool) -> None:
+def _show(records: dict[Path, Record], folder: Path, report: bool) -> None:
     if report:
-        print(write_report([record], path.parent).as_text())
-        print(f"Tables and figures: {path.parent / 'report.md'}")
-    print(f"Record: {path}")
+        print(write_report(list(records.values()), folder).as_text())
+        print(f"Tables and figures: {folder / 'report.md'}")
+    for path in records:
+        print(f"Record: {path}")
 
 
 def run(command: str, args: list[str]) -> None:

@@ -29,7 +29,7 @@ def parse_options(command: str, function: Callable[..., Any], args: list[str]) -
             if not equals:
                 if position + 1 < len(args) and not args[position + 1].startswith("--"):
                     continue
-                if parameters[key].annotation is not bool:
+                if parameters[key].annotation not in (bool, bool | None):
                     raise UsageError(f"--{key} needs a value.")
                 arg = "true"
         is_list = bool(key) and str(parameters[key].annotation).startswith("list[")

@@ -102,6 +102,7 @@ def walkthrough(surrogate: Surrogate, values: Tensor, visited: Tensor, steps: li
         xc, yc = GRID[visited[:step]], values[visited[:step], None]
         mean, std = (part[0] for part in surrogate(xc[None], yc[None], GRID))
         arrays = {"mean": mean[::5], "std": std[::5], "xc": xc[:, 0], "yc": yc[:, 0]}
-        arrays["log_ei"] = log_expected_improvement(mean, std, yc.min())[::5]
+        # The largest of each five, since its peak can be narrower than that.
+        arrays["log_ei"] = log_expected_improvement(mean, std, yc.min()).unflatten(0, (-1, 5)).amax(dim=1)
         frames.append({"step": step, "next": GRID[visited[step]].item()} | {k: v.numpy() for k, v in arrays.items()})
     return {"x": GRID[::5, 0].numpy(), "objective": values[::5].numpy(), "frames": frames}

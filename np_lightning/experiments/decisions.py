@@ -24,6 +24,8 @@ from np_lightning.seeding import seed_torch
 FULL_BANDIT, FULL_BO = {"runs": 50, "steps": 2000}, {"functions": 100, "steps": 100}
 WALKTHROUGH_STEPS = (1, 3, 6, 10)
 
+Record = dict[str, Any]
+
 
 class Rollouts:
     """A model, and the parts of its record so far. An interrupted command starts again at its unfinished part."""
@@ -55,14 +57,15 @@ class Rollouts:
             write_text(self.progress, json.dumps({"facts": self.facts, "parts": self.parts}, default=listed))
         return self.parts[name]
 
-    def finish(self, kind: str, full: dict[str, int], **content: Any) -> dict[str, Any]:
+    def finish(self, kind: str, full: dict[str, int], contents: dict[Path, dict[str, Any]]) -> dict[Path, Record]:
         shortened = any(self.sizes[name] < size for name, size in full.items())
-        write_record(self.path, kind, {**self.facts, "shortened_test": shortened, **content}, self.model.device)
+        for path, content in contents.items():
+            write_record(path, kind, {**self.facts, "shortened_test": shortened, **content}, self.model.device)
         self.progress.unlink(missing_ok=True)
-        return read_record(self.path)
+        return {path: read_record(path) for path in contents}
 
 
-def run_bandit(rollouts: Rollouts, deltas: Sequence[float]) -> dict[str, Any]:
+def run_bandit(rollouts: Rollouts, deltas: Sequence[float]) -> dict[Path, Record]:
     protocol = rollouts.facts["rollout"]
     policy = bandit.UpperBoundPolicy(rollouts.model, **protocol)
     results = {str(d): rollouts.part(str(d), partial(bandit.play, policy, d, **protocol, show=True)) for d in deltas}
@@ -70,21 +73,26 @@ def run_bandit(rollouts: Rollouts, deltas: Sequence[float]) -> dict[str, Any]:
         name: {str(delta): bandit.play(reference, delta, **protocol) for delta in deltas}
         for name, reference in bandit.REFERENCE_POLICIES.items()
     }
-    return rollouts.finish(
-        "bandit", FULL_BANDIT, results=results, references=references, own_protocol=rollouts.model.accepts_missing
-    )
+    content = {"results": results, "references": references, "own_protocol": rollouts.model.accepts_missing}
+    return rollouts.finish("bandit", FULL_BANDIT, {rollouts.path: content})
 
 
-def run_bo(rollouts: Rollouts, kernels: Sequence[KernelName], fitted_gp: bool, repeats: bool) -> dict[str, Any]:
+def run_bo(
+    rollouts: Rollouts, kernels: Sequence[KernelName], fitted_gp: bool, rules: dict[Path, bool]
+) -> dict[Path, Record]:
+    """``rules`` names a record for each search by the model, and says whether that search may repeat a point."""
     functions, steps, seed = (rollouts.facts["rollout"][name] for name in ("functions", "steps", "seed"))
-    rollouts.facts["repeats"] = repeats
     model = bayesopt.model_surrogate(rollouts.model)
-    results: dict[str, Any] = {}
     references: dict[str, Any] = {"Random search": {}} | ({"Fitted GP": {}} if fitted_gp else {})
+    contents: dict[Path, dict[str, Any]] = {
+        path: {"repeats": repeats, "results": {}, "references": references} for path, repeats in rules.items()
+    }
 
-    def search(surrogate: bayesopt.Surrogate, title: str, values: torch.Tensor, first: torch.Tensor) -> dict[str, Any]:
+    def search(
+        surrogate: bayesopt.Surrogate, repeats: bool, title: str, values: torch.Tensor, first: torch.Tensor
+    ) -> dict[str, Any]:
         seed_torch(seed, title, 0, rollouts.model.device)
-        visited = bayesopt.optimise(surrogate, values, first, steps, title, repeats=repeats and surrogate is model)
+        visited = bayesopt.optimise(surrogate, values, first, steps, title, repeats=repeats)
         if surrogate is not model:
             return bayesopt.simple_regret(values, visited)
         shown = [step for step in WALKTHROUGH_STEPS if step <= steps]
@@ -95,9 +103,12 @@ def run_bo(rollouts: Rollouts, kernels: Sequence[KernelName], fitted_gp: bool, r
     for kernel in kernels:
         values, picks = bayesopt.draw_objectives(kernel, functions, seed)
         references["Random search"][kernel] = bayesopt.simple_regret(values, picks[:, : steps + 1])
-        surrogates = [("model", model, results)]
-        surrogates += [("fitted GP", FittedGP(kernel, seed), references["Fitted GP"])] if fitted_gp else []
-        for name, surrogate, into in surrogates:
+        searches = [
+            ("model" if repeats else "model, no repeats", model, repeats, contents[path]["results"])
+            for path, repeats in rules.items()
+        ]
+        searches += [("fitted GP", FittedGP(kernel, seed), False, references["Fitted GP"])] if fitted_gp else []
+        for name, surrogate, repeats, into in searches:
             title = f"{kernel}, {name}"
-            into[kernel] = rollouts.part(title, partial(search, surrogate, title, values, picks[:, 0]))
-    return rollouts.finish("bo", FULL_BO, results=results, references=references)
+            into[kernel] = rollouts.part(title, partial(search, surrogate, repeats, title, values, picks[:, 0]))
+    return rollouts.finish("bo", FULL_BO, contents)

@@ -8,7 +8,7 @@ from tests.helpers import FIXTURES, finish, fit_args, record_of, start
 
 @pytest.mark.parametrize("model", ["isanp-gp", "gp-1d", "general"])
 def test_shipped_weights_beat_random_search(cli, refusal, model):
-    command = ["bo", f"--model={model}", "--functions=12", "--steps=20", "--kernels", "rbf", "--out=out"]
+    command = ["bo", f"--model={model}", "--functions=12", "--steps=20", "--kernels", "rbf", "--repeats", "--out=out"]
     assert "shortened" in cli(*command)
     record = record_of("out", "bo.json")
     assert record["results"]["rbf"]["mean"][-1] < record["references"]["Random search"]["rbf"]["mean"][-1]
@@ -16,13 +16,17 @@ def test_shipped_weights_beat_random_search(cli, refusal, model):
     assert "--overwrite" in refusal(*command)
 
 
-def test_a_search_without_repeats_has_a_row_of_its_own(cli):
-    command = ["bo", "--model=gp-1d", "--functions=2", "--steps=3", "--kernels", "rbf", "--report=false"]
-    cli(*command, "--out=all/paper")
-    cli(*command, "--out=all/once", "--repeats=false")
-    cli("report", "all")
-    labels = [line.split("|")[1].strip() for line in Path("all/report/bo.md").read_text("utf-8").splitlines()[4:6]]
-    assert labels == ["LocalISANP (32)", "LocalISANP (32), no repeats"]
+def test_a_search_runs_with_and_without_repeats_unless_told_which(cli):
+    command = ["bo", "--model=isanp-gp", "--functions=2", "--steps=20", "--kernels", "rbf", "--fitted_gp=false"]
+    cli(*command, "--out=both")
+    labels = [line.split("|")[1].strip() for line in Path("both/bo.md").read_text("utf-8").splitlines()[4:6]]
+    assert labels == ["ISANP (8)", "ISANP (8), no repeats"]
+    for flag, name in [("--repeats", "bo.json"), ("--repeats=false", "bo_no_repeats.json")]:
+        cli(*command, "--out=one", "--overwrite", "--report=false", flag)
+        alone, together = record_of("one", "bo.json"), record_of("both", name)
+        assert alone["repeats"] == together["repeats"] == (name == "bo.json")
+        assert alone["results"]["rbf"]["mean"] == together["results"]["rbf"]["mean"]
+    assert not Path("one/bo_no_repeats.json").exists()
 
 
 def test_the_console_shows_no_librarys_warning():

@@ -55,3 +55,12 @@ def test_the_fitted_gp_beats_random_search_and_finds_the_lengthscale():
     fitted = bayesopt.simple_regret(values, bayesopt.optimise(gp, values, picks[:, 0], 25, repeats=False))["mean"][-1]
     assert fitted < 0.6 * bayesopt.simple_regret(values, picks[:, :26])["mean"][-1]
     assert 0.15 < gp.log_parameters[:, 0].exp().median() < 0.55
+
+
+def test_a_walkthrough_keeps_a_peak_of_one_grid_point():
+    def expects_one_low_point(xc, yc, candidates):
+        return torch.where(torch.arange(1000) == 503, -1.0, 1.0)[None], torch.full((1, 1000), 0.1)
+
+    shown = bayesopt.walkthrough(expects_one_low_point, torch.zeros(1000), torch.tensor([0, 503]), [1])
+    frame = shown["frames"][0]
+    assert shown["x"][frame["log_ei"].argmax()] == pytest.approx(frame["next"], abs=0.02)
