@@ -20,6 +20,8 @@ class Batch(NamedTuple):
     # Where it is known, the true distribution of yt given the context. A loss can average over it.
     yt_mean: Tensor | None = None  # [B, M, dy]
     yt_std: Tensor | None = None  # [B, M, dy]
+    # Where yc has been corrupted, what it held before. A loss can ask for it back.
+    yc_clean: Tensor | None = None  # [B, N, dy]
 
     @classmethod
     def split(cls, x: Tensor, y: Tensor, num_context: int) -> "Batch":

@@ -57,6 +57,8 @@ class WheelDataModule(TaskDataModule):
         test_batches: Test batches of 16 wheels.
         batch_size: Wheels in a training step, shared among all devices.
         num_workers: Processes that make batches. With 0 the training process makes them.
+        denoise_context: Training batches also carry the context's rewards as they were before hiding. TNP-D then
+            learns to restore them, as in the code behind the paper. Other models' losses ignore them.
     """
 
     dim_x, dim_y = 2, NUM_ARMS
@@ -72,6 +74,7 @@ class WheelDataModule(TaskDataModule):
         test_batches: int = 100,
         batch_size: int = 8,
         num_workers: int = 0,
+        denoise_context: bool = False,
     ) -> None:
         super().__init__(batch_size, num_workers)
         require_positive(num_context=num_context, num_targets=num_targets, noise_std=noise_std)
@@ -80,7 +83,7 @@ class WheelDataModule(TaskDataModule):
             raise UsageError(f"hide_probability must lie in [0, 1), got {hide_probability}.")
         self.num_context, self.num_targets = num_context, num_targets
         self.hide_probability, self.fixed_batch, self.noise_std = hide_probability, fixed_batch, noise_std
-        self.val_batches, self.test_batches = val_batches, test_batches
+        self.val_batches, self.test_batches, self.denoise_context = val_batches, test_batches, denoise_context
 
     def num_batches(self, stream: str) -> int:
         return self.val_batches if stream == VAL else self.test_batches
@@ -88,13 +91,14 @@ class WheelDataModule(TaskDataModule):
     def make_batch(self, stream: str, index: int, rng: np.random.Generator) -> Batch:
         wheel_rng = stream_rng(self.seed, "fixed wheels") if self.fixed_batch and stream == TRAIN else rng
         num_wheels = self.batch_size if stream == TRAIN else EVAL_BATCH_SIZE
-        return self.draw(torch.from_numpy(wheel_rng.random((num_wheels, 1))), wheel_rng, rng)
+        batch = self.draw(torch.from_numpy(wheel_rng.random((num_wheels, 1))), wheel_rng, rng)
+        return batch if self.denoise_context and stream == TRAIN else batch._replace(yc_clean=None)
 
     def draw(self, delta: Tensor, wheel_rng: np.random.Generator, hiding_rng: np.random.Generator) -> Batch:
         x = draw_points((len(delta), self.num_context + self.num_targets), wheel_rng)
         batch = Batch.split(x, draw_rewards(expected_rewards(x, delta), wheel_rng, self.noise_std), self.num_context)
         hidden = torch.from_numpy(hiding_rng.random(batch.yc.shape, dtype=np.float32) < self.hide_probability)
-        return batch._replace(yc=torch.where(hidden, draw_noise(batch.yc, hiding_rng), batch.yc))
+        return batch._replace(yc=torch.where(hidden, draw_noise(batch.yc, hiding_rng), batch.yc), yc_clean=batch.yc)
 
     def source(self) -> dict[str, Any]:
         protocol = (self.num_context, self.num_targets, self.noise_std) == (512, 50, NOISE_STD)

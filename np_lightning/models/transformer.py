@@ -85,6 +85,18 @@ class TNPD(TransformerProcess):
         mean, std = self.head(self.target_features(state, xt))
         return IndependentNormal(mean, std, mask)
 
+    def loss(self, batch: Batch) -> Tensor:
+        """Given ``yc_clean``, the context's own tokens predict it, and count as targets."""
+        if batch.yc_clean is None:
+            return super().loss(batch)
+        c, q = self.embedding(torch.cat([batch.xc, batch.yc], dim=-1)), self.embed_queries(batch.xt)
+        for layer in self.layers:
+            c, memory = layer.self_attend(c, batch.context_mask)
+            q = layer.read(q, memory)
+        scored = batch._replace(yc=batch.yc_clean).with_context_as_targets()
+        prediction = IndependentNormal(*self.head(torch.cat([c, q], dim=1)), scored.target_mask)
+        return -(prediction.log_prob(scored.yt) / scored.num_targets).mean()
+
 
 class TNPND(TransformerProcess):
     """TNP with one Gaussian over all targets.

@@ -26,3 +26,10 @@ def test_a_fixed_batch_keeps_its_wheels_but_hides_afresh(fixed):
     first, second = (WheelDataModule(hide_probability=0.5, fixed_batch=fixed).batch("train", i) for i in (0, 1))
     assert torch.equal(first.xc, second.xc) == fixed
     assert not torch.equal(first.yc, second.yc)
+
+
+def test_the_clean_context_is_offered_only_on_request_and_only_for_training():
+    clean = WheelDataModule().batch("train", 0)
+    denoising = WheelDataModule(hide_probability=0.5, denoise_context=True)
+    assert torch.equal(denoising.batch("train", 0).yc_clean, clean.yc)
+    assert clean.yc_clean is None and denoising.batch("val", 0).yc_clean is None

@@ -38,6 +38,11 @@ def test_losses_cover_the_right_points(cls, expected):
     assert standard_normal(cls()).loss(TINY).item() == pytest.approx(expected, abs=1e-5)
 
 
+def test_tnpd_also_scores_a_clean_context():
+    batch = TINY._replace(yc_clean=torch.full((1, 1, 1), 3.0))
+    assert standard_normal(models.TNPD()).loss(batch).item() == pytest.approx((4.5 + 0 + 2) / 3 - LOG_AT_MODE, abs=1e-5)
+
+
 def with_known_latents(model):
     """The prior is N(0, 1) and the posterior N(1, 0.5²), in each of the latent's two dimensions."""
     model.latent = lambda x, y, mask: torch.distributions.Normal(
