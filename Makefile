@@ -31,7 +31,7 @@ reproduce: $(ENVIRONMENT)
 # Remakes docs/results from the committed records.
 results: $(ENVIRONMENT)
 	rm -rf docs/results
-	$(RUN) -m np_lightning report results --out docs/results
+	$(RUN) -m np_lightning report results/long --out docs/results
 	find docs/results -type f ! -name report.md ! -name '*.png' -delete
 
 tools: $(ENVIRONMENT)

@@ -8,18 +8,19 @@ from np_lightning.experiments.records import find_records
 from np_lightning.experiments.report import write_report
 
 
-def report(folder: str, out: str | None = None) -> None:
+def report(folder: str, out: str | None = None, coverage: bool = True) -> None:
     """Make Markdown, LaTeX and CSV tables, and figures, from the result records under a folder.
 
     Args:
         folder: Searched at any depth. It can be given first, without --folder.
         out: Where the report goes, by default FOLDER/report.
+        coverage: Add the table of published cells that these records do and do not check.
     """
     records = find_records(Path(folder))
     if not records:
         raise UsageError(f"There are no result records under {folder}.")
     target = Path(out) if out else Path(folder, "report")
-    print(write_report(records, target, coverage=True).as_text())
+    print(write_report(records, target, coverage=coverage).as_text())
     print(f"Tables and figures: {target / 'report.md'}")
 
 

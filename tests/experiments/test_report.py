@@ -44,7 +44,13 @@ def test_shortened_and_stand_in_runs_are_marked_never_pooled_and_verify_nothing(
     ]
     assert [row[1] for row in rows_of(records)[:3]] == ["0.30 (1) †", "0.10 (1)", "0.30 (1) ‡"]
     assert "† shortened" in Path("out/table4.md").read_text(encoding="utf-8")
-    assert rows_of(records, "verification")[0] == ["GP, RBF", "BNP", "CNP", "NP", "12"]
+    verdicts = {row[0]: row[1:] for row in rows_of(records, "verification")}
+    assert verdicts["GP, RBF"][:3] == ["BNP", "CNP", "NP"] and len(verdicts["GP, RBF"][3].split(", ")) == 12
+    assert verdicts["CelebA32, test"] == ["", "", "", "All 16"]
+
+
+def test_a_score_that_rounds_to_zero_has_no_sign():
+    assert rows_of([record("CNP", -0.001)])[0][1] == "0.00 (1)"
 
 
 def test_a_name_stays_text_in_every_format():
@@ -61,6 +67,6 @@ def test_a_truncated_record_is_named(refusal):
 
 
 def test_the_tables_in_the_docs_are_those_of_the_committed_records():
-    write_report(find_records(REPOSITORY / "results"), Path("out"), draw=False, coverage=True)
+    write_report(find_records(REPOSITORY / "results/long"), Path("out"), draw=False, coverage=True)
     committed = (REPOSITORY / "docs/results/report.md").read_text(encoding="utf-8")
     assert committed.startswith(Path("out/report.md").read_text(encoding="utf-8")), "Run `make results`."

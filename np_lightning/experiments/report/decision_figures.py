@@ -15,7 +15,7 @@ STRATEGY_DELTAS = ("0.7", "0.99")
 
 
 def strategies(results: Results) -> Figure | None:
-    rows = results.rows("bandit")
+    rows = [row for row in decision_rows(results, "bandit") if row.first["run"] or row.label == "Knows the rules"]
     if not rows:
         return None
     shared = [delta for delta in rows[0].first["results"] if all(delta in row.first["results"] for row in rows)]
@@ -27,7 +27,7 @@ def strategies(results: Results) -> Figure | None:
     for line, row in zip(grid, rows, strict=True):
         for axes, (delta, stage) in zip(line, stages, strict=True):
             gambles = np.mean([record["results"][delta][stage]["gambles"] for record in row.records], axis=0)
-            axes.stairs(gambles, np.linspace(0, 1, len(gambles) + 1), fill=True, color=colour_of(row))
+            axes.stairs(gambles, np.linspace(0, 1, len(gambles) + 1), fill=True, color=colour_of(row), alpha=0.6)
             axes.axvline(float(delta), color="black", linestyle="--", label="δ: the optimal strategy gambles beyond it")
             axes.set_title(f"{row.marked_label}: {stage}, δ = {delta}", fontsize=8)
         line[0].set(ylabel="share of risky arms", ylim=(0, 1.02))
@@ -59,7 +59,7 @@ def bo_walkthrough(results: Results) -> Figure | None:
     rows = results.rows("bo")
     if not rows:
         return None
-    row = next((row for family in ("ISANP-2", "ISANP") for row in rows if row.family == family), rows[0])
+    row = next((row for family in ("ISANP", "ISANP-2") for row in rows if row.family == family), rows[0])
     example = next(iter(row.first["results"].values()))["example"]
     figure, grid = panels(2, len(example["frames"]), (3.3, 2), sharex=True, sharey="row", height_ratios=[2, 1])
     for (belief, acquisition), frame in zip(grid.T, example["frames"], strict=True):

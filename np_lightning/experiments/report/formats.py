@@ -25,7 +25,7 @@ class Score(NamedTuple):
     def __str__(self) -> str:
         spread = "" if self.spread is None else f" ± {self.spread:.{self.decimals}f}"
         seeds = f" ({self.seeds})" if self.seeds else ""
-        return f"{self.mean:.{self.decimals}f}{spread}{seeds} {self.marks}".strip()
+        return f"{self.mean:z.{self.decimals}f}{spread}{seeds} {self.marks}".strip()
 
 
 Cell = Score | str

@@ -261,12 +261,13 @@ def _verification(results: Results) -> Table:
             verdict = "Verified" if met else "Fell short"
         verdicts.setdefault((task, split), {}).setdefault(verdict, []).append(label)
     header = ["Verified", "Fell short", "Shortened or stand-in only", "Never run"]
+
+    def cell(found: dict[str, list[str]], verdict: str) -> str:
+        labels = sorted(found.get(verdict, []), key=order_of)
+        return f"All {len(labels)}" if list(found) == [verdict] else ", ".join(labels)
+
     body: list[list[Cell]] = [
-        [
-            f"{TASK_NAMES[task]}, {KERNEL_NAMES.get(split, split)}",
-            *(", ".join(found.get(key, [])) for key in header[:3]),
-            str(len(found.get(header[3], []))),
-        ]
+        [f"{TASK_NAMES[task]}, {KERNEL_NAMES.get(split, split)}", *(cell(found, verdict) for verdict in header)]
         for (task, split), found in verdicts.items()
     ]
     note = f"Verified: a full-length run on official data is within {AGREEMENT} of the published score, or better; "
