@@ -28,11 +28,14 @@ bench: $(ENVIRONMENT)
 reproduce: $(ENVIRONMENT)
 	$(RUN) -m np_lightning reproduce $(if $(SUITE),--suite $(SUITE)) $(ARGS)
 
-# Remakes docs/results from the committed records.
+# Remakes docs/results from the committed records. Only the table of checked cells draws on both sets.
 results: $(ENVIRONMENT)
 	rm -rf docs/results
-	$(RUN) -m np_lightning report results/long --out docs/results
-	find docs/results -type f ! -name report.md ! -name '*.png' -delete
+	$(RUN) -m np_lightning report results --out docs/results
+	find docs/results -type f ! -name verification.md -delete
+	$(RUN) -m np_lightning report results/long --out docs/results --coverage false
+	$(RUN) -m np_lightning report results/laptop --out docs/results/laptop --coverage false
+	find docs/results -type f ! -name report.md ! -name verification.md ! -name '*.png' -delete
 
 tools: $(ENVIRONMENT)
 	@$(RUN) -c "import mypy, ruff, wheel, xdist" 2>/dev/null || $(RUN) -m pip install --editable ".[dev]"

@@ -3,8 +3,11 @@ import csv
 import json
 from pathlib import Path
 
+import pytest
+
 from np_lightning.experiments.records import find_records
-from np_lightning.experiments.report import write_report
+from np_lightning.experiments.report import figures, write_report
+from np_lightning.experiments.report.rows import Results
 from tests.helpers import FIXTURES, REPOSITORY
 
 TEMPLATE = json.loads((FIXTURES / "format1" / "finished.json").read_text(encoding="utf-8"))
@@ -61,12 +64,23 @@ def test_a_name_stays_text_in_every_format():
     assert Path("out/figure3.png").exists()
 
 
+def test_one_wild_model_does_not_flatten_the_other_curves():
+    records = [record(label, 0.0) for label in ("CNP", "NP", "ANP")]
+    usual = figures.curves(Results(records)).axes[0].get_ylim()
+    curve = records[2]["preview"]["examples"][1]
+    curve["std"] = [100 * std for std in curve["std"]]
+    assert {axes.get_ylim() for axes in figures.curves(Results(records)).axes} == {usual}
+
+
 def test_a_truncated_record_is_named(refusal):
     Path("result.json").write_text(json.dumps(TEMPLATE)[:500])
     assert "result.json is not a result record" in refusal("report", ".")
 
 
-def test_the_tables_in_the_docs_are_those_of_the_committed_records():
-    write_report(find_records(REPOSITORY / "results/long"), Path("out"), draw=False, coverage=True)
-    committed = (REPOSITORY / "docs/results/report.md").read_text(encoding="utf-8")
-    assert committed.startswith(Path("out/report.md").read_text(encoding="utf-8")), "Run `make results`."
+@pytest.mark.parametrize(
+    ("records", "page"), [("long", "report.md"), ("laptop", "laptop/report.md"), (".", "verification.md")]
+)
+def test_the_tables_in_the_docs_are_those_of_the_committed_records(records, page):
+    write_report(find_records(REPOSITORY / "results" / records), Path("out"), draw=False, coverage=records == ".")
+    committed = (REPOSITORY / "docs/results" / page).read_text(encoding="utf-8")
+    assert committed.startswith(Path("out", Path(page).name).read_text(encoding="utf-8")), "Run `make results`."

@@ -11,7 +11,7 @@ from matplotlib.ticker import FormatStrFormatter
 
 from np_lightning.experiments.report.rows import Results, Row
 from np_lightning.experiments.report.style import colour_of, finished, line_style, panels
-from np_lightning.experiments.report.tables import ABLATED, APPENDIX, TASK_NAMES, in_paper, over_seeds
+from np_lightning.experiments.report.tables import ABLATED, APPENDIX, KERNEL_NAMES, TASK_NAMES, in_paper, over_seeds
 from np_lightning.plots import draw_curve, image_panels, show_image
 
 PHASE_NAMES = {
@@ -52,13 +52,16 @@ def curves(results: Results) -> Figure | None:
     if not rows:
         return None
     lines = math.ceil(len(rows) / 4)  # as few as hold four panels each, filled evenly
-    figure, grid = panels(lines, math.ceil(len(rows) / lines), (3.4, 2.4), sharey=True)
+    figure, grid = panels(lines, math.ceil(len(rows) / lines), (3.4, 2.4))
     for axes, row in zip(grid.flat, rows, strict=False):
         draw_curve(axes, row.first["preview"]["examples"][1], colour_of(row))
         axes.lines[0].set_label("_each model has its own colour")
         axes.set_title(f"{row.marked_label}, ± 2 std", fontsize=10)
-    for axes in grid.flat[len(rows) :]:
-        axes.set_visible(False)
+    # One range for all panels, which a single wild model may overflow rather than flatten the others.
+    limits = np.array([axes.get_ylim() for axes in grid.flat[: len(rows)]])
+    usual = limits[np.ptp(limits, axis=1) <= 3 * np.median(np.ptp(limits, axis=1))]
+    for index, axes in enumerate(grid.flat):
+        axes.set(ylim=(usual.min(), usual.max()), visible=index < len(rows))
     return finished(figure, rows)
 
 
@@ -82,7 +85,7 @@ def ablation(results: Results) -> Figure | None:
                 axes.axhline(scores[0].mean, color=colour_of(own[0]), label=family)
         axes.set_xscale("log", base=2)
         axes.xaxis.set_major_formatter(FormatStrFormatter("%g"))
-        title = f"{TASK_NAMES.get(task, task)}, {split} {rows[0].marks}"
+        title = f"{TASK_NAMES.get(task, task)}, {KERNEL_NAMES.get(split, split)} {rows[0].marks}"
         axes.set(xlabel="latents", ylabel="log-likelihood per target", title=title)
     return finished(figure, [row for rows in by_task.values() for row in rows])
 
