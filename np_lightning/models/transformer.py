@@ -94,8 +94,8 @@ class TNPD(TransformerProcess):
             c, memory = layer.self_attend(c, batch.context_mask)
             q = layer.read(q, memory)
         scored = batch._replace(yc=batch.yc_clean).with_context_as_targets()
-        prediction = IndependentNormal(*self.head(torch.cat([c, q], dim=1)), scored.target_mask)
-        return -(prediction.log_prob(scored.yt) / scored.num_targets).mean()
+        mean, std = self.head(torch.cat([c, q], dim=1))
+        return -(IndependentNormal(mean, std, scored.target_mask).log_prob(scored.yt) / scored.num_targets).mean()
 
 
 class TNPND(TransformerProcess):
