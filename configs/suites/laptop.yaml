@@ -1,5 +1,5 @@
 # The paper's rows, far shortened, for two cores and no download. Digits stand in for CelebA.
-include: [paper.yaml]
+include: [suites/paper.yaml]
 seeds: [0]
 
 tasks:

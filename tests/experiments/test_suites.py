@@ -34,6 +34,12 @@ def test_a_selection_keeps_the_trainings_that_it_needs():
     assert [job.name for job in jobs] == ["tnpd_wheel/seed3", "tnpd_wheel/seed3/bandit"]
 
 
+@pytest.mark.parametrize("name", ["paper", "laptop", "smoke"])
+def test_a_copy_of_a_packaged_suite_plans_the_same_jobs(name):
+    copied = Suite(shutil.copy(Suite(name).path, "mine.yaml"))
+    assert copied.jobs(Path("out"), None, [0]) == Suite(name).jobs(Path("out"), None, [0])
+
+
 def test_a_dry_run_writes_nothing(cli):
     output = cli("reproduce", "--models", "cnp", "--tables", "4", "--dry_run")
     assert "suite, since torch finds" in output and "cnp_gp/seed0" in output and "Rough estimate" in output
