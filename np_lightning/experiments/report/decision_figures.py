@@ -15,7 +15,7 @@ STRATEGY_DELTAS = ("0.7", "0.99")
 
 
 def strategies(results: Results) -> Figure | None:
-    rows = [row for row in decision_rows(results, "bandit") if row.first["run"] or row.label == "Knows the rules"]
+    rows = [row for row in decision_rows(results, "bandit") if row.label != "Always the quadrant's arm"]
     if not rows:
         return None
     shared = [delta for delta in rows[0].first["results"] if all(delta in row.first["results"] for row in rows)]
