@@ -1,5 +1,5 @@
 # Trains the shipped weights `general`.
-include: [recipes/fast.yaml]
+include: [recipes/muon.yaml]
 model:
   class_path: GeneralISANP
   num_latents: 48

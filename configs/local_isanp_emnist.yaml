@@ -1,4 +1,4 @@
 include: [tasks/emnist.yaml, sizes/local_images.yaml, sizes/emnist_transformer.yaml, recipes/fast.yaml]
 data:
   batch_size: 32
-full_steps: 20000
+full_steps: 10000

@@ -1,10 +1,14 @@
-# Trains on histories like those that a bandit meets: any length, one reward in five, the rest NaN.
-include: [tasks/wheel.yaml, recipes/fast.yaml]
+# Trains the shipped weights `wheel`, on histories like those that a bandit meets: any length, one reward in five.
+include: [tasks/wheel.yaml, sizes/local.yaml, recipes/fast.yaml]
 model:
-  class_path: LocalISANP
+  num_latents: 8
+  num_layers: 2
   input_range: [-1, 1]
+  initial_scales: [0.5, 2]
   width: 32
   feedforward: 64
   num_heads: 2
+  compress_outputs: true
+  num_components: 1  # the policy reads the std, which a mixture's likelihood hardly trains
 data: WheelHistoryDataModule
 full_steps: 20000

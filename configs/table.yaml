@@ -1,5 +1,5 @@
 # Related curves in a CSV or TSV file: pass --data.path, --data.task, --data.x and --data.y.
-include: [recipes/fast.yaml]
+include: [recipes/muon.yaml]
 model:
   class_path: LocalISANP
   num_latents: 16

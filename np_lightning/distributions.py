@@ -72,7 +72,15 @@ class Rescaled(Prediction):
         return self.shift + self.scale * self.standard.sample(torch.Size(sample_shape))
 
 
-class IndependentNormal(Prediction):
+class IndependentPrediction(Prediction):
+    """A distribution of its own for each target and output."""
+
+    def expected_log_prob(self, mean: Tensor, std: Tensor) -> Tensor:
+        """``log_prob`` averaged over Gaussian values with the given mean and std."""
+        raise NotImplementedError
+
+
+class IndependentNormal(IndependentPrediction):
     """A Gaussian for each target and output. ``loc`` and ``scale`` are [B, M, dy]."""
 
     def __init__(self, loc: Tensor, scale: Tensor, mask: Tensor | None = None) -> None:
@@ -95,7 +103,6 @@ class IndependentNormal(Prediction):
         return self._sum_real(normal_log_density(value.to(self.loc.dtype), self.loc, self.scale))
 
     def expected_log_prob(self, mean: Tensor, std: Tensor) -> Tensor:
-        """``log_prob`` averaged over values with the given mean and std."""
         return self._sum_real(normal_log_density(mean, self.loc, self.scale) - 0.5 * (std / self.scale).square())
 
     @torch.no_grad()

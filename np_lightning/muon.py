@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
-MOMENTUM, ADAM_BETAS = 0.95, (0.9, 0.99)
+ADAM_BETAS = (0.9, 0.99)
 NEWTON_SCHULZ_STEPS, NEWTON_SCHULZ = 5, (3.4445, -4.7750, 2.0315)
 
 
@@ -27,16 +27,24 @@ def orthogonalised(matrices: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    """Updates are scaled by 0.2 sqrt(larger side), so one learning rate serves both parts. Only matrices decay."""
+    """Updates are scaled by 0.2 sqrt(larger side), which is about the size of Adam's. Only matrices decay."""
 
     def __init__(
-        self, matrices: Iterable[nn.Parameter], others: Iterable[nn.Parameter], lr: float, weight_decay: float
+        self,
+        matrices: Iterable[nn.Parameter],
+        others: Iterable[nn.Parameter],
+        lr: float,
+        weight_decay: float,
+        momentum: float = 0.95,
+        others_lr_factor: float = 1.0,
     ):
+        self.momentum = momentum
         by_shape = defaultdict(list)
         for matrix in matrices:
             by_shape[tuple(sorted(matrix.shape))].append(matrix)
         groups = [{"params": params, "muon": True} for params in by_shape.values()]
-        super().__init__([{"params": list(others), "muon": False}, *groups], {"lr": lr, "weight_decay": weight_decay})
+        rest = {"params": list(others), "muon": False, "lr": lr * others_lr_factor}
+        super().__init__([rest, *groups], {"lr": lr, "weight_decay": weight_decay})
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = closure() if closure else None
@@ -54,8 +62,8 @@ class Muon(torch.optim.Optimizer):
         state = self.state[weights[0]]  # holds the momentum of the whole stack
         if not state:
             state["momentum"] = torch.zeros_like(gradients)
-        state["momentum"].lerp_(gradients, 1 - MOMENTUM)
-        updates = orthogonalised(gradients.lerp_(state["momentum"], MOMENTUM))  # Nesterov
+        state["momentum"].lerp_(gradients, 1 - self.momentum)
+        updates = orthogonalised(gradients.lerp_(state["momentum"], self.momentum))  # Nesterov
         torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
         step_size = group["lr"] * 0.2 * updates.shape[-1] ** 0.5
         torch._foreach_add_([wide(weight) for weight in weights], updates.unbind(), alpha=-step_size)

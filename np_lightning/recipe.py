@@ -25,6 +25,8 @@ class Recipe:
         weight_decay: For adam an L2 penalty on all weights, for muon a decoupled decay of the hidden matrices.
         schedule: How the learning rate falls.
         warmup_steps: Steps over which it first rises.
+        muon_momentum: For muon, the momentum of the hidden matrices.
+        others_lr_factor: For muon, the learning rate of all other weights as a multiple of lr.
     """
 
     optimizer: Literal["adam", "muon"] = "adam"
@@ -32,9 +34,13 @@ class Recipe:
     weight_decay: float = 0.0
     schedule: Literal["cosine", "linear"] = "cosine"
     warmup_steps: int = 0
+    muon_momentum: float = 0.95
+    others_lr_factor: float = 1.0
 
     def __post_init__(self) -> None:
-        require_positive(lr=self.lr)
+        require_positive(lr=self.lr, others_lr_factor=self.others_lr_factor)
+        if not 0 <= self.muon_momentum < 1:
+            raise UsageError(f"muon_momentum must lie in [0, 1), got {self.muon_momentum}.")
         for name in ("weight_decay", "warmup_steps"):
             if getattr(self, name) < 0:
                 raise UsageError(f"{name} must not be negative, got {getattr(self, name)}.")
@@ -47,7 +53,8 @@ class Recipe:
             linear = [layer.weight for layer in model.modules() if isinstance(layer, nn.Linear)]
             hidden = dict.fromkeys(weight for weight in linear if min(weight.shape) >= SMALLEST_HIDDEN_SIDE)
             others = [weight for weight in model.parameters() if weight not in hidden]
-            optimizer = Muon(hidden, others, self.lr, self.weight_decay)  # type: ignore[arg-type]
+            settings = (self.lr, self.weight_decay, self.muon_momentum, self.others_lr_factor)
+            optimizer = Muon(hidden, others, *settings)  # type: ignore[arg-type]
 
         def share_of_peak(step: int) -> float:
             done = step / total_steps

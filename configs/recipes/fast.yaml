@@ -1,9 +1,6 @@
 # A faster optimiser for any model and task: add `--config recipes/fast.yaml` after the model's config.
+include: [muon.yaml]
 recipe:
-  optimizer: muon
-  lr: 2e-3
-  weight_decay: 0.05
-  schedule: linear
-  warmup_steps: 100
-trainer:
-  gradient_clip_val: 1.0
+  lr: 3e-3
+  muon_momentum: 0.9
+  others_lr_factor: 3

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from np_lightning import checkpoint_format, load
+from np_lightning.mixture import marginal_quantile
 from np_lightning.models import NeuralProcess
 
 QUERY_CHUNK = 4096
@@ -37,14 +38,14 @@ class Conditioned:
         self.predict = model.condition(self.xc, self.yc)
 
     @torch.no_grad()
-    def marginals(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and std at x [M, dx], each [M, dy]."""
+    def marginals(self, x: np.ndarray, shares: tuple[float, ...] = ()) -> np.ndarray:
+        """The mean, the std and a quantile for each of ``shares``, at x [M, dx]: [2 + shares, M, dy]."""
         parts = []
         for chunk in self._for_each_task(x).split(QUERY_CHUNK, dim=1):
             prediction = self.predict(chunk)
-            parts.append(torch.stack([prediction.mean, prediction.stddev]))
-        mean, std = _columns(torch.cat(parts, dim=2))
-        return mean, std
+            quantiles = (marginal_quantile(prediction, share) for share in shares)
+            parts.append(torch.stack([prediction.mean, prediction.stddev, *quantiles]))
+        return _columns(torch.cat(parts, dim=2))
 
     def samples(self, x: np.ndarray, count: int, seed: int) -> np.ndarray:
         """Coherent draws at x: [count, M, dy]."""

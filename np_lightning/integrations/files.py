@@ -2,7 +2,6 @@
 
 import itertools
 from pathlib import Path
-from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from np_lightning.progress import progress_bar
 
 MOST_GRID_ROWS = 5_000_000
 SECONDS_PER_DAY = 86_400
+PARTS = ("mean", "std", "lower", "upper")
 #: A spreadsheet runs a cell that starts like this, unless it is a plain number.
 FORMULA, NUMBER = r"\s*[=+\-@]", r"\s*[-+]?[\d.,]*([eE][-+]?\d+)?\s*"
 
@@ -93,17 +93,17 @@ def as_dates(days: np.ndarray) -> np.ndarray:
 
 def predict_rows(model: NeuralProcess, context: Context, targets: Targets, interval: float) -> dict[str, np.ndarray]:
     """Mean, std and a central interval, each [rows, dy], with NaN in rows that lack an input."""
-    mean, std = np.full((2, len(targets.x), len(context.columns.y)), np.nan)
+    parts = np.full((len(PARTS), len(targets.x), len(context.columns.y)), np.nan)
+    ends = (0.5 - interval / 2, 0.5 + interval / 2)
     with progress_bar("Predicting", len(targets.rows), "task", enabled=len(targets.rows) > 1) as bar:
         for task, rows in targets.rows.items():
-            mean[rows], std[rows] = Conditioned(model, *context.points[task]).marginals(targets.x[rows])
+            parts[:, rows] = Conditioned(model, *context.points[task]).marginals(targets.x[rows], ends)
             bar.update()
-    reach = NormalDist().inv_cdf(0.5 + interval / 2) * std
-    return {"mean": mean, "std": std, "lower": mean - reach, "upper": mean + reach}
+    return dict(zip(PARTS, parts, strict=True))
 
 
 def output_names(targets: Targets, outputs: list[str]) -> list[str]:
-    names = [f"{output}_{part}" for output in outputs for part in ("mean", "std", "lower", "upper")]
+    names = [f"{output}_{part}" for output in outputs for part in PARTS]
     if taken := set(names) & {name.strip() for name in targets.header}:
         raise UsageError(f"The targets have a column '{min(taken)}' already, which the predictions need. Rename it.")
     return names

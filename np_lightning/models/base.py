@@ -13,7 +13,7 @@ from torch.nn.utils import clip_grad_norm_, clip_grad_value_
 
 from np_lightning import checkpoint_format
 from np_lightning.batch import Batch, zero_padding
-from np_lightning.distributions import IndependentNormal, Rescaled
+from np_lightning.distributions import IndependentPrediction, Rescaled
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.metrics import TaskScores
 from np_lightning.models.inputs import checked_context, checked_targets, warn_if_far
@@ -68,7 +68,7 @@ class NeuralProcess(LightningModule):
     def loss(self, batch: Batch) -> Tensor:
         """Negative log-likelihood per target, averaged over tasks."""
         prediction = self(batch)
-        if batch.yt_mean is not None and batch.yt_std is not None and isinstance(prediction, IndependentNormal):
+        if batch.yt_mean is not None and batch.yt_std is not None and isinstance(prediction, IndependentPrediction):
             return -(prediction.expected_log_prob(batch.yt_mean, batch.yt_std) / batch.num_targets).mean()
         return -(prediction.log_prob(batch.yt) / batch.num_targets).mean()
 
@@ -124,7 +124,7 @@ class NeuralProcess(LightningModule):
         """
         require_positive(num_samples=num_samples)
         prediction = self.condition(xc, yc, mask)(xt)
-        if not isinstance(getattr(prediction, "standard", prediction), IndependentNormal):
+        if not isinstance(getattr(prediction, "standard", prediction), IndependentPrediction):
             return prediction.sample(torch.Size([num_samples]))
 
         xc, yc, xt = (torch.cat([part.to(self.device)] * num_samples) for part in (xc, yc, xt))

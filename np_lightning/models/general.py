@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from np_lightning.batch import full_mask
-from np_lightning.distributions import IndependentNormal
+from np_lightning.distributions import IndependentPrediction
 from np_lightning.errors import OutsideTraining
 from np_lightning.models.local import LocalISANP, Memory
 
@@ -56,11 +56,13 @@ class GeneralISANP(LocalISANP):
         latents = self.latents + self.dimension_embedding[varying]
         return frame, weights, self.read_context(latents, self._standard(frame, xc), y, mask, weights)
 
-    def decode(self, state: tuple[Frame, Tensor, list[Memory]], xt: Tensor, mask: Tensor | None) -> IndependentNormal:
+    def decode(
+        self, state: tuple[Frame, Tensor, list[Memory]], xt: Tensor, mask: Tensor | None
+    ) -> IndependentPrediction:
         frame, weights, memories = state
-        mean, std = self.answer(memories, self._standard(frame, xt), weights)
+        mean, std, *logits = self.answer(memories, self._standard(frame, xt), weights)
         std = torch.where(frame.y_spread > 0, frame.y_spread * std, frame.fallback_std)
-        return IndependentNormal(frame.y_centre + frame.y_spread * mean, std, mask)
+        return self.prediction_class(frame.y_centre + frame.y_spread * mean, std, *logits, mask)
 
     def warn_of_context(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> None:
         super().warn_of_context(xc, yc, mask)

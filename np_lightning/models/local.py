@@ -1,5 +1,6 @@
 """LocalISANP: an ISANP whose pseudo-tokens have locations in input space."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -7,11 +8,12 @@ from torch import Tensor, nn
 from torch.quasirandom import SobolEngine
 
 from np_lightning.batch import full_mask
-from np_lightning.distributions import IndependentNormal
+from np_lightning.distributions import IndependentNormal, IndependentPrediction
 from np_lightning.errors import UsageError, require_positive
+from np_lightning.mixture import IndependentMixture
 from np_lightning.models.base import NeuralProcess
-from np_lightning.nn.located import LatentsFromPoints, PointsFromLatents, squared_distances
-from np_lightning.nn.mlp import FullPrecisionMLP, GaussianHead, PositiveStd, StdTransform
+from np_lightning.nn.located import LatentsFromPoints, LocatedSizes, PointsFromLatents, squared_distances
+from np_lightning.nn.mlp import FullPrecisionMLP, GaussianHead, MixtureHead, PositiveStd, StdTransform
 from np_lightning.nn.repeated import RepeatedBlock, hot, stack
 
 #: Points of each task that pass through a block at once, which bounds the memory of large contexts and queries.
@@ -21,24 +23,25 @@ Memory = tuple[Tensor, Tensor]
 
 
 class LocalLayer(RepeatedBlock):
-    def __init__(self, width: int, num_heads: int, feedforward: int, last: bool) -> None:
+    def __init__(self, sizes: LocatedSizes, last: bool, queried: bool) -> None:
         super().__init__()
-        self.latent_block = LatentsFromPoints(width, num_heads, feedforward)
-        self.context_block = None if last else PointsFromLatents(width, num_heads, feedforward)
-        self.query_block = PointsFromLatents(width, num_heads, feedforward)
+        self.latent_block = LatentsFromPoints(sizes)
+        self.context_block = None if last else PointsFromLatents(sizes)
+        self.query_block = PointsFromLatents(sizes) if queried else None
 
     @hot
     def encode(
         self, z: Tensor, c: list[Tensor], distances: list[Tensor], masks: list[Tensor]
-    ) -> tuple[Tensor, list[Tensor], Memory]:
+    ) -> tuple[Tensor, list[Tensor], Memory | None]:
         z = self.latent_block(z, c, distances, masks)  # Z = Block(Z, C)
         if self.context_block:  # C = Block(C, Z)
             memory = self.context_block.remember(z)
             c = [self.context_block(chunk, memory, near) for chunk, near in zip(c, distances, strict=True)]
-        return z, c if self.context_block else [], self.query_block.remember(z)
+        return z, c if self.context_block else [], self.query_block.remember(z) if self.query_block else None
 
     @hot
     def decode(self, q: Tensor, memory: Memory, distances: Tensor) -> Tensor:
+        assert self.query_block
         return self.query_block(q, memory, distances)  # Q = Block(Q, Z)
 
 
@@ -60,6 +63,11 @@ class LocalISANP(NeuralProcess):
         embedding_depth: Linear layers in each embedding.
         std_floor: The std is floor + (1 - floor) transform(s).
         std_transform: Makes s positive.
+        num_components: Gaussians in the mixture that predicts each output. The floor holds for each of them.
+        query_layers: Queries read only this many of the last layers, which makes them cheaper. By default all.
+        gated: GEGLU in place of GELU in the feed-forward networks.
+        initial_scales: The distances over which a block's narrowest and widest heads attend at first.
+        compress_outputs: Read asinh(y) and predict means through sinh, for outputs of very different sizes.
     """
 
     accepts_missing = True
@@ -77,30 +85,46 @@ class LocalISANP(NeuralProcess):
         embedding_depth: int = 3,
         std_floor: float = 0.0,
         std_transform: StdTransform = "exp",
+        num_components: int = 1,
+        query_layers: int | None = None,
+        gated: bool = False,
+        initial_scales: tuple[float, float] = (0.15, 1.5),
+        compress_outputs: bool = False,
     ) -> None:
         super().__init__(dim_x, dim_y)
         require_positive(num_latents=num_latents, width=width, feedforward=feedforward, num_layers=num_layers)
+        query_layers = num_layers if query_layers is None else query_layers
+        require_positive(num_components=num_components, query_layers=query_layers, initial_scales=min(initial_scales))
+        sizes = LocatedSizes(width, num_heads, feedforward, gated, initial_scales)
         low, high = input_range
         if not low < high:
             raise UsageError(f"input_range must have low < high, got [{low}, {high}].")
+        self.compress_outputs = compress_outputs
         self.positions = nn.Parameter(low + (high - low) * _evenly_spread(num_latents, dim_x))
         self.latents = nn.Parameter(0.1 * torch.randn(num_latents, width))
         self.context_embedding = FullPrecisionMLP(dim_x + 2 * dim_y, width, width, embedding_depth)
         self.query_embedding = FullPrecisionMLP(dim_x, width, width, embedding_depth)
-        self.layers = stack(LocalLayer(width, num_heads, feedforward, i == num_layers - 1) for i in range(num_layers))
+        self.layers = stack(LocalLayer(sizes, left == 1, left <= query_layers) for left in range(num_layers, 0, -1))
         self.norm = nn.LayerNorm(width)
-        self.head = GaussianHead(width, feedforward, dim_y, 2, PositiveStd(std_floor, std_transform))
+        std = PositiveStd(std_floor, std_transform)
+        self.head: nn.Module
+        self.prediction_class: Callable[..., IndependentPrediction]
+        if num_components == 1:
+            self.head, self.prediction_class = GaussianHead(width, feedforward, dim_y, 2, std), IndependentNormal
+        else:
+            self.head = MixtureHead(width, feedforward, dim_y, num_components, std)
+            self.prediction_class = IndependentMixture
 
     def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> Any:
         return self.read_context(self.latents.repeat(len(xc), 1, 1), xc, yc, mask)
 
-    def decode(self, state: Any, xt: Tensor, mask: Tensor | None) -> IndependentNormal:
-        return IndependentNormal(*self.answer(state, xt), mask)
+    def decode(self, state: Any, xt: Tensor, mask: Tensor | None) -> IndependentPrediction:
+        return self.prediction_class(*self.answer(state, xt), mask)
 
     def read_context(
         self, z: Tensor, xc: Tensor, yc: Tensor, mask: Tensor | None, weights: Tensor | None = None
     ) -> list[Memory]:
-        missing = yc.isnan()
+        yc, missing = yc.asinh() if self.compress_outputs else yc, yc.isnan()
         points = torch.cat([xc, yc.masked_fill(missing, 0), missing.to(yc.dtype)], dim=-1)
         # Copies, since a compiled layer would be compiled again for views.
         c = [self.context_embedding(chunk).clone() for chunk in points.split(CHUNK, dim=1)]
@@ -109,18 +133,19 @@ class LocalISANP(NeuralProcess):
         memories = []
         for layer in self.layers:
             z, c, memory = layer.encode(z, c, distances, masks)
-            memories.append(memory)
+            memories += [memory] if memory else []
         return memories
 
-    def answer(self, memories: list[Memory], xt: Tensor, weights: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        parts = []
+    def answer(self, memories: list[Memory], xt: Tensor, weights: Tensor | None = None) -> list[Tensor]:
+        """The head's outputs: means, stds and, for a mixture, logits."""
+        parts, queried = [], [layer for layer in self.layers if layer.query_block]
         for chunk in xt.split(CHUNK, dim=1):
             q, distances = self.query_embedding(chunk).clone(), squared_distances(self.positions, chunk, weights)
-            for layer, memory in zip(self.layers, memories, strict=True):
+            for layer, memory in zip(queried, memories, strict=True):
                 q = layer.decode(q, memory, distances)
             parts.append(self.head(self.norm(q)))
-        means, stds = zip(*parts, strict=True)
-        return torch.cat(means, dim=1), torch.cat(stds, dim=1)
+        mean, *rest = (torch.cat(chunks, dim=-2) for chunks in zip(*parts, strict=True))
+        return [mean.sinh() if self.compress_outputs else mean, *rest]
 
 
 def _evenly_spread(count: int, dim: int) -> Tensor:

@@ -5,6 +5,7 @@ Logits are laid out as [B, H, L, P] for L latents and P points in both direction
 """
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +13,6 @@ from torch.nn import functional as F
 
 from np_lightning.nn.attention import check_heads, split_heads
 
-NARROWEST_SCALE, WIDEST_SCALE = 0.15, 1.5  # at the start
 HIDDEN = -1e30  # finite, so that a chunk of nothing but padding gets a weight of zero and not NaN
 
 
@@ -22,17 +22,27 @@ def squared_distances(positions: Tensor, x: Tensor, weights: Tensor | None) -> T
     return (squares if weights is None else squares * weights[:, None, :, None]).sum(dim=-2)[:, None]
 
 
-class LocatedBlock(nn.Module):
-    """x = x + Attention(LN(x), LN(source));  x = x + Linear(GELU(Linear(LN(x))))"""
+class LocatedSizes(NamedTuple):
+    width: int
+    num_heads: int
+    feedforward: int
+    gated: bool
+    initial_scales: tuple[float, float]
 
-    def __init__(self, width: int, num_heads: int, feedforward: int) -> None:
+
+class LocatedBlock(nn.Module):
+    """x = x + Attention(LN(x), LN(source));  x = x + Linear(GELU(Linear(LN(x)))), with GEGLU for GELU if gated."""
+
+    def __init__(self, sizes: LocatedSizes) -> None:
         super().__init__()
+        width, num_heads, feedforward, gated, (narrowest, widest) = sizes
         check_heads(width, num_heads)
         self.num_heads, self.scale = num_heads, (width // num_heads) ** -0.5
         self.attention_norm, self.source_norm, self.feedforward_norm = (nn.LayerNorm(width) for _ in range(3))
         self.query, self.key, self.value, self.output = (nn.Linear(width, width, bias=False) for _ in range(4))
         self.expand, self.contract = nn.Linear(width, feedforward), nn.Linear(feedforward, width)
-        self.log_scale = nn.Parameter(torch.linspace(math.log(NARROWEST_SCALE), math.log(WIDEST_SCALE), num_heads))
+        self.linear_half = nn.Linear(width, feedforward) if gated else None
+        self.log_scale = nn.Parameter(torch.linspace(math.log(narrowest), math.log(widest), num_heads))
 
     def queries(self, x: Tensor) -> Tensor:
         return split_heads(self.query(self.attention_norm(x)) * self.scale, self.num_heads)
@@ -47,7 +57,9 @@ class LocatedBlock(nn.Module):
 
     def update(self, x: Tensor, mixed: Tensor) -> Tensor:
         x = x + self.output(mixed.transpose(1, 2).flatten(2))
-        return x + self.contract(F.gelu(self.expand(self.feedforward_norm(x))))
+        h = self.feedforward_norm(x)
+        hidden = F.gelu(self.expand(h))
+        return x + self.contract(hidden * self.linear_half(h) if self.linear_half else hidden)
 
 
 class PointsFromLatents(LocatedBlock):
@@ -60,9 +72,9 @@ class LatentsFromPoints(LocatedBlock):
     """Reads the points a chunk at a time. Each head can also attend to nothing, which tells a latent how
     much data is near it: a softmax over the points alone always sums to one."""
 
-    def __init__(self, width: int, num_heads: int, feedforward: int) -> None:
-        super().__init__(width, num_heads, feedforward)
-        self.nothing = nn.Parameter(torch.zeros(num_heads))
+    def __init__(self, sizes: LocatedSizes) -> None:
+        super().__init__(sizes)
+        self.nothing = nn.Parameter(torch.zeros(sizes.num_heads))
 
     def forward(self, z: Tensor, chunks: list[Tensor], distances: list[Tensor], masks: list[Tensor]) -> Tensor:
         queries = self.queries(z)

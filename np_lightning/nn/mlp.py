@@ -55,3 +55,20 @@ class GaussianHead(nn.Module):
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         mean, raw_std = self.mlp(features).chunk(2, dim=-1)
         return mean, self.std(raw_std)
+
+
+class MixtureHead(nn.Module):
+    """Features [..., D] -> the means, stds and logits of K components, each [K, ..., dy]."""
+
+    def __init__(self, dim_in: int, width: int, dim_y: int, num_components: int, std: PositiveStd) -> None:
+        super().__init__()
+        self.mlp = FullPrecisionMLP(dim_in, width, 3 * num_components * dim_y, 2)
+        self.std, self.dim_y = std, dim_y
+        # Components that start equally wide are slow to take different jobs.
+        self.raw_std_offsets = nn.Parameter(torch.linspace(-1.5, -0.5, num_components))
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        mean, raw_std, logits = self.mlp(features).unflatten(-1, (3, self.dim_y, -1)).unbind(dim=-3)
+        parts = (mean, self.std(raw_std + self.raw_std_offsets), logits)
+        mean, std, logits = (part.movedim(-1, 0).contiguous() for part in parts)
+        return mean, std, logits

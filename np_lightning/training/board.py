@@ -65,7 +65,7 @@ class Board(Callback):
         if is_log_step(trainer):
             scalars = {
                 "train/loss": self.guard.mean_loss,
-                "train/learning_rate": trainer.optimizers[0].param_groups[0]["lr"],
+                "train/learning_rate": trainer.optimizers[0].param_groups[-1]["lr"],
                 "train/steps_per_second": (step - self._step) / (now - self._time),
             }
             for tag, value in scalars.items():

@@ -36,6 +36,9 @@ def test_every_model_keeps_the_contract(cls):
         (models.TNPND, {"std_floor": 0.05}),
         (models.ISANP, {"num_latents": 32}),
         (models.NP, {"train_samples": 1}),
+        (models.LocalISANP, {"dim_y": 2, "num_components": 3, "query_layers": 2, "gated": True}),
+        (models.LocalISANP, {"compress_outputs": True, "query_layers": 9}),
+        (models.GeneralISANP, {"num_components": 2}),
     ],
 )
 def test_variants_keep_the_contract(cls, settings):

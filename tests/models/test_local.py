@@ -14,8 +14,9 @@ def points(*shape):
     return torch.randn(shape, dtype=torch.float64)
 
 
-def test_chunks_change_nothing_even_when_one_is_all_padding(monkeypatch):
-    model, task = LocalISANP(2, 2).double(), (points(2, 11, 2), points(2, 11, 2), points(2, 7, 2))
+@pytest.mark.parametrize("settings", [{}, {"num_components": 3, "query_layers": 1}])
+def test_chunks_change_nothing_even_when_one_is_all_padding(monkeypatch, settings):
+    model, task = LocalISANP(2, 2, **settings).double(), (points(2, 11, 2), points(2, 11, 2), points(2, 7, 2))
     mask = torch.arange(11).expand(2, -1) >= torch.tensor([[0], [5]])
     whole = moments(model, *task, mask)
     monkeypatch.setattr(local, "CHUNK", 3)
@@ -27,6 +28,12 @@ def test_a_point_with_no_observed_output_is_left_out(cls):
     model, (xc, yc, xt) = cls(dim_x=1).double(), (points(1, 6, 1) for _ in range(3))
     yc[:, 0], xc[:, 0], xt = torch.nan, 9, 0.1 * xt
     torch.testing.assert_close(moments(model, xc, yc, xt), moments(model, xc[:, 1:], yc[:, 1:], xt))
+
+
+def test_the_std_floor_bounds_a_mixtures_density():
+    model, x = LocalISANP(num_components=3, std_floor=0.05), torch.zeros(1, 1, 1)
+    model.head.raw_std_offsets.data.fill_(-50)
+    torch.testing.assert_close(model.condition(x, x)(x).scale, torch.full((3, 1, 1, 1), 0.05))
 
 
 def test_a_missing_output_is_not_a_zero():

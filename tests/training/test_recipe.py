@@ -13,9 +13,9 @@ def test_muon_follows_torchs_own_muon_and_adam():
     theirs, start = copy.deepcopy(ours), copy.deepcopy(ours)
     hidden = [theirs[1].weight, theirs[2].weight]
     optimizers = [
-        Recipe("muon", lr=0.01, weight_decay=0.5).build(ours, 10)[0],
-        torch.optim.Muon(hidden, 0.01, weight_decay=0.5, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.Adam([w for w in theirs.parameters() if all(w is not h for h in hidden)], 0.01, (0.9, 0.99)),
+        Recipe("muon", lr=0.01, weight_decay=0.5, muon_momentum=0.6, others_lr_factor=3).build(ours, 10)[0],
+        torch.optim.Muon(hidden, 0.01, weight_decay=0.5, momentum=0.6, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.Adam([w for w in theirs.parameters() if all(w is not h for h in hidden)], 0.03, (0.9, 0.99)),
     ]
     for _ in range(3):
         for first, second in zip(ours.parameters(), theirs.parameters(), strict=True):

@@ -1,0 +1,81 @@
+"""A mixture of Gaussians for each target and output, and intervals that respect its shape."""
+
+from collections.abc import Sequence
+from statistics import NormalDist
+
+import torch
+from numpy.polynomial.hermite_e import hermegauss
+from torch import Tensor
+from torch.distributions import Categorical, Distribution
+
+from np_lightning.distributions import IndependentPrediction, Rescaled, normal_log_density
+
+QUADRATURE_NODES, QUADRATURE_WEIGHTS = hermegauss(9)
+BISECTIONS = 40
+
+
+class IndependentMixture(IndependentPrediction):
+    """``loc``, ``scale`` and the unnormalised log-weights ``logits`` are [K, B, M, dy] for K components."""
+
+    def __init__(self, loc: Tensor, scale: Tensor, logits: Tensor, mask: Tensor | None = None) -> None:
+        super().__init__(loc.shape[1:], mask)
+        self.loc, self.scale, self.log_weights = loc, scale, logits.log_softmax(dim=0)
+
+    @property
+    def mean(self) -> Tensor:
+        return self._average(self.loc)
+
+    @property
+    def variance(self) -> Tensor:
+        return self._average(self.scale.square() + (self.loc - self.mean).square())
+
+    def _average(self, components: Tensor) -> Tensor:
+        return (self.log_weights.exp() * components).sum(dim=0)
+
+    def _log_densities(self, value: Tensor) -> Tensor:
+        """[..., B, M, dy] -> the same"""
+        return (self.log_weights + normal_log_density(value.unsqueeze(-4), self.loc, self.scale)).logsumexp(dim=-4)
+
+    def _log_prob(self, value: Tensor) -> Tensor:
+        return self._sum_real(self._log_densities(value.to(self.loc.dtype)))
+
+    def expected_log_prob(self, mean: Tensor, std: Tensor) -> Tensor:
+        """By Gauss-Hermite quadrature."""
+        nodes, weights = mean.new_tensor(QUADRATURE_NODES), mean.new_tensor(QUADRATURE_WEIGHTS)
+        at_nodes = self._sum_real(self._log_densities(mean + std * nodes[:, None, None, None]))  # [nodes, B]
+        return (weights[:, None] * at_nodes).sum(dim=0) / weights.sum()
+
+    def cdf(self, value: Tensor) -> Tensor:
+        return self._average(torch.special.ndtr((value - self.loc) / self.scale))
+
+    def quantile(self, share: float) -> Tensor:
+        """By bisection, since it lies between the least and the greatest of the components' own."""
+        low, high = (self.loc + NormalDist().inv_cdf(share) * self.scale).aminmax(dim=0)
+        for _ in range(BISECTIONS):
+            middle = (low + high) / 2
+            below = self.cdf(middle) < share
+            low, high = middle.where(below, low), high.where(below, middle)
+        return high
+
+    @torch.no_grad()
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        chosen = Categorical(logits=self.log_weights.movedim(0, -1)).sample(torch.Size(sample_shape)).unsqueeze(-4)
+        shape = (*sample_shape, *self.loc.shape)
+        loc, scale = (part.expand(shape).gather(-4, chosen).squeeze(-4) for part in (self.loc, self.scale))
+        return loc + scale * torch.randn_like(loc)
+
+
+def marginal_cdf(prediction: Distribution, value: Tensor) -> Tensor:
+    """[B, M, dy]. Any prediction but an IndependentMixture counts as Gaussian, with its mean and std."""
+    if isinstance(prediction, IndependentMixture):
+        return prediction.cdf(value)
+    return torch.special.ndtr((value - prediction.mean) / prediction.stddev)
+
+
+def marginal_quantile(prediction: Distribution, share: float) -> Tensor:
+    """[B, M, dy], with the same convention."""
+    if isinstance(prediction, Rescaled):
+        return prediction.shift + prediction.scale * marginal_quantile(prediction.standard, share)
+    if isinstance(prediction, IndependentMixture):
+        return prediction.quantile(share)
+    return prediction.mean + NormalDist().inv_cdf(share) * prediction.stddev

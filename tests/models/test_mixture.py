@@ -1,0 +1,50 @@
+import pytest
+import torch
+from torch import distributions as D
+
+from np_lightning.batch import Batch
+from np_lightning.distributions import Rescaled
+from np_lightning.metrics import TaskScores
+from np_lightning.mixture import IndependentMixture, marginal_quantile
+
+
+def mixture_and_reference(*shape):
+    loc, raw_scale, logits = torch.randn(3, 4, *shape, dtype=torch.float64)
+    ours = IndependentMixture(loc, raw_scale.exp(), logits)
+    loc, scale, logits = (part.movedim(0, -1) for part in (loc, ours.scale, logits))
+    return ours, D.MixtureSameFamily(D.Categorical(logits=logits), D.Normal(loc, scale))
+
+
+def test_a_mixture_agrees_with_torchs():
+    ours, theirs = mixture_and_reference(2, 5, 3)
+    y = theirs.sample()
+    torch.testing.assert_close(
+        (ours.mean, ours.stddev, ours.cdf(y), ours.log_prob(y)),
+        (theirs.mean, theirs.stddev, theirs.cdf(y), theirs.log_prob(y).sum(dim=(1, 2))),
+    )
+
+
+@pytest.mark.parametrize("share", [0.001, 0.25, 0.95])
+def test_quantiles_invert_the_cdf_in_any_units(share):
+    ours, theirs = mixture_and_reference(2, 5, 1)
+    quantile = marginal_quantile(Rescaled(ours, torch.tensor([7.0]), torch.tensor([2.0]), None), share)
+    torch.testing.assert_close(theirs.cdf((quantile - 7) / 2), torch.full_like(quantile, share))
+
+
+def test_a_mixture_is_calibrated_on_its_own_samples_and_beats_its_gaussian():
+    ours, _ = mixture_and_reference(20, 1000, 1)
+    y, metric = ours.sample(), TaskScores()
+    metric.update(ours, Batch(y, y, y, y))
+    scores = {name: value.item() for name, value in metric.compute().items()}
+    assert [scores[f"coverage_{percent}"] for percent in (50, 90, 95)] == pytest.approx([0.5, 0.9, 0.95], abs=0.01)
+    gaussian = D.Normal(ours.mean, ours.stddev).log_prob(y).mean().item()
+    assert (
+        scores["gaussian_log_likelihood"] == pytest.approx(gaussian, abs=1e-4) and gaussian < scores["log_likelihood"]
+    )
+
+
+def test_quadrature_gives_the_mean_of_the_sampled_loss():
+    ours, theirs = mixture_and_reference(2, 3, 1)
+    truth = D.Normal(ours.mean, 0.3 * torch.ones_like(ours.mean))
+    sampled = theirs.log_prob(truth.sample((50_000,))).mean(dim=0).sum(dim=(1, 2))
+    torch.testing.assert_close(ours.expected_log_prob(truth.mean, truth.stddev), sampled, atol=0.02, rtol=0)
