@@ -84,10 +84,14 @@ def bo(
     if steps >= 1000:
         raise UsageError(f"steps must be fewer than the grid's 1,000 points, got {steps}.")
     path, sizes = Path(out, "bo.json"), {"functions": functions, "steps": steps}
-    rules = {path: True, Path(out, "bo_no_repeats.json"): False} if repeats is None else {path: repeats}
-    _check(list(rules), overwrite, samples, seed, sizes)
+    second = Path(out, "bo_no_repeats.json")
+    rules = {path: True, second: False} if repeats is None else {path: repeats}
+    _check([path, second], overwrite, samples, seed, sizes)
     rollouts = Rollouts(model, path, choose_device(device, threads), samples, sizes, seed)
-    _show(run_bo(rollouts, kernels or KERNELS, fitted_gp, rules), Path(out), report)
+    records = run_bo(rollouts, kernels or KERNELS, fitted_gp, rules)
+    if second not in records:  # an earlier search's, which a report would mix with this one
+        second.unlink(missing_ok=True)
+    _show(records, Path(out), report)
 
 
 def _check(records: list[Path], overwrite: bool, samples: int | None, seed: int, sizes: dict[str, int]) -> None:

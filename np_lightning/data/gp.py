@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from np_lightning.batch import Batch
 from np_lightning.data.base import (
@@ -16,7 +17,7 @@ from np_lightning.data.base import (
     check_max_points,
     draw_sizes,
 )
-from np_lightning.data.gp_prior import KERNELS, X_LIMIT, GPPrior, KernelName, TaskGPs
+from np_lightning.data.gp_prior import KERNELS, X_LIMIT, GPPrior, KernelName, posterior_from, sample_from
 from np_lightning.distributions import IndependentNormal
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.seeding import stream_rng
@@ -79,19 +80,21 @@ class GPDataModule(TaskDataModule):
         return self.val_batches if stream == VAL else self.test_batches
 
     def make_batch(self, stream: str, index: int, rng: np.random.Generator) -> Batch:
-        batch, gps = self._draw(stream, rng)
+        batch, factor = self._draw(stream, rng)
         if stream != TRAIN or not self.exact_targets:
             return batch
-        exact = gps.posterior(batch.xc, batch.yc, batch.xt)
+        exact = posterior_from(factor, batch.yc.double())
         return batch._replace(yt_mean=exact.mean.float(), yt_std=exact.stddev.float())
 
-    def _draw(self, stream: str, rng: np.random.Generator) -> tuple[Batch, TaskGPs]:
+    def _draw(self, stream: str, rng: np.random.Generator) -> tuple[Batch, Tensor]:
+        """A batch, and the Cholesky factor of the covariance of its context and targets."""
         num_tasks = self.batch_size if stream == TRAIN else EVAL_BATCH_SIZE
         num_context, num_targets = draw_sizes(self.max_points, rng)
         num_targets = self.train_targets if stream == TRAIN and self.train_targets else num_targets
         gps = self.prior.draw(next((name for name in KERNELS if name == stream), self.kernel), num_tasks, rng)
         x = torch.from_numpy(rng.uniform(-X_LIMIT, X_LIMIT, (num_tasks, num_context + num_targets, self.dim_x)))
-        return Batch.split(x, gps.sample(x, rng), num_context), gps
+        factor = gps.cholesky(x)
+        return Batch.split(x, sample_from(factor, rng), num_context), factor
 
     def source(self) -> dict[str, Any]:
         protocol = (self.dim_x, self.kernel, self.max_points, self.prior) == (1, "rbf", 50, GPPrior())
@@ -101,8 +104,8 @@ class GPDataModule(TaskDataModule):
         """The exact GP, told each task's hyperparameters: the ceiling for marginal and for joint scores."""
         totals = torch.zeros(2, dtype=torch.float64)
         for index in range(num_batches):
-            batch, gps = self._draw(stream, stream_rng(EVALUATION_SEED, stream, index))
-            joint = gps.posterior(batch.xc, batch.yc, batch.xt)
+            batch, factor = self._draw(stream, stream_rng(EVALUATION_SEED, stream, index))
+            joint = posterior_from(factor, batch.yc.double())
             marginal = IndependentNormal(joint.mean, joint.stddev)
             totals += torch.stack([marginal.log_prob(batch.yt), joint.log_prob(batch.yt)]).mean(1) / batch.num_targets
         return dict(zip(("exact_gp", "exact_gp_joint"), (totals / num_batches).tolist(), strict=True))

@@ -65,10 +65,14 @@ class TaskGPs(NamedTuple):
         return cross @ y, variance.clamp_min(1e-12).sqrt()
 
     def sample(self, x: Tensor, rng: np.random.Generator) -> Tensor:
-        return self.cholesky(x) @ torch.from_numpy(rng.standard_normal((*x.shape[:2], 1)))
+        return sample_from(self.cholesky(x), rng)
 
     def posterior(self, xc: Tensor, yc: Tensor, xt: Tensor) -> JointNormal:
         return posterior_from(self.cholesky(torch.cat([xc, xt], dim=1).double()), yc.double())
+
+
+def sample_from(factor: Tensor, rng: np.random.Generator) -> Tensor:
+    return factor @ torch.from_numpy(rng.standard_normal((*factor.shape[:2], 1)))
 
 
 def posterior_from(factor: Tensor, yc: Tensor) -> JointNormal:

@@ -12,7 +12,7 @@ from np_lightning.distributions import IndependentNormal, IndependentPrediction
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.mixture import IndependentMixture
 from np_lightning.models.base import NeuralProcess
-from np_lightning.nn.located import LatentsFromPoints, LocatedSizes, PointsFromLatents, squared_distances
+from np_lightning.nn.located import OUT_OF_REACH, LatentsFromPoints, LocatedSizes, PointsFromLatents, squared_distances
 from np_lightning.nn.mlp import FullPrecisionMLP, GaussianHead, MixtureHead, PositiveStd, StdTransform
 from np_lightning.nn.repeated import RepeatedBlock, hot, stack
 
@@ -30,10 +30,8 @@ class LocalLayer(RepeatedBlock):
         self.query_block = PointsFromLatents(sizes) if queried else None
 
     @hot
-    def encode(
-        self, z: Tensor, c: list[Tensor], distances: list[Tensor], masks: list[Tensor]
-    ) -> tuple[Tensor, list[Tensor], Memory | None]:
-        z = self.latent_block(z, c, distances, masks)  # Z = Block(Z, C)
+    def encode(self, z: Tensor, c: list[Tensor], distances: list[Tensor]) -> tuple[Tensor, list[Tensor], Memory | None]:
+        z = self.latent_block(z, c, distances)  # Z = Block(Z, C)
         if self.context_block:  # C = Block(C, Z)
             memory = self.context_block.remember(z)
             c = [self.context_block(chunk, memory, near) for chunk, near in zip(c, distances, strict=True)]
@@ -128,11 +126,14 @@ class LocalISANP(NeuralProcess):
         points = torch.cat([xc, yc.masked_fill(missing, 0), missing.to(yc.dtype)], dim=-1)
         # Copies, since a compiled layer would be compiled again for views.
         c = [self.context_embedding(chunk).clone() for chunk in points.split(CHUNK, dim=1)]
-        distances = [squared_distances(self.positions, chunk, weights) for chunk in xc.split(CHUNK, dim=1)]
-        masks = [chunk.clone() for chunk in (full_mask(xc, mask) & ~missing.all(dim=-1)).split(CHUNK, dim=1)]
+        seen = full_mask(xc, mask) & ~missing.all(dim=-1)
+        distances = [
+            squared_distances(self.positions, chunk, weights).where(real[:, None, None], OUT_OF_REACH)
+            for chunk, real in zip(xc.split(CHUNK, dim=1), seen.split(CHUNK, dim=1), strict=True)
+        ]
         memories = []
         for layer in self.layers:
-            z, c, memory = layer.encode(z, c, distances, masks)
+            z, c, memory = layer.encode(z, c, distances)
             memories += [memory] if memory else []
         return memories
 

@@ -85,11 +85,12 @@ class FewKeysAttention(Attention):
 
     def remember(self, source: Tensor, mask: Tensor | None) -> Memory:
         keys = self._fold(self.key(source) * self.scale, self.query.weight)
-        return Memory(keys, self._fold(self.value(source), self.output.weight.T), None)
+        values = self._fold(self.value(source), self.output.weight.T)
+        return Memory(keys, values + self.output.bias / self.num_heads, None)  # each head's weights sum to one
 
     def forward(self, tokens: Tensor, memory: Memory) -> Tensor:
         logits = (memory.keys @ tokens.mT).unflatten(1, (self.num_latents, self.num_heads))  # [B, L, H, M]
-        return logits.softmax(dim=1).flatten(1, 2).mT @ memory.values + self.output.bias
+        return logits.softmax(dim=1).flatten(1, 2).mT @ memory.values
 
 
 class FewQueriesAttention(Attention):

@@ -1,5 +1,6 @@
 """The block that EQTNP, LBANP and the ISANPs are made of."""
 
+from functools import partial
 from typing import NamedTuple
 
 from torch import Tensor, nn
@@ -25,7 +26,8 @@ class Block(nn.Module):
 
     def feed_forward(self, x: Tensor) -> Tensor:
         h = self.feedforward_norm(x)
-        linear, gate = self.expand(h).chunk(2, dim=-1)
+        # Two products: the halves of one would be strided, and their gradients would have to be joined.
+        linear, gate = map(partial(F.linear, h), self.expand.weight.chunk(2), self.expand.bias.chunk(2))
         return h + self.contract(linear * F.gelu(gate))
 
 

@@ -13,7 +13,8 @@ from torch.nn import functional as F
 
 from np_lightning.nn.attention import check_heads, split_heads
 
-HIDDEN = -1e30  # finite, so that a chunk of nothing but padding gets a weight of zero and not NaN
+#: The squared distance of a masked point. It is finite, so that its weight is zero and never NaN.
+OUT_OF_REACH = 1e30
 
 
 def squared_distances(positions: Tensor, x: Tensor, weights: Tensor | None) -> Tensor:
@@ -45,7 +46,7 @@ class LocatedBlock(nn.Module):
         self.log_scale = nn.Parameter(torch.linspace(math.log(narrowest), math.log(widest), num_heads))
 
     def queries(self, x: Tensor) -> Tensor:
-        return split_heads(self.query(self.attention_norm(x)) * self.scale, self.num_heads)
+        return split_heads(F.linear(self.attention_norm(x), self.query.weight * self.scale), self.num_heads)
 
     def remember(self, source: Tensor) -> tuple[Tensor, Tensor]:
         h = self.source_norm(source)
@@ -53,7 +54,7 @@ class LocatedBlock(nn.Module):
 
     def logits(self, latents: Tensor, points: Tensor, distances: Tensor) -> Tensor:
         """The sum takes the distances' precision, which mixed precision leaves alone."""
-        return latents @ points.mT - distances * (0.5 * (-2 * self.log_scale).exp())[:, None, None]
+        return torch.addcmul(latents @ points.mT, distances, (-0.5 * (-2 * self.log_scale).exp())[:, None, None])
 
     def update(self, x: Tensor, mixed: Tensor) -> Tensor:
         x = x + self.output(mixed.transpose(1, 2).flatten(2))
@@ -76,16 +77,16 @@ class LatentsFromPoints(LocatedBlock):
         super().__init__(sizes)
         self.nothing = nn.Parameter(torch.zeros(sizes.num_heads))
 
-    def forward(self, z: Tensor, chunks: list[Tensor], distances: list[Tensor], masks: list[Tensor]) -> Tensor:
+    def forward(self, z: Tensor, chunks: list[Tensor], distances: list[Tensor]) -> Tensor:
         queries = self.queries(z)
         # A running softmax: the largest logit so far, and the sums of weights and weighted values relative to it.
         top = self.nothing[:, None, None]
         total, mixed = torch.ones_like(top), torch.zeros_like(top)
-        for chunk, distance, mask in zip(chunks, distances, masks, strict=True):
+        for chunk, distance in zip(chunks, distances, strict=True):
             keys, values = self.remember(chunk)
-            logits = self.logits(queries, keys, distance).masked_fill(~mask[:, None, None], HIDDEN)
-            new_top = logits.amax(dim=-1, keepdim=True).maximum(top).detach()
-            weights, carried = (logits - new_top).exp(), (top - new_top).exp()
+            logits = self.logits(queries, keys, distance)
+            new_top = logits.detach().amax(dim=-1, keepdim=True).maximum(top.detach())
+            weights, carried = logits.sub_(new_top).exp_(), (top - new_top).exp()
             total, mixed = carried * total + weights.sum(dim=-1, keepdim=True), carried * mixed + weights @ values
             top = new_top
         return self.update(z, mixed / total)

@@ -11,11 +11,12 @@ import numpy as np
 import pandas as pd
 import torch
 
+from np_lightning import load
 from np_lightning.batch import Batch
 from np_lightning.cli.predict import predict
 from np_lightning.data import ImageFolderDataModule
 from np_lightning.experiments.stand_ins import smooth_image
-from np_lightning.models import ISANP, LocalISANP
+from np_lightning.models import ISANP
 
 
 def celeba64_step(recompute=False):
@@ -54,8 +55,9 @@ def image_cache():
 def local_isanp(size=1_000_000):
     """Condition on many points, then query as many."""
     x = torch.rand(1, size, 1) * 4 - 2
+    model = load("gp-1d")
     started = time.perf_counter()
-    predict = LocalISANP().condition(x, x.sin())
+    predict = model.condition(x, x.sin())
     print(f"conditioning {time.perf_counter() - started:.1f} s")
     predict(x)
     return time.perf_counter() - started

@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,7 @@ def test_a_search_runs_with_and_without_repeats_unless_told_which(cli):
     cli(*command, "--out=both")
     labels = [line.split("|")[1].strip() for line in Path("both/bo.md").read_text("utf-8").splitlines()[4:6]]
     assert labels == ["ISANP (8)", "ISANP (8), no repeats"]
+    shutil.copytree("both", "one")
     for flag, name in [("--repeats", "bo.json"), ("--repeats=false", "bo_no_repeats.json")]:
         cli(*command, "--out=one", "--overwrite", "--report=false", flag)
         alone, together = record_of("one", "bo.json"), record_of("both", name)

@@ -127,7 +127,24 @@ def _likelihoods(
         for text in (column.title, f"{column.title}, published")[: 1 + (column.task in published)]
     ]
     notes = [note for task in tasks for note in _failure_notes(failed[task], f" on {TASK_NAMES.get(task, task)}")]
+    notes += [note for label in labels if (note := _mixture_note(label, columns, rows))]
     return Table(name, f"{title}: log-likelihood per target", ["Model", *header], body, [SEEDS_NOTE, *notes])
+
+
+def _mixture_note(label: str, columns: Sequence[Column], rows: dict[str, dict[str, Row]]) -> str | None:
+    """A mixture's shape earns a score that the Gaussian models in its table cannot."""
+    scores = [
+        f"{over_seeds(row, 'scores', column.split, 'gaussian_log_likelihood').mean:.2f} on {column.title}"
+        for column in columns
+        if (row := rows[column.task].get(label))
+        and row.first["model"]["init_args"].get("num_components", 1) > 1
+        and all("gaussian_log_likelihood" in record["scores"][column.split] for record in row.records)
+    ]
+    return (
+        f"{label} predicts mixtures. Their mean and std, as one Gaussian, score {', '.join(scores)}."
+        if scores
+        else None
+    )
 
 
 def _exact_gp_lines(rows: list[Row], baseline: str, line: Callable[..., list[Cell]]) -> Iterator[list[Cell]]:
