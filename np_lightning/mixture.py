@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from statistics import NormalDist
 
 import torch
-from numpy.polynomial.hermite_e import hermegauss
 from torch import Tensor
 from torch.distributions import Categorical, Distribution
 
 from np_lightning.distributions import IndependentPrediction, Rescaled, normal_log_density
 
-QUADRATURE_NODES, QUADRATURE_WEIGHTS = hermegauss(9)
+QUADRATURE_NODES = 9
 BISECTIONS = 40
 
 
@@ -40,10 +39,14 @@ class IndependentMixture(IndependentPrediction):
         return self._sum_real(self._log_densities(value.to(self.loc.dtype)))
 
     def expected_log_prob(self, mean: Tensor, std: Tensor) -> Tensor:
-        """By Gauss-Hermite quadrature."""
-        nodes, weights = mean.new_tensor(QUADRATURE_NODES), mean.new_tensor(QUADRATURE_WEIGHTS)
-        at_nodes = self._sum_real(self._log_densities(mean + std * nodes[:, None, None, None]))  # [nodes, B]
-        return (weights[:, None] * at_nodes).sum(dim=0) / weights.sum()
+        """By the trapezoid rule, on nodes one std apart that are shifted at random, which makes it unbiased.
+
+        With fixed nodes, a model in training learns to put narrow components on them.
+        """
+        grid = torch.arange(QUADRATURE_NODES, device=mean.device) - QUADRATURE_NODES / 2
+        nodes = grid[:, None, None, None] + torch.rand_like(mean)  # [nodes, B, M, dy]
+        weights = (-0.5 * nodes.square()).softmax(dim=0)
+        return self._sum_real((weights * self._log_densities(mean + std * nodes)).sum(dim=0))
 
     def cdf(self, value: Tensor) -> Tensor:
         return self._average(torch.special.ndtr((value - self.loc) / self.scale))

@@ -52,6 +52,16 @@ def test_shortened_and_stand_in_runs_are_marked_never_pooled_and_verify_nothing(
     assert verdicts["CelebA32, test"] == ["", "", "", "All 16"]
 
 
+def test_a_mixtures_score_as_one_gaussian_stands_under_its_table():
+    records = [record("LocalISANP (32)", 1.45), record("TNP-D", 1.37)]
+    records[0]["model"]["init_args"]["num_components"] = 3
+    for scores in (scores for each in records for scores in each["scores"].values()):
+        scores["gaussian_log_likelihood"] = 1.41
+    rows_of(records)
+    text = Path("out/table4.md").read_text(encoding="utf-8")
+    assert text.count("predicts mixtures") == 1 and "score 1.41 on RBF" in text
+
+
 def test_a_score_that_rounds_to_zero_has_no_sign():
     assert rows_of([record("CNP", -0.001)])[0][1] == "0.00 (1)"
 

@@ -7,6 +7,8 @@ import torch
 
 import np_lightning as npl
 from np_lightning.data import table_file
+from np_lightning.integrations.arrays import Conditioned
+from np_lightning.models import LocalISANP
 from tests.helpers import SHARED_DATA
 
 CLEAN = (
@@ -39,6 +41,14 @@ def test_the_file_holds_what_the_model_predicts(predicted):
     )
     np.testing.assert_allclose(table.level_upper - table.level_mean, 0.67449 * table.level_std, rtol=1e-4)
     assert Path("plot.png").stat().st_size
+
+
+def test_a_mixtures_interval_comes_from_its_own_quantiles():
+    model, x = LocalISANP(num_components=3).requires_grad_(False), np.array([[0.0], [1.0]])
+    conditioned = Conditioned(model, x, x)
+    lower, upper = torch.from_numpy(conditioned.marginals(x, (0.05, 0.95))[2:, None])
+    prediction = conditioned.predict(torch.from_numpy(x[None]))
+    np.testing.assert_allclose([prediction.cdf(lower).flatten(), 1 - prediction.cdf(upper).flatten()], 0.05, atol=1e-5)
 
 
 @pytest.mark.parametrize(

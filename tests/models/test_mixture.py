@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import torch
 from torch import distributions as D
@@ -48,3 +50,12 @@ def test_quadrature_gives_the_mean_of_the_sampled_loss():
     truth = D.Normal(ours.mean, 0.3 * torch.ones_like(ours.mean))
     sampled = theirs.log_prob(truth.sample((50_000,))).mean(dim=0).sum(dim=(1, 2))
     torch.testing.assert_close(ours.expected_log_prob(truth.mean, truth.stddev), sampled, atol=0.02, rtol=0)
+
+
+@pytest.mark.parametrize("place", [0.0, 0.5, 1.0])
+def test_a_spike_gains_nothing_from_the_quadrature(place):
+    zeros = torch.zeros(1, 100_000, 1, dtype=torch.float64)
+    loc, scale = torch.stack([zeros, zeros + place]), torch.stack([zeros + 1, zeros + 1e-4])
+    spiked = IndependentMixture(loc, scale, torch.zeros_like(loc))
+    half_of_the_truth = -D.Normal(0.0, 1.0).entropy().item() + math.log(0.5)
+    assert spiked.expected_log_prob(zeros, zeros + 1).item() / zeros.numel() == pytest.approx(half_of_the_truth, abs=0.01)
