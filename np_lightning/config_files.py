@@ -84,11 +84,15 @@ def load(path: Path, including: tuple[Path, ...] = ()) -> dict[str, Any]:
     own = normalised(read_yaml(path))
     if "config" in own:
         raise UsageError(f"{path} has a 'config' key. Use 'include' to build on another file.")
-    includes = own.pop("include", None) or []
+    return over_includes(own, path.parent, (*including, path))
+
+
+def over_includes(own: dict[str, Any], beside: Path, including: tuple[Path, ...] = ()) -> dict[str, Any]:
+    includes = own.get("include") or []
     merged: dict[str, Any] = {}
     for name in includes if isinstance(includes, list) else [includes]:
-        merged = merge(merged, load(find(str(name), path.parent), (*including, path)))
-    return merge(merged, own)
+        merged = merge(merged, load(find(str(name), beside), including))
+    return merge(merged, {key: value for key, value in own.items() if key != "include"})
 
 
 def merge(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:

@@ -133,7 +133,8 @@ class Suite:
         if data_root and task in IMAGE_TASKS and task != "digits":
             settings = config_files.merge(settings, config_files.normalised({"data.root": str(data_root.resolve())}))
         for_task = config_files.normalised({key: value for key, value in self.tasks[task].items() if key != "optional"})
-        for layer in (for_task, own, {"name": f"{name}_{task}", "seed_everything": seed}):
+        for_model = config_files.over_includes(own, self.path.parent)
+        for layer in (for_task, for_model, {"name": f"{name}_{task}", "seed_everything": seed}):
             settings = config_files.merge(settings, layer)
         return settings
 

@@ -34,7 +34,14 @@ def test_a_selection_keeps_the_trainings_that_it_needs():
     assert [job.name for job in jobs] == ["tnpd_wheel/seed3", "tnpd_wheel/seed3/bandit"]
 
 
-@pytest.mark.parametrize("name", ["paper", "laptop", "smoke"])
+def test_an_entry_lays_its_own_keys_over_the_files_that_it_includes():
+    Path("suite.yaml").write_text(SUITE.replace("1e-3}", "1e-3, include: [recipes/fast.yaml]}"))
+    plain, fast = (job.settings for job in Suite("suite.yaml").jobs(Path("out"), None))
+    assert "recipe" not in plain and "include" not in fast
+    assert (fast["recipe"]["optimizer"], fast["recipe"]["lr"], fast["trainer"]["max_steps"]) == ("muon", 1e-3, 4)
+
+
+@pytest.mark.parametrize("name", ["paper", "laptop", "smoke", "local"])
 def test_a_copy_of_a_packaged_suite_plans_the_same_jobs(name):
     copied = Suite(shutil.copy(Suite(name).path, "mine.yaml"))
     assert copied.jobs(Path("out"), None, [0]) == Suite(name).jobs(Path("out"), None, [0])
