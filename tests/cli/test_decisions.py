@@ -17,6 +17,13 @@ def test_shipped_weights_beat_random_search(cli, refusal, model):
     assert "--overwrite" in refusal(*command)
 
 
+def test_the_shipped_wheel_model_learns_from_its_history(cli):
+    cli("bandit", "--model=wheel", "--runs=4", "--steps=200", "--deltas=0.95", "--report=false", "--out=out")
+    record = record_of("out", "bandit.json")
+    ours, unlearning = record["results"]["0.95"], record["references"]["Always the quadrant's arm"]["0.95"]
+    assert ours["regret"] < unlearning["regret"] and ours["strategy_gain"] > 0.5
+
+
 def test_a_search_runs_with_and_without_repeats_unless_told_which(cli):
     command = ["bo", "--model=isanp-gp", "--functions=2", "--steps=20", "--kernels", "rbf", "--fitted_gp=false"]
     cli(*command, "--out=both")
