@@ -58,4 +58,6 @@ def test_a_spike_gains_nothing_from_the_quadrature(place):
     loc, scale = torch.stack([zeros, zeros + place]), torch.stack([zeros + 1, zeros + 1e-4])
     spiked = IndependentMixture(loc, scale, torch.zeros_like(loc))
     half_of_the_truth = -D.Normal(0.0, 1.0).entropy().item() + math.log(0.5)
-    assert spiked.expected_log_prob(zeros, zeros + 1).item() / zeros.numel() == pytest.approx(half_of_the_truth, abs=0.01)
+    assert spiked.expected_log_prob(zeros, zeros + 1).item() / zeros.numel() == pytest.approx(
+        half_of_the_truth, abs=0.01
+    )
