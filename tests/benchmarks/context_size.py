@@ -2,6 +2,7 @@
 
 import argparse
 import timeit
+from functools import partial
 
 import numpy as np
 import torch
@@ -27,10 +28,11 @@ def scores(models, size):
     return np.mean(found, axis=0)
 
 
-def query_milliseconds(model, size):
-    xc, xt = (torch.rand(1, count, 1) * 4 - 2 for count in (size, TIMED_TARGETS))
-    predict = model.condition(xc, xc.sin())
-    return 1e3 * min(timeit.repeat(lambda: predict(xt), number=1, repeat=30))
+def query_milliseconds(model):
+    """The median for each context size. The sizes take turns, so a noisy machine slows them alike."""
+    xt, *contexts = (torch.rand(1, count, 1) * 4 - 2 for count in (TIMED_TARGETS, *TIMED_SIZES))
+    queries = [partial(model.condition(xc, xc.sin()), xt) for xc in contexts]
+    return 1e3 * np.median([[timeit.timeit(query, number=1) for query in queries] for _ in range(200)], axis=0)
 
 
 if __name__ == "__main__":
@@ -43,5 +45,6 @@ if __name__ == "__main__":
     for size in SCORED_SIZES:
         print(f"| {size:,} | {' | '.join(f'{score:.2f}' for score in scores(models, size))} |", flush=True)
     for name, model in zip(names, models, strict=True):
-        times = ", ".join(f"{query_milliseconds(model, size):.1f} ms at {size:,}" for size in TIMED_SIZES)
+        timed = zip(query_milliseconds(model), TIMED_SIZES, strict=True)
+        times = ", ".join(f"{milliseconds:.1f} ms at {size:,}" for milliseconds, size in timed)
         print(f"{name}, a query of {TIMED_TARGETS:,} targets: {times} context points")

@@ -12,6 +12,7 @@ from statistics import mean, median
 
 import torch
 from lightning.pytorch import Callback, Trainer
+from torch._dynamo.utils import counters
 
 from np_lightning.cli import main
 from np_lightning.experiments.stand_ins import write_emnist_layout
@@ -44,10 +45,13 @@ class Race(Callback):
             floored = model.hparams.std_floor > 0
             self.plain = plain_model(type(model).__name__, model.dim_x, model.dim_y, floored=floored).to(model.device)
             self.optimizer = torch.optim.Adam(self.plain.parameters(), 5e-4)
-        self.handed_over = now()
+        self.graphs, self.handed_over = 0, now()
 
     def on_train_batch_end(self, trainer, model, outputs, batch, batch_idx):
         started = now()
+        if self.graphs < counters["stats"]["unique_graphs"]:  # a new shape was compiled, which a long run pays for once
+            self.graphs, self.handed_over = counters["stats"]["unique_graphs"], now()
+            return
         self.ours.append(started - self.handed_over)
         if self.plain:
             self.optimizer.zero_grad()
