@@ -28,7 +28,7 @@ bench: $(ENVIRONMENT)
 reproduce: $(ENVIRONMENT)
 	$(RUN) -m np_lightning reproduce $(if $(SUITE),--suite $(SUITE)) $(ARGS)
 
-# Remakes docs/results from the committed records. Only the table of checked cells draws on both sets.
+# Remakes docs/results from the committed records. Only the table of checked cells draws on them all.
 results: $(ENVIRONMENT)
 	rm -rf docs/results
 	$(RUN) -m np_lightning report results --out docs/results
