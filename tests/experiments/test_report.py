@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from np_lightning.experiments.records import find_records
-from np_lightning.experiments.report import figures, write_report
+from np_lightning.experiments.records import find_records, read_record
+from np_lightning.experiments.report import decision_figures, figures, write_report
 from np_lightning.experiments.report.rows import Results
 from tests.helpers import FIXTURES, REPOSITORY
 
@@ -82,6 +82,28 @@ def test_one_wild_model_does_not_flatten_the_other_curves():
     assert {axes.get_ylim() for axes in figures.curves(Results(records)).axes} == {usual}
 
 
+def committed(name):
+    return read_record(REPOSITORY / "results/long" / f"{name}.json")
+
+
+def test_another_wheel_protocol_is_marked_in_every_table_and_figure():
+    records = [committed("isanp_wheel_bandit"), committed("local_isanp_wheel_bandit")]
+    for table in ("table6", "bandit_regret", "bandit_strategy_gain"):
+        assert [row[0] for row in rows_of(records, table) if "§" in "".join(row)] == ["LocalISANP (8)"]
+    for draw in (decision_figures.strategies, decision_figures.bandit_regrets):
+        figure = draw(Results(records))
+        (legend,) = figure.legends
+        texts = [axes.get_title() for axes in figure.axes] + [text.get_text() for text in legend.texts]
+        assert {text.partition(":")[0] for text in texts if "§" in text} == {"LocalISANP (8) §"}
+        assert "§ unpulled arms are NaN" in legend.get_title().get_text()
+
+
+def test_the_labels_of_completions_stay_on_the_page():
+    figure = figures.completions(Results([committed("local_isanp_emnist")]), ("emnist",))
+    figure.draw_without_rendering()
+    assert all(figure.bbox_inches.contains(*corner) for corner in figure.get_tightbbox().corners())
+
+
 def test_a_truncated_record_is_named(refusal):
     Path("result.json").write_text(json.dumps(TEMPLATE)[:500])
     assert "result.json is not a result record" in refusal("report", ".")
@@ -92,5 +114,5 @@ def test_a_truncated_record_is_named(refusal):
 )
 def test_the_tables_in_the_docs_are_those_of_the_committed_records(records, page):
     write_report(find_records(REPOSITORY / "results" / records), Path("out"), draw=False, coverage=records == ".")
-    committed = (REPOSITORY / "docs/results" / page).read_text(encoding="utf-8")
-    assert committed.startswith(Path("out", Path(page).name).read_text(encoding="utf-8")), "Run `make results`."
+    shown = (REPOSITORY / "docs/results" / page).read_text(encoding="utf-8")
+    assert shown.startswith(Path("out", Path(page).name).read_text(encoding="utf-8")), "Run `make results`."

@@ -32,6 +32,7 @@ def completions(results: Results, tasks: tuple[str, ...]) -> Figure | None:
         return None
     examples = [[image_panels(each) for each in row.first["preview"]["examples"]] for row in rows]
     figure, grid = panels(len(examples[0]), 2 + 2 * len(rows), (1.25, 1.25))
+    figure.set_layout_engine("compressed")  # the usual layout pushes the labels of square panels off the page
     largest_std = max(each["std"].max() for model in examples for each in model)
     for index, (line, example) in enumerate(zip(grid, rows[0].first["preview"]["examples"], strict=True)):
         pictures = [examples[0][index]["image"], examples[0][index]["context"]]

@@ -13,6 +13,7 @@ LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}"} |
     sign: f"\\{sign}" for sign in "&%$#_{}"
 }
 LATEX |= {"±": r"$\pm$", "†": r"$^\dagger$", "‡": r"$^\ddagger$", "δ": r"$\delta$", "²": "$^2$", "×": r"$\times$"}
+LATEX |= {"§": r"$^\S$"}
 
 
 class Score(NamedTuple):

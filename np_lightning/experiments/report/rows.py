@@ -9,8 +9,12 @@ from np_lightning.models import MODELS
 from np_lightning.plots import literal
 
 NAMES = [cls.display_name or cls.__name__ for cls in MODELS]
-SHORTENED, STAND_IN = "†", "‡"
-MARKS = {SHORTENED: "shortened training or evaluation", STAND_IN: "stand-in data, not the benchmark's official form"}
+SHORTENED, STAND_IN, OWN_PROTOCOL = "†", "‡", "§"
+MARKS = {
+    SHORTENED: "shortened training or evaluation",
+    STAND_IN: "stand-in data, not the benchmark's official form",
+    OWN_PROTOCOL: "unpulled arms are NaN, where the paper has noise",
+}
 NO_REPEATS = ", no repeats"
 #: Settings that differ among the seeds of one row.
 PER_SEED = ("seed_everything", "compile")
@@ -35,7 +39,8 @@ class Row(NamedTuple):
     @property
     def marks(self) -> str:
         shortened = any(is_shortened(record["run"]) or record["shortened_test"] for record in self.records)
-        return SHORTENED * shortened + STAND_IN * (not self.first.get("source", {"official": True})["official"])
+        stand_in = not self.first.get("source", {"official": True})["official"]
+        return SHORTENED * shortened + STAND_IN * stand_in + OWN_PROTOCOL * self.first.get("own_protocol", False)
 
     @property
     def marked_label(self) -> str:

@@ -169,7 +169,7 @@ def decision_rows(results: Results, kind: str) -> list[Row]:
     ):
         for record in row.records:
             for name, found in record["references"].items():
-                references[name] = Row(name, [record | {"results": found, "run": {}}])
+                references[name] = Row(name, [record | {"results": found, "run": {}, "own_protocol": False}])
     return rows + list(references.values())
 
 
@@ -198,9 +198,9 @@ def _bandit(results: Results) -> Iterator[Table]:
     ]
     header = ["Policy", *(text for title in titles for text in (title, f"{title}, published"))]
     title = "Table 6. Wheel bandit: cumulative regret in percent of the uniform policy's"
-    apart = [row for row in rows if row.first["run"] and row.first["own_protocol"]]
+    apart = [row for row in rows if row.first["own_protocol"]]
     lines = [*(beside_published(row) for row in rows if row not in apart), *missing]
-    lines += [["Another protocol: unpulled arms are NaN"], *map(beside_published, apart)] if apart else []
+    lines += [["Another protocol"], *map(beside_published, apart)] if apart else []
     yield Table("table6", title, header, lines, notes)
     gain = "The share of the disk on which the policy picks a wrong arm: after its first step, less after its last."
     for key, title, note in [("regret", "cumulative regret", notes[0]), ("strategy_gain", "gain in strategy", gain)]:
