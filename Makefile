@@ -9,7 +9,9 @@ RUN := .venv/bin/python
 ENVIRONMENT := .venv/.installed
 endif
 
-.PHONY: demo test lint bench reproduce results tools
+GPU_READY := $(shell $(PYTHON) -c "import importlib.util as u; assert all(map(u.find_spec, ['torch', 'lightning', 'jsonargparse']))" 2>/dev/null && echo yes)
+
+.PHONY: demo test lint bench gpu-check reproduce results tools
 
 demo: $(ENVIRONMENT)
 	$(RUN) -m np_lightning fit --config configs/demo.yaml
@@ -24,6 +26,10 @@ lint: tools
 
 bench: $(ENVIRONMENT)
 	$(RUN) -m tests.benchmarks.training_step $(ARGS)
+
+# Where the libraries are there already it runs from the checkout, since a GPU node may have no network.
+gpu-check: $(if $(GPU_READY),,$(ENVIRONMENT))
+	$(if $(GPU_READY),$(PYTHON),$(RUN)) -m tests.benchmarks.gpu_check $(ARGS)
 
 reproduce: $(ENVIRONMENT)
 	$(RUN) -m np_lightning reproduce $(if $(SUITE),--suite $(SUITE)) $(ARGS)

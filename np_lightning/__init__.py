@@ -5,12 +5,17 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
     from pathlib import Path
+    from typing import Any
 
+    from np_lightning.data import TaskDataModule
+    from np_lightning.experiments.fit import Run
+    from np_lightning.experiments.settings.plan import Config
     from np_lightning.models import NeuralProcess
 
 __version__ = "0.1.0"
-__all__ = ["load"]
+__all__ = ["fit", "load"]
 
 
 def load(path_or_name: str | Path) -> NeuralProcess:
@@ -19,3 +24,33 @@ def load(path_or_name: str | Path) -> NeuralProcess:
     from np_lightning.models.loading import load_model
 
     return load_model(path_or_name)
+
+
+def fit(
+    config: Config | Sequence[Config],
+    overrides: Mapping[str, Any] | Sequence[str] | None = None,
+    *,
+    model: NeuralProcess | None = None,
+    data: TaskDataModule | None = None,
+    run_dir: str | Path | None = None,
+) -> Run:
+    """Train a model or continue a run, then test it: all that ``np-lightning fit`` does.
+
+    Args:
+        config: A packaged config's name, a file or a dict. In a list of those, later ones beat earlier ones.
+        overrides: Settings that beat the config's, such as ``{"trainer.max_steps": 200}``, or a list of the
+            command's flags. Loggers, callbacks and the Trainer's other parts may be objects.
+        model: An instance to train, in place of the config's model.
+        data: An instance, in place of the config's data.
+        run_dir: The run's folder, by default runs/NAME/seedSEED.
+
+    Returns:
+        The run's ``model``, on the CPU and in eval mode, its ``record`` as a dict, and its ``folder``.
+
+    Raises:
+        UsageError: A mistake in the settings or the data.
+        RunStopped: A signal has stopped the run, which is saved, or its loss is not finite.
+    """
+    from np_lightning.experiments import fit as implementation
+
+    return implementation.fit(config, overrides or {}, model, data, run_dir)

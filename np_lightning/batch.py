@@ -43,6 +43,20 @@ class Batch(NamedTuple):
     def select(self, tasks: slice) -> "Batch":
         return self._replace(**{name: part[tasks] for name, part in self._asdict().items() if part is not None})
 
+    def padded_to(self, num_context: int, num_targets: int) -> "Batch":
+        """With zeros up to those sizes, and both masks."""
+        masked = self._replace(
+            context_mask=full_mask(self.xc, self.context_mask), target_mask=full_mask(self.xt, self.target_mask)
+        )
+        parts = {}
+        for name, part in masked._asdict().items():
+            if part is not None:
+                size = num_context if name in ("xc", "yc", "yc_clean", "context_mask") else num_targets
+                # Not F.pad, which keeps the strides of a part that is full: a compiled graph depends on them.
+                parts[name] = part.new_zeros((len(part), size, *part.shape[2:]))
+                parts[name][:, : part.shape[1]] = part
+        return self._replace(**parts)
+
     def with_context_as_targets(self) -> "Batch":
         """The same context, asked to predict the context points and then the targets."""
         mask = None
@@ -63,12 +77,12 @@ class Batch(NamedTuple):
 
 def full_mask(points: Tensor, mask: Tensor | None) -> Tensor:
     """[B, N] for points of shape [B, N, d], all True where there is no mask."""
-    return points.new_ones(points.shape[:2], dtype=torch.bool) if mask is None else mask
+    return points.new_ones(points.shape[:2], dtype=torch.bool) if mask is None else mask.to(points.device)
 
 
 def zero_padding(points: Tensor, mask: Tensor | None) -> Tensor:
     """Clear the padding of [..., B, N, d]. It may hold NaN, which a weight of zero would not remove."""
-    return points if mask is None else torch.where(mask[..., None], points, 0.0)
+    return points if mask is None else torch.where(mask[..., None].to(points.device), points, 0.0)
 
 
 def masked_mean(points: Tensor, mask: Tensor | None) -> Tensor:

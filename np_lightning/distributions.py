@@ -50,7 +50,7 @@ class Prediction(Distribution):
 
 
 class Rescaled(Prediction):
-    """shift + scale y, for y from any prediction. ``shift`` and ``scale`` are [dy]."""
+    """shift + scale y, for y from any prediction. ``shift`` and ``scale`` are [dy], and results lie on their device."""
 
     def __init__(self, standard: Distribution, shift: Tensor, scale: Tensor, mask: Tensor | None) -> None:
         super().__init__((*standard.batch_shape, *standard.event_shape), mask)
@@ -58,18 +58,23 @@ class Rescaled(Prediction):
 
     @property
     def mean(self) -> Tensor:
-        return self.shift + self.scale * self.standard.mean
+        return self.rescaled(self.standard.mean)
 
     @property
     def variance(self) -> Tensor:
-        return (self.scale * self.standard.stddev).square()
+        return (self.scale * self.standard.stddev.to(self.scale.device)).square()
 
     def _log_prob(self, value: Tensor) -> Tensor:
-        jacobian = self._sum_real(self.scale.log().expand_as(value))
-        return self.standard.log_prob((value - self.shift) / self.scale) - jacobian
+        standard = (value.to(self.shift.device) - self.shift) / self.scale
+        jacobian = self._sum_real(self.scale.log().expand_as(standard))
+        like = self.standard.mean
+        return self.standard.log_prob(standard.to(like.dtype).to(like.device)).to(jacobian.device) - jacobian
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        return self.shift + self.scale * self.standard.sample(torch.Size(sample_shape))
+        return self.rescaled(self.standard.sample(torch.Size(sample_shape)))
+
+    def rescaled(self, standard: Tensor) -> Tensor:
+        return self.shift + self.scale * standard.to(self.shift.device)
 
 
 class IndependentPrediction(Prediction):

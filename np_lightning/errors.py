@@ -1,11 +1,28 @@
-"""The error that the command line reports as a short message instead of a traceback."""
+"""The errors that the command line reports as a short message instead of a traceback."""
 
-from collections.abc import Iterable
+import signal
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+
+#: How terminals and schedulers end a job, or warn it of its time limit. Windows has only the first two.
+STOP_SIGNALS = [
+    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2") if hasattr(signal, name)
+]
+#: Torch's allocators raise a plain RuntimeError that says one of these.
+OUT_OF_MEMORY = ("can't allocate memory", "not enough memory", "out of memory", "size calculation overflowed")
 
 
 class UsageError(ValueError):
     """Something that the caller can put right. The message names the cause."""
+
+
+class RunStopped(Exception):
+    """A run has ended early. The message says why, and what was saved. After a signal the code is 128 + its number."""
+
+    def __init__(self, message: str, exit_code: int = 1) -> None:
+        super().__init__(message)
+        self.exit_code = exit_code
 
 
 class OutsideTraining(UserWarning):
@@ -23,3 +40,26 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     by_lower_case = {choice.lower(): choice for choice in choices}
     nearest = get_close_matches(word.lower(), by_lower_case, n=1, cutoff=0.5)
     return f" Did you mean '{by_lower_case[nearest[0]]}'?" if nearest else ""
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """An error, then those that it wraps."""
+    while error is not None:
+        yield error
+        error = error.__cause__
+
+
+@contextmanager
+def explaining_memory(sizes: str) -> Iterator[None]:
+    """Turn a failed allocation into advice to lower ``sizes``."""
+    try:
+        yield
+    except Exception as error:
+        if any(map(_is_out_of_memory, causes(error))) and not isinstance(error, UsageError):
+            raise UsageError(f"Memory ran out. Lower {sizes}.") from error
+        raise
+
+
+def _is_out_of_memory(error: BaseException) -> bool:
+    said = isinstance(error, RuntimeError) and any(words in str(error) for words in OUT_OF_MEMORY)
+    return said or isinstance(error, MemoryError)

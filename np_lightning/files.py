@@ -1,24 +1,42 @@
 """Files that are written whole or not at all."""
 
 import os
+import shutil
+import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+REPLACE_TRIES, SECONDS_BETWEEN_TRIES = 20, 0.1
 
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
-    """Yield a path to write to, which replaces ``target`` once the block has succeeded.
+    """Yield a path to write to, whose content becomes ``target``'s once the block has succeeded.
 
-    It lies beside the target, because a rename is atomic only within one file system.
+    A link is followed and a file keeps its mode. A pipe or a device is written to, and stays what it is.
     """
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".partial-{target.name}")
+    target = target.expanduser()
+    if is_stream(target):
+        with tempfile.TemporaryDirectory() as folder:
+            yield Path(folder, target.name)
+            with Path(folder, target.name).open("rb") as whole, target.open("ab") as stream:
+                shutil.copyfileobj(whole, stream)
+        return
+
+    real = Path(os.path.realpath(target))
+    real.parent.mkdir(parents=True, exist_ok=True)
+    partial = real.with_name(f".partial-{target.name}")  # a rename is atomic only within one file system
     try:
+        if real.exists():
+            partial.touch(0o600)
         yield partial
         with partial.open("rb+") as written:
             os.fsync(written.fileno())
-        partial.replace(target)
+        if real.exists():
+            shutil.copymode(real, partial)
+        _replace(partial, real)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -26,3 +44,29 @@ def replacing(target: Path) -> Iterator[Path]:
 def write_text(target: Path, text: str) -> None:
     with replacing(target) as partial:
         partial.write_text(text, encoding="utf-8")
+
+
+def write_bytes(target: Path, content: bytes) -> None:
+    with replacing(target) as partial:
+        partial.write_bytes(content)
+
+
+def is_stream(path: Path) -> bool:
+    """Anything but a regular file, and also the file behind standard output, which the shell has open."""
+    return path.exists() and (not path.is_file() or is_standard_output(path))
+
+
+def is_standard_output(path: Path) -> bool:
+    with suppress(OSError):
+        return os.path.samestat(path.stat(), os.fstat(1))
+    return False
+
+
+def _replace(partial: Path, target: Path) -> None:
+    """Windows refuses while another process reads the target."""
+    for _ in range(REPLACE_TRIES - 1):
+        with suppress(PermissionError):
+            partial.replace(target)
+            return
+        time.sleep(SECONDS_BETWEEN_TRIES)
+    partial.replace(target)

@@ -78,7 +78,7 @@ def marginal_cdf(prediction: Distribution, value: Tensor) -> Tensor:
 def marginal_quantile(prediction: Distribution, share: float) -> Tensor:
     """[B, M, dy], with the same convention."""
     if isinstance(prediction, Rescaled):
-        return prediction.shift + prediction.scale * marginal_quantile(prediction.standard, share)
+        return prediction.rescaled(marginal_quantile(prediction.standard, share))
     if isinstance(prediction, IndependentMixture):
         return prediction.quantile(share)
     return prediction.mean + NormalDist().inv_cdf(share) * prediction.stddev

@@ -1,5 +1,6 @@
 """Pictures of a model's predictions, drawn from the plain arrays of a DataModule's ``preview``."""
 
+import io
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from np_lightning.files import replacing
+from np_lightning.files import write_bytes
 
 MODEL_COLOUR, EXACT_COLOUR = "tab:blue", "0.25"
 UNOBSERVED_RGB = (0.15, 0.3, 0.7)
@@ -23,8 +24,13 @@ def literal(text: str) -> str:
 
 
 def save_figure(figure: Figure, path: Path) -> None:
-    with replacing(path) as partial:
-        figure.savefig(partial, dpi=110)
+    write_bytes(path, figure_bytes(figure, path.suffix[1:].lower() or "png"))
+
+
+def figure_bytes(figure: Figure, file_format: str) -> bytes:
+    content = io.BytesIO()
+    figure.savefig(content, format=file_format, dpi=110)
+    return content.getvalue()
 
 
 def draw_band(

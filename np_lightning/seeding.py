@@ -14,7 +14,8 @@ def stream_rng(seed: int, stream: str, index: int = 0) -> np.random.Generator:
 def seed_torch(seed: int, stream: str, index: int, device: torch.device) -> None:
     """Reset the global generator, from which models draw their latents and resamples."""
     value = int(stream_rng(seed, stream, index).integers(2**32))
-    if device.type == "cpu":
-        torch.default_generator.manual_seed(value)  # torch.manual_seed records a stack trace on every call
-    else:
-        torch.manual_seed(value)
+    # Not torch.manual_seed, which records a stack trace for each backend that is idle.
+    torch.default_generator.manual_seed(value)
+    if device.type != "cpu":
+        backend = torch.get_device_module(device)
+        (backend.manual_seed if device.type == "mps" else backend.manual_seed_all)(value)

@@ -12,26 +12,32 @@ from torch.distributions import Distribution
 
 from np_lightning import checkpoint_format, load
 from np_lightning.batch import Batch
+from np_lightning.hardware.devices import float64_device
 from np_lightning.models import NeuralProcess
 from np_lightning.training.checkpoints import write_checkpoint
 
 TASKS, CONTEXT, TARGETS, PADDING = 3, 7, 5, 4
 
 
-def check_model(model: NeuralProcess | type[NeuralProcess], **init_args: Any) -> None:
+def check_model(
+    model: NeuralProcess | type[NeuralProcess], *, on_device: str | torch.device = "cpu", **init_args: Any
+) -> None:
     """Raise an AssertionError that names the first rule that a model breaks.
 
     Args:
         model: A model, which is left unchanged, or a class, which is built with ``init_args``.
+        on_device: Where the checks run, such as "cuda".
     """
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         subject = model(**{"dim_x": 2, "dim_y": 3, **init_args}) if isinstance(model, type) else model
         sizes = (subject.dim_x, subject.dim_y)
-        points = [torch.rand(TASKS, count, size) * 2 - 1 for count in (CONTEXT, TARGETS) for size in sizes]
+        points = [
+            (torch.rand(TASKS, count, size) * 2 - 1).to(on_device) for count in (CONTEXT, TARGETS) for size in sizes
+        ]
         for check in CHECKS:
             try:
-                check(copy.deepcopy(subject).cpu().float().eval(), Batch(*points))
+                check(copy.deepcopy(subject).cpu().float().to(on_device).eval(), Batch(*points))
             except AssertionError as error:
                 raise AssertionError(f"{type(subject).__name__} breaks this rule: {check.__doc__}\n{error}") from error
 
@@ -71,7 +77,7 @@ def check_padding(model: NeuralProcess, batch: Batch) -> None:
         padding = points.new_full((TASKS, PADDING, *points.shape[2:]), filler)
         return torch.cat([points[:, :1], padding, points[:, 1:]], dim=1)
 
-    masks = [padded(torch.ones(TASKS, count, dtype=torch.bool), False) for count in (CONTEXT, TARGETS)]
+    masks = [padded(batch.xc.new_ones(TASKS, count, dtype=torch.bool), False) for count in (CONTEXT, TARGETS)]
     xc, yc, xt, yt = (padded(part, torch.nan) for part in (batch.xc, batch.yc, batch.xt, batch.yt))
     mean, std, log_prob = _outputs(model, Batch(xc, yc, xt, yt, *masks))
     real = masks[1][0]
@@ -117,18 +123,18 @@ def check_checkpoint(model: NeuralProcess, batch: Batch) -> None:
     checkpoint_format.describe(checkpoint, model, None)
     with tempfile.TemporaryDirectory() as folder:
         write_checkpoint(checkpoint, Path(folder, "model.ckpt"))
-        restored = load(Path(folder, "model.ckpt"))
+        restored = load(Path(folder, "model.ckpt")).to(batch.xc.device)
     assert type(restored).__qualname__ == type(model).__qualname__
     torch.testing.assert_close(_outputs(restored, batch), _outputs(model, batch))
 
 
 def check_bfloat16(model: NeuralProcess, batch: Batch) -> None:
     """Under bfloat16 autocast it trains, and its predictions stay in float32 and near the float32 ones."""
-    with torch.autocast("cpu", torch.bfloat16):
+    with torch.autocast(batch.xc.device.type, torch.bfloat16):
         mixed = _outputs(model, batch)
     assert all(part.dtype == torch.float32 for part in mixed), "the head or the likelihood left float32"
     torch.testing.assert_close(mixed[:2], _outputs(model, batch)[:2], atol=0.1, rtol=0.1)
-    with torch.autocast("cpu", torch.bfloat16):
+    with torch.autocast(batch.xc.device.type, torch.bfloat16):
         check_gradients(model, batch)
 
 
@@ -147,7 +153,9 @@ CHECKS: tuple[Callable[[NeuralProcess, Batch], None], ...] = (
 
 def _in_float64(model: NeuralProcess, batch: Batch) -> tuple[NeuralProcess, Batch]:
     """An untrained model reacts so little to its context that float32's rounding would hide a fault."""
-    return model.double(), Batch(batch.xc.double(), batch.yc.double(), batch.xt.double(), batch.yt.double())
+    device = float64_device(batch.xc.device)
+    xc, yc, xt, yt = (part.to(device).double() for part in (batch.xc, batch.yc, batch.xt, batch.yt))
+    return model.to(device).double(), Batch(xc, yc, xt, yt)
 
 
 def _predict(model: NeuralProcess, batch: Batch) -> Distribution:

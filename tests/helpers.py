@@ -8,12 +8,20 @@ from pathlib import Path
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from np_lightning.checkpoint_format import init_parameters
+
 REPOSITORY = Path(__file__).parent.parent
 SHARED_DATA = REPOSITORY.parent / "shared" / "data"
 FIXTURES = Path(__file__).parent / "fixtures"
 
 SMALL_TRANSFORMER = ["--model.width=16", "--model.num_layers=2", "--model.feedforward=16"]
 QUICK = ["--eval_batches=3", "--threads=1", "--trainer.accelerator=cpu"]
+SILENT = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"], False)
+
+
+def small(cls, **settings):
+    depth = {"num_layers": 2, "feedforward": 16} if "num_layers" in init_parameters(cls) else {}
+    return cls(width=16, **depth | settings)
 
 
 def fit_args(config, steps, run_dir="run", *more):
@@ -42,6 +50,12 @@ def finish(process):
     except subprocess.TimeoutExpired:
         os.killpg(process.pid, 9)
         raise
+
+
+def succeed(process):
+    output = finish(process)
+    assert process.returncode == 0, output
+    return output
 
 
 def wait_for(condition, process):

@@ -1,11 +1,13 @@
 """The ``np-lightning`` command. Nothing heavy is imported until a subcommand needs it."""
 
 import os
+import re
 import sys
 from importlib import import_module
 
 from np_lightning import __version__
-from np_lightning.errors import UsageError, suggestion
+from np_lightning.cli.streams import forgiving_streams
+from np_lightning.errors import RunStopped, UsageError, explaining_memory, suggestion
 
 #: name -> (module, what it does)
 COMMANDS = {
@@ -38,29 +40,51 @@ example:
 
 def main(args: list[str] | None = None) -> None:
     args = sys.argv[1:] if args is None else args
-    if not args or args[0] in ("-h", "--help"):
-        print(USAGE.format(commands="\n".join(f"  {name:<11}{text}" for name, (_, text) in COMMANDS.items())))
-    elif args[0] == "--version":
-        print(f"np-lightning {__version__}")
-    else:
-        try:
-            dispatch(args[0], args[1:])
-        except (UsageError, OSError) as error:
-            if os.environ.get("NP_LIGHTNING_TRACEBACK"):
-                raise
+    with forgiving_streams():
+        if not args or args[0] in ("-h", "--help"):
+            print(USAGE.format(commands="\n".join(f"  {name:<11}{text}" for name, (_, text) in COMMANDS.items())))
+        elif args[0] == "--version":
+            print(f"np-lightning {__version__}")
+        else:
+            _run_or_exit(args[0], args[1:])
+
+
+def _run_or_exit(command: str, args: list[str]) -> None:
+    try:
+        dispatch(command, args)
+    except RunStopped as stop:
+        from torch import distributed
+
+        # Lightning kills rank 0 if another rank exits with an error, so only rank 0 reports.
+        if not (distributed.is_available() and distributed.is_initialized() and distributed.get_rank()):
+            print(stop, file=sys.stderr)
+            sys.exit(stop.exit_code)
+    except (UsageError, OSError) as error:
+        if os.environ.get("NP_LIGHTNING_TRACEBACK"):
+            raise
+        if not isinstance(error, BrokenPipeError):  # whose reader has all that it wants
             print(f"error: {error}", file=sys.stderr)
             sys.exit(2)
-        except KeyboardInterrupt:
-            print("Interrupted.", file=sys.stderr)
-            sys.exit(130)
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(130)
 
 
 def dispatch(command: str, args: list[str]) -> None:
     if command not in COMMANDS:
         raise UsageError(f"There is no command '{command}'.{suggestion(command, COMMANDS)} See np-lightning --help.")
+    from np_lightning.config_files import check_limits
+
+    for arg in args:  # the parsers read values as YAML
+        check_limits(arg.partition("=")[2] if arg.startswith("--") else arg, f"The argument {arg[:30]}...")
+    only_prints = any(arg == "-h" or re.match(r"--(\S+\.)?(help|print_config)\b", arg) for arg in args)
+    if command == "fit" and not only_prints and "LOCAL_RANK" not in os.environ:
+        print(f"np-lightning {__version__}: loading PyTorch and Lightning...", flush=True)
+
     from np_lightning.cli.user_code import import_requested
     from np_lightning.training.cpu import tune_cpu
 
     tune_cpu()
     args = import_requested(args)
-    import_module(f"np_lightning.cli.{COMMANDS[command][0]}").run(command, args)
+    with explaining_memory("the batch size, the number of points, or the model's size"):
+        import_module(f"np_lightning.cli.{COMMANDS[command][0]}").run(command, args)

@@ -10,6 +10,7 @@ from np_lightning.errors import UsageError, require_positive
 from np_lightning.evaluation.bandit import DELTAS
 from np_lightning.experiments.decisions import Record, Rollouts, run_bandit, run_bo
 from np_lightning.experiments.report import write_report
+from np_lightning.training.ownership import require_own_records
 
 
 def bandit(
@@ -42,10 +43,10 @@ def bandit(
     """
     if not all(0 < delta < 1 for delta in deltas or DELTAS):
         raise UsageError(f"deltas must lie between 0 and 1, got {deltas}.")
-    path, sizes = Path(out, "bandit.json"), {"runs": runs, "steps": steps}
+    path, sizes = Path(out, "bandit.json").expanduser(), {"runs": runs, "steps": steps}
     _check([path], overwrite, samples, seed, sizes)
     rollouts = Rollouts(model, path, choose_device(device, threads), samples, sizes, seed)
-    _show(run_bandit(rollouts, deltas or DELTAS), Path(out), report)
+    _show(run_bandit(rollouts, deltas or DELTAS), path.parent, report)
 
 
 def bo(
@@ -83,21 +84,22 @@ def bo(
     """
     if steps >= 1000:
         raise UsageError(f"steps must be fewer than the grid's 1,000 points, got {steps}.")
-    path, sizes = Path(out, "bo.json"), {"functions": functions, "steps": steps}
-    second = Path(out, "bo_no_repeats.json")
+    path, sizes = Path(out, "bo.json").expanduser(), {"functions": functions, "steps": steps}
+    second = path.with_name("bo_no_repeats.json")
     rules = {path: True, second: False} if repeats is None else {path: repeats}
     _check([path, second], overwrite, samples, seed, sizes)
     rollouts = Rollouts(model, path, choose_device(device, threads), samples, sizes, seed)
     records = run_bo(rollouts, kernels or KERNELS, fitted_gp, rules)
     if second not in records:  # an earlier search's, which a report would mix with this one
         second.unlink(missing_ok=True)
-    _show(records, Path(out), report)
+    _show(records, path.parent, report)
 
 
 def _check(records: list[Path], overwrite: bool, samples: int | None, seed: int, sizes: dict[str, int]) -> None:
     require_positive(**sizes, samples=1 if samples is None else samples)
     if seed < 0:
         raise UsageError(f"seed must not be negative, got {seed}.")
+    require_own_records(records, kind=records[0].stem)
     for record in records:
         if record.exists() and not overwrite:
             raise UsageError(f"{record} exists already. Choose another --out, or pass --overwrite.")

@@ -5,6 +5,7 @@ from pathlib import Path
 from np_lightning.cli.options import parse_options
 from np_lightning.errors import UsageError
 from np_lightning.training.checkpoints import export_weights
+from np_lightning.training.ownership import output_file
 
 
 def export(ckpt_path: str, out: str) -> None:
@@ -14,9 +15,9 @@ def export(ckpt_path: str, out: str) -> None:
         ckpt_path: A checkpoint or a run folder.
         out: The file to write.
     """
-    if Path(out).exists():
+    if Path(out).expanduser().is_file():
         raise UsageError(f"{out} exists already. Delete it, or choose another --out.")
-    export_weights(ckpt_path, Path(out))
+    export_weights(ckpt_path, output_file(out, "--out"))
     print(f"Wrote {out}")
 
 

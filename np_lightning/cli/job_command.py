@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from np_lightning.cli import dispatch
-from np_lightning.errors import UsageError
+from np_lightning.errors import RunStopped, UsageError
 from np_lightning.experiments.job_state import mark_begun
 from np_lightning.experiments.suites import Job
 from np_lightning.files import write_text
@@ -19,6 +19,7 @@ def execute(job: Job, imports: list[Path], threads: int | None) -> str | None:
     mark_begun(job)
     log = job.folder / "job.log"
     idle_handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    stopped = None
     with log.open("a", encoding="utf-8", buffering=1) as out, redirect_stdout(out), redirect_stderr(out):
         try:
             command, *args = _command(job)
@@ -26,17 +27,21 @@ def execute(job: Job, imports: list[Path], threads: int | None) -> str | None:
                 command,
                 [*args, *(f"--import={file}" for file in imports), *([f"--threads={threads}"] if threads else [])],
             )
-        except SystemExit as stop:  # a training run has said why it stopped
-            if stop.code == 128 + signal.SIGINT:
-                raise KeyboardInterrupt from None
-            return log.read_text(encoding="utf-8").splitlines()[-1]
+        except RunStopped as stop:
+            print(stop)
+            stopped = stop
         except Exception as error:  # one job's fault must not end the suite
             traceback.print_exc()
             reason = str(error).strip().partition("\n")[0]
             return reason if isinstance(error, UsageError) else f"{type(error).__name__}: {reason}"
         finally:
             signal.signal(signal.SIGINT, idle_handler)
-    return None
+    if stopped and (number := stopped.exit_code - 128) > 0:
+        if number == signal.SIGINT:
+            raise KeyboardInterrupt
+        if callable(signal.getsignal(number)):  # the run is saved, and submitit's handler now queues the job again
+            signal.raise_signal(number)
+    return None if job.record.exists() else log.read_text(encoding="utf-8").splitlines()[-1]
 
 
 def _command(job: Job) -> list[str]:

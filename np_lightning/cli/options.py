@@ -8,6 +8,7 @@ from typing import Any
 from jsonargparse import ArgumentError, ArgumentParser
 
 from np_lightning.errors import UsageError, suggestion
+from np_lightning.experiments.settings.messages import condensed
 
 
 def parse_options(command: str, function: Callable[..., Any], args: list[str]) -> dict[str, Any]:
@@ -41,12 +42,3 @@ def parse_options(command: str, function: Callable[..., Any], args: list[str]) -
         return vars(parser.parse_args(spelled_out))
     except ArgumentError as error:
         raise UsageError(condensed(str(error))) from error
-
-
-def condensed(message: str) -> str:
-    """jsonargparse lists every type that a value failed to be."""
-    lines = [line.strip(" -") for line in message.splitlines() if line.strip()]
-    telling = [
-        line for line in lines if not line.startswith(("Problem with given class_path", "Errors:", "Given value type"))
-    ]
-    return " ".join(list(dict.fromkeys(telling))[:5])[:500]

@@ -2,12 +2,15 @@
 
 import sys
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from np_lightning import checkpoint_format
 from np_lightning.cli.hardware import choose_device
 from np_lightning.cli.options import parse_options
+from np_lightning.cli.streams import remarks_beside
+from np_lightning.cli.user_code import IMPORTED
 from np_lightning.data.table_file import Dialect, TableFile, column_list
 from np_lightning.errors import OutsideTraining, UsageError, require_positive
 from np_lightning.integrations import files
@@ -16,6 +19,7 @@ from np_lightning.models import NeuralProcess
 from np_lightning.models.loading import model_from
 from np_lightning.plots import save_figure
 from np_lightning.seeding import seed_torch
+from np_lightning.training.ownership import output_file
 
 PICTURE_SUFFIXES = (".png", ".pdf", ".svg", ".jpg")
 
@@ -58,7 +62,9 @@ def predict(
         device: Such as cpu or cuda:1. auto takes a GPU if there is one.
         threads: CPU threads. By default torch chooses.
     """
-    _check_options(context, targets, grid, interval, out, plot)
+    _check_options(targets, grid, interval, plot)
+    inputs = [context, targets, checkpoint_format.locate(model), *IMPORTED]
+    out_file, plot_file = output_file(out, "--out", [*inputs, plot]), plot and output_file(plot, "--plot", inputs)
     checkpoint = checkpoint_format.read(model)
     network = model_from(checkpoint).to(choose_device(device, threads))
     trained_on = (checkpoint[checkpoint_format.KEY].get("data") or {}).get("init_args", {}) if network.units else {}
@@ -87,25 +93,22 @@ def predict(
         predicted = files.predict_rows(network, observed, wanted, interval)
     for message in dict.fromkeys(str(warning.message) for warning in caught):
         print(f"warning: {message}", file=sys.stderr)
-    files.write_predictions(Path(out), wanted, names, predicted, source if len(source.header) > 1 else observed.file)
-    if plot:
-        save_figure(draw_predictions(observed, wanted, predicted, interval), Path(plot))
+    files.write_predictions(out_file, wanted, names, predicted, source if len(source.header) > 1 else observed.file)
+    if plot_file:
+        save_figure(draw_predictions(observed, wanted, predicted, interval), plot_file)
     done = sum(map(len, wanted.rows.values()))
-    print(f"Wrote {done:,} predictions to {out}" + (f", and a picture to {plot}" if plot else ""))
+    say = partial(print, file=remarks_beside(out_file))
+    say(f"Wrote {done:,} predictions to {out}" + (f", and a picture to {plot}" if plot else ""))
     if (empty := len(wanted.x) - done) or observed.left_out:
-        print(f"Missing values: {observed.left_out:,} context rows left out, {empty:,} target rows left empty.")
+        say(f"Missing values: {observed.left_out:,} context rows left out, {empty:,} target rows left empty.")
 
 
-def _check_options(
-    context: str, targets: str | None, grid: int | None, interval: float, out: str, plot: str | None
-) -> None:
+def _check_options(targets: str | None, grid: int | None, interval: float, plot: str | None) -> None:
     if (targets is None) == (grid is None):
         raise UsageError("Pass either --targets FILE or --grid N.")
     require_positive(grid=1 if grid is None else grid)
     if not 0 < interval < 1:
         raise UsageError(f"interval must lie between 0 and 1, such as 0.9, got {interval}.")
-    if Path(out).resolve() in [Path(file).resolve() for file in (context, targets, plot) if file]:
-        raise UsageError(f"--out would replace {out}, which this command also uses. Choose another file.")
     if plot and Path(plot).suffix.lower() not in PICTURE_SUFFIXES:
         raise UsageError(f"--plot must end in one of {' '.join(PICTURE_SUFFIXES)}, got {plot}.")
 

@@ -16,10 +16,10 @@ def report(folder: str, out: str | None = None, coverage: bool = True) -> None:
         out: Where the report goes, by default FOLDER/report.
         coverage: Add the table of published cells that these records do and do not check.
     """
-    records = find_records(Path(folder))
+    records = find_records(Path(folder).expanduser())
     if not records:
         raise UsageError(f"There are no result records under {folder}.")
-    target = Path(out) if out else Path(folder, "report")
+    target = Path(out or Path(folder, "report")).expanduser()
     print(write_report(records, target, coverage=coverage).as_text())
     print(f"Tables and figures: {target / 'report.md'}")
 

@@ -20,6 +20,7 @@ from np_lightning.experiments.records import find_records
 from np_lightning.experiments.report import write_report
 from np_lightning.experiments.schedule import ClusterWorker, LocalWorker, Worker, run_jobs
 from np_lightning.experiments.suites import Job, Suite, select
+from np_lightning.hardware.cores import allowed_cores
 from np_lightning.training.run_folder import RunFolder
 
 #: A model and a DataModule for each entry and task.
@@ -38,6 +39,7 @@ def reproduce(
     cluster: Literal["slurm", "local"] | None = None,
     cluster_options: dict[str, Any] | None = None,
     dry_run: bool = False,
+    jobs_per_gpu: int = 1,
 ) -> None:
     """Train, evaluate and report a suite. The same command skips what is finished and continues the rest.
 
@@ -53,22 +55,26 @@ def reproduce(
         cluster: Submit the jobs through submitit.
         cluster_options: submitit's parameters, such as '{slurm_partition: gpu, gpus_per_node: 1}'.
         dry_run: Print the jobs and the estimate, and stop.
+        jobs_per_gpu: Jobs that share each of this machine's GPUs. One small model leaves most of a card idle.
     """
     gpus = torch.cuda.device_count()
+    require_positive(jobs_per_gpu=jobs_per_gpu)
+    if jobs_per_gpu > 1 and (cluster or workers is not None):
+        raise UsageError("--jobs_per_gpu sets the number of local workers. Leave out --workers and --cluster.")
     if suite is None:
         suite = "paper" if gpus else "laptop"
         print(f"Running the {suite} suite, since torch finds {'a' if gpus else 'no'} GPU. Choose another with --suite.")
     plan = Suite(suite)
     for file in plan.imports:
         import_file(file)
-    folder = Path(out or f"runs/{plan.path.stem}").resolve()
+    folder = Path(out or f"runs/{plan.path.stem}").expanduser().resolve()
     root = folder / ".stand-ins" if plan.content.get("stand_ins") else Path(data_root or "data")
     every_job = plan.jobs(folder, root, seeds)
     select(every_job, None, rerun)  # for its check of the names
     jobs = select(every_job, tables, models)
     built = _build(jobs)
     jobs = _without_absent_optional_data(jobs, plan, built)
-    count = workers if workers is not None else gpus or os.cpu_count() or 1
+    count = workers if workers is not None else gpus * jobs_per_gpu or allowed_cores()
     require_positive(workers=count)
 
     states = _states(jobs, built, rerun or [])
@@ -86,6 +92,7 @@ def reproduce(
         for index in range(min(count, len(pending)))
     ]
     with RunFolder(folder).locked("--out"):
+        write_report(find_records(folder), folder / "report", draw=False)  # a file in its way shows before the jobs
         if plan.content.get("stand_ins") and not root.exists():
             stand_ins.write_emnist_layout(root)
             stand_ins.write_celeba_layout(root)

@@ -12,6 +12,7 @@ from np_lightning.evaluation.scaling import measure
 from np_lightning.experiments.records import describe_model, read_record, write_record
 from np_lightning.experiments.report import write_report
 from np_lightning.progress import progress_bar
+from np_lightning.training.ownership import require_own_records
 
 TABLE_1_CONFIGS = [
     f"{name}_gp" for name in ("cnp", "canp", "np", "anp", "tnpd", "lbanp", "isanp", "isanp2", "local_isanp")
@@ -46,21 +47,22 @@ def scaling(
     device = choose_device(device, threads)
     paths = [config_files.find(name) for name in configs or TABLE_1_CONFIGS]
     models = [rebuild("model", None, config_files.load(path).get("model", {})).to(device) for path in paths]
+    outputs = [Path(out, f"{config.stem}.json").expanduser() for config in paths]
+    require_own_records(outputs, "scaling")
     records = []
     with progress_bar("Measuring", len(models), "model") as bar:
-        for config, model in zip(paths, models, strict=True):
+        for config, model, path in zip(paths, models, outputs, strict=True):
             content: dict[str, Any] = {
                 "model": describe_model(model),
                 "run": {"name": config.stem},
                 "context_sizes": sizes,
             }
             content |= {"targets": targets, "shortened_test": sizes[-1] < CONTEXT_SIZES[-1]}
-            path = Path(out, f"{config.stem}.json")
             write_record(path, "scaling", content | {"results": measure(model, sizes, targets)}, model.device)
             records.append(read_record(path))
             bar.update()
     if report:
-        print(write_report(records, Path(out)).as_text())
+        print(write_report(records, Path(out).expanduser()).as_text())
     print(f"Results: {out}")
 
 

@@ -1,4 +1,4 @@
-"""``--import``: the one way that a checkpoint's own classes become known."""
+"""The options that name a user's files: ``--config``, and ``--import``, which makes their classes known."""
 
 import argparse
 import sys
@@ -20,6 +20,14 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(message)
+
+
+def take_configs(args: list[str]) -> tuple[list[str], list[str]]:
+    """The ``--config`` names, and the other arguments."""
+    parser = Parser()
+    parser.add_argument("-c", "--config", action="append", default=[])
+    known, rest = parser.parse_known_args(args)
+    return known.config, rest
 
 
 def import_requested(args: list[str]) -> list[str]:

@@ -1,17 +1,19 @@
 """The batch stream under every DataModule."""
 
-import itertools
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from lightning.pytorch import LightningDataModule
 from torch.distributions import Distribution
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader
 
 from np_lightning import checkpoint_format
 from np_lightning.batch import Batch
+from np_lightning.data.stream import TrainingIndices, batch_loader
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.seeding import stream_rng
 from np_lightning.units import Units
@@ -20,6 +22,7 @@ TRAIN, VAL = "train", "val"
 # Validation and test tasks never depend on the training seed.
 EVALUATION_SEED = 0
 EVAL_BATCH_SIZE = 16
+BATCHES_SAMPLED_FOR_SHAPES = 100
 
 Condition = Callable[..., Callable[..., Distribution]]
 
@@ -53,9 +56,26 @@ class TaskDataModule(LightningDataModule):
         self.seed = 0
         self.max_eval_batches: int | None = None  # per split, over all devices
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A spawned worker gets a copy, and has no use for the Trainer, which cannot be pickled."""
+        return vars(self) | {"trainer": None}
+
     def make_batch(self, stream: str, index: int, rng: np.random.Generator) -> Batch:
         """Batch ``index`` of "train", "val" or a test split, drawing from ``rng`` alone."""
         raise NotImplementedError
+
+    def make_share(self, stream: str, index: int, rng: np.random.Generator, share: slice) -> Batch:
+        """One device's tasks of that batch. A subclass may write it to skip the work for the others."""
+        return self.make_batch(stream, index, rng).select(share)
+
+    def padded_shapes(self) -> list[tuple[int, int]]:
+        """For ``--compile step``: at most four pairs (N, M), of which one should hold each training batch.
+
+        By default they come from the first batches. A later one that fits none is not compiled.
+        """
+        batches = (self.batch(TRAIN, index) for index in range(BATCHES_SAMPLED_FOR_SHAPES))
+        contexts, targets = zip(*((batch.xc.shape[1], batch.xt.shape[1]) for batch in batches), strict=True)
+        return [(n, m) for n in _half_and_whole(contexts) for m in _half_and_whole(targets)]
 
     def num_batches(self, stream: str) -> int:
         """The length of "val" or a test split. Training is endless."""
@@ -89,12 +109,14 @@ class TaskDataModule(LightningDataModule):
 
     def train_dataloader(self) -> DataLoader:
         rank, world_size = self._ranks()
-        if self.batch_size % world_size:
-            raise UsageError(f"{world_size} devices cannot share a batch_size of {self.batch_size} evenly.")
-        # The restored step is known here, but not yet in setup().
-        start = self.trainer.global_step * self.trainer.accumulate_grad_batches if self.trainer else 0
-        # Every rank makes the whole batch and keeps its share, so the device count never changes the tasks.
-        return self._loader(_Batches(self, TRAIN, slice(rank, None, world_size)), _CountFrom(start))
+        self.check_shared_by(world_size)
+        # Each rank takes its share of the same batch, so the number of devices never changes the tasks.
+        make = partial(self._share, slice(rank, None, world_size)) if world_size > 1 else partial(self.batch, TRAIN)
+        return batch_loader(make, TrainingIndices(self.trainer), self.num_workers, self.trainer)
+
+    def check_shared_by(self, devices: int) -> None:
+        if self.batch_size % devices:
+            raise UsageError(f"{devices} devices cannot share a batch_size of {self.batch_size} evenly.")
 
     def val_dataloader(self) -> dict[str, DataLoader]:
         return {VAL: self._eval_loader(VAL)}
@@ -107,12 +129,13 @@ class TaskDataModule(LightningDataModule):
         length = self.num_eval_batches(stream)
         # Ranks take turns. Those left over in the last round get None: repeating a batch would bias the score.
         indices = [start + rank if start + rank < length else None for start in range(0, length, world_size)]
-        return self._loader(_Batches(self, stream, slice(None)), indices)
+        return batch_loader(partial(self.batch, stream), indices, self.num_workers, self.trainer)
 
-    def _loader(self, batches: Dataset, indices: Any) -> DataLoader:
-        return DataLoader(
-            batches, batch_size=None, sampler=indices, num_workers=self.num_workers, collate_fn=_unchanged
-        )
+    def _share(self, share: slice, index: int) -> Batch:
+        latest = next(cls for cls in type(self).__mro__ if {"batch", "make_batch", "make_share"} & set(vars(cls)))
+        if "make_share" not in vars(latest):  # an inherited one would pass over what a subclass has changed
+            return self.batch(TRAIN, index).select(share)
+        return self.make_share(TRAIN, index, stream_rng(self.seed, TRAIN, index), share)
 
     def _ranks(self) -> tuple[int, int]:
         return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
@@ -129,21 +152,14 @@ def check_max_points(max_points: int) -> None:
         raise UsageError(f"max_points must be at least 7, to leave 3 context points and 3 targets, got {max_points}.")
 
 
-class _Batches(Dataset):
-    def __init__(self, data: TaskDataModule, stream: str, share: slice) -> None:
-        self.data, self.stream, self.share = data, stream, share
-
-    def __getitem__(self, index: int | None) -> Batch | None:
-        return None if index is None else self.data.batch(self.stream, index).select(self.share)
+def shapes_within(max_points: int) -> list[tuple[int, int]]:
+    """Four pairs (N, M) that between them hold all that ``draw_sizes`` draws."""
+    limits = sorted({max(3, math.ceil((max_points - 4) * quarters / 4)) for quarters in (1, 2, 3, 4)})
+    return [(n, max_points - 2 - below) for below, n in zip([2, *limits], limits, strict=False)]
 
 
-class _CountFrom:
-    def __init__(self, start: int) -> None:
-        self.start = start
-
-    def __iter__(self) -> Iterator[int]:
-        return itertools.count(self.start)
-
-
-def _unchanged(batch: Any) -> Any:
-    return batch
+def _half_and_whole(sizes: tuple[int, ...]) -> list[int]:
+    if min(sizes) == max(sizes):
+        return [max(sizes)]
+    whole = math.ceil(1.1 * max(sizes))  # room for what the sample has missed
+    return [whole // 2, whole]

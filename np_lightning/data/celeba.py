@@ -9,7 +9,7 @@ from typing import Any
 from np_lightning.data.base import TRAIN
 from np_lightning.data.image_cache import ImageFile
 from np_lightning.data.image_folder import ImageFolderDataModule
-from np_lightning.data.images import download_timeout
+from np_lightning.data.images import sole_download
 from np_lightning.errors import UsageError
 
 IMAGES = "img_align_celeba"
@@ -70,8 +70,8 @@ class CelebADataModule(ImageFolderDataModule):
             from torchvision.datasets import CelebA  # slow to import
 
             try:
-                with download_timeout():
-                    CelebA(self.root, download=True)
+                with sole_download(self.root):
+                    CelebA(self.root, download=True)  # which does nothing if another job has fetched it
                 return
             except Exception as error:  # gdown may be missing, or Google Drive over its quota
                 cause = f"torchvision's download failed ({str(error).strip().partition(chr(10))[0]})"

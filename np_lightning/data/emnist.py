@@ -1,12 +1,14 @@
 """EMNIST's "balanced" split (Cohen et al., 2017)."""
 
+import gzip
+import zlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from np_lightning.data.base import TRAIN
-from np_lightning.data.images import ImageDataModule, ImageSet, download_timeout
+from np_lightning.data.images import ImageDataModule, ImageSet, sole_download
 from np_lightning.errors import UsageError
 
 SEEN_CLASSES = 10
@@ -21,7 +23,7 @@ class EMNISTDataModule(ImageDataModule):
     """Trains on the digits. Tests on the digits ("seen") and on the 37 letter classes ("unseen").
 
     Args:
-        root: The folder that holds, or will hold, EMNIST/raw.
+        root: The folder that holds, or will hold, EMNIST/raw. The files there may be gzipped.
         download: Fetch the 536 MiB archive when the files are absent.
         max_points: Context and targets together number fewer than this.
         batch_size: Images in a training step, shared among all devices.
@@ -45,22 +47,24 @@ class EMNISTDataModule(ImageDataModule):
 
     def prepare_data(self) -> None:
         names = [name for pair in FILES.values() for name in pair]
-        if all((self.raw / name).is_file() for name in names):
+        unpacking = self.download and (self.raw / "gzip").exists()  # torchvision's folder, which it deletes when done
+        if all(map(self._find, names)) and not unpacking:
             return
         cause = "download is off"
         if self.download:
             from torchvision.datasets import EMNIST  # slow to import
 
             try:
-                with download_timeout():
-                    EMNIST(self.root, split="balanced", download=True)
+                with sole_download(self.root):
+                    if not all(map(self._find, names)):
+                        EMNIST(self.root, split="balanced", download=True)
                 return
             except Exception as error:  # network, checksum and archive errors share no base class
                 cause = f"the download failed ({error})"
         raise UsageError(
             f"EMNIST is not in {self.root}, and {cause}.\n"
-            "Get gzip.zip from https://www.nist.gov/itl/products-and-services/emnist-dataset and unpack "
-            f"these files into {self.raw}, or point --data.root at a folder that has EMNIST/raw:\n"
+            "Get gzip.zip from https://www.nist.gov/itl/products-and-services/emnist-dataset and put "
+            f"these files, gzipped or not, into {self.raw}, or point --data.root at a folder that has EMNIST/raw:\n"
             + "".join(f"  {name}\n" for name in names)
             + "This works offline: np-lightning fit --config configs/isanp_digits.yaml"
         )
@@ -83,8 +87,11 @@ class EMNISTDataModule(ImageDataModule):
             "images": self.counts,
         }
 
+    def _find(self, name: str) -> Path | None:
+        return next((file for file in (self.raw / name, self.raw / f"{name}.gz") if file.is_file()), None)
+
     def _read(self, part: str) -> tuple[np.ndarray, np.ndarray]:
-        images, labels = (_read_idx(self.raw / name) for name in FILES[part])
+        images, labels = (_read_idx(self._find(name) or self.raw / name) for name in FILES[part])
         if labels.ndim != 1 or images.shape != (len(labels), self.size, self.size):
             raise UsageError(f"{' and '.join(FILES[part])} in {self.raw} do not hold one label for each 28 x 28 image.")
         self.counts[part] = len(labels)
@@ -92,11 +99,12 @@ class EMNISTDataModule(ImageDataModule):
 
 
 def _read_idx(path: Path) -> np.ndarray:
-    from torchvision.datasets.mnist import read_sn3_pascalvincent_tensor
-
+    """Three bytes that say "unsigned bytes", the number of dimensions, their big-endian sizes, and the values."""
     try:
-        return read_sn3_pascalvincent_tensor(str(path)).numpy()
-    except (AssertionError, KeyError, RuntimeError, ValueError) as error:
-        raise UsageError(
-            f"{path} is truncated or is not an unpacked IDX file. Delete it and fetch it again."
-        ) from error
+        content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        if content[:3] != b"\0\0\x08":
+            raise ValueError("no IDX header")
+        shape = np.frombuffer(content, ">u4", count=content[3], offset=4)
+        return np.frombuffer(content, np.uint8, offset=4 + shape.nbytes).reshape(shape)
+    except (EOFError, IndexError, ValueError, gzip.BadGzipFile, zlib.error) as error:
+        raise UsageError(f"{path} is truncated or is not an IDX file. Delete it and fetch it again.") from error

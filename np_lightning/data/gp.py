@@ -16,8 +16,9 @@ from np_lightning.data.base import (
     TaskDataModule,
     check_max_points,
     draw_sizes,
+    shapes_within,
 )
-from np_lightning.data.gp_prior import KERNELS, X_LIMIT, GPPrior, KernelName, posterior_from, sample_from
+from np_lightning.data.gp_prior import KERNELS, X_LIMIT, GPPrior, KernelName, posterior_from
 from np_lightning.distributions import IndependentNormal
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.seeding import stream_rng
@@ -80,21 +81,28 @@ class GPDataModule(TaskDataModule):
         return self.val_batches if stream == VAL else self.test_batches
 
     def make_batch(self, stream: str, index: int, rng: np.random.Generator) -> Batch:
-        batch, factor = self._draw(stream, rng)
+        return GPDataModule.make_share(self, stream, index, rng, slice(None))
+
+    def make_share(self, stream: str, index: int, rng: np.random.Generator, share: slice) -> Batch:
+        batch, factor = self._draw(stream, rng, share)
         if stream != TRAIN or not self.exact_targets:
             return batch
         exact = posterior_from(factor, batch.yc.double())
         return batch._replace(yt_mean=exact.mean.float(), yt_std=exact.stddev.float())
 
-    def _draw(self, stream: str, rng: np.random.Generator) -> tuple[Batch, Tensor]:
+    def padded_shapes(self) -> list[tuple[int, int]]:
+        return [(n, self.train_targets or m) for n, m in shapes_within(self.max_points)]
+
+    def _draw(self, stream: str, rng: np.random.Generator, share: slice = slice(None)) -> tuple[Batch, Tensor]:
         """A batch, and the Cholesky factor of the covariance of its context and targets."""
         num_tasks = self.batch_size if stream == TRAIN else EVAL_BATCH_SIZE
         num_context, num_targets = draw_sizes(self.max_points, rng)
         num_targets = self.train_targets if stream == TRAIN and self.train_targets else num_targets
         gps = self.prior.draw(next((name for name in KERNELS if name == stream), self.kernel), num_tasks, rng)
         x = torch.from_numpy(rng.uniform(-X_LIMIT, X_LIMIT, (num_tasks, num_context + num_targets, self.dim_x)))
-        factor = gps.cholesky(x)
-        return Batch.split(x, sample_from(factor, rng), num_context), factor
+        noise = torch.from_numpy(rng.standard_normal((*x.shape[:2], 1)))
+        factor = gps.select(share).cholesky(x[share])
+        return Batch.split(x[share], factor @ noise[share], num_context), factor
 
     def source(self) -> dict[str, Any]:
         protocol = (self.dim_x, self.kernel, self.max_points, self.prior) == (1, "rbf", 50, GPPrior())

@@ -39,6 +39,10 @@ class TaskGPs(NamedTuple):
     period: Tensor
     noise_std: Tensor | float
 
+    def select(self, tasks: slice) -> "TaskGPs":
+        per_task: dict = {name: part[tasks] for name, part in self._asdict().items() if isinstance(part, Tensor)}
+        return self._replace(**per_task)
+
     def covariance(self, a: Tensor, b: Tensor) -> Tensor:
         """Of the noiseless function, between points [B, P, dx] and [B, Q, dx]: [B, P, Q]."""
         unit = _unit_kernel(self.kernel)

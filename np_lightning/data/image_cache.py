@@ -14,6 +14,7 @@ from PIL import Image, ImageOps
 
 from np_lightning.errors import UsageError
 from np_lightning.files import replacing
+from np_lightning.hardware.cores import allowed_cores
 from np_lightning.progress import progress_bar
 
 #: A file on disk or in a zip archive.
@@ -47,7 +48,7 @@ def build_cache(path: Path, files: Sequence[ImageFile], size: int, channels: int
         with (
             replacing(path) as partial,
             partial.open("wb") as cache,
-            ThreadPoolExecutor(min(MOST_THREADS, os.cpu_count() or 1)) as pool,
+            ThreadPoolExecutor(min(MOST_THREADS, allowed_cores())) as pool,
             progress_bar(f"Resizing to {size} x {size}", len(files), "image") as bar,
         ):
             np.lib.format.write_array_header_1_0(cache, header)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from filelock import FileLock
 
 from np_lightning.batch import Batch
 from np_lightning.data.base import (
@@ -21,6 +22,7 @@ from np_lightning.data.base import (
     TaskDataModule,
     check_max_points,
     draw_sizes,
+    shapes_within,
 )
 from np_lightning.errors import UsageError
 from np_lightning.seeding import stream_rng
@@ -85,13 +87,21 @@ class ImageDataModule(TaskDataModule):
         return math.ceil(len(self.sets[stream].rows) / EVAL_BATCH_SIZE)
 
     def make_batch(self, stream: str, index: int, rng: np.random.Generator) -> Batch:
-        images = torch.from_numpy(self.sets[stream].take(self._positions(stream, index))).flatten(1, 2)
+        return ImageDataModule.make_share(self, stream, index, rng, slice(None))
+
+    def make_share(self, stream: str, index: int, rng: np.random.Generator, share: slice) -> Batch:
+        positions = self._positions(stream, index)
+        images = torch.from_numpy(self.sets[stream].take(positions[share])).flatten(1, 2)
         num_context, num_targets = draw_sizes(self.max_points, rng)
         # The largest of one random number per pixel are distinct pixels in a random order.
-        chosen = torch.from_numpy(rng.random(images.shape[:2])).topk(num_context + num_targets).indices
+        draws = torch.from_numpy(rng.random((len(positions), images.shape[1])))
+        chosen = draws[share].topk(num_context + num_targets).indices
         return Batch.split(
             self.coordinates[chosen], images.take_along_dim(chosen[..., None], 1) / 255 - 0.5, num_context
         )
+
+    def padded_shapes(self) -> list[tuple[int, int]]:
+        return shapes_within(self.max_points)
 
     def _positions(self, stream: str, index: int) -> np.ndarray:
         count = len(self.sets[stream].rows)
@@ -132,3 +142,11 @@ def download_timeout() -> Iterator[None]:
         yield
     finally:
         socket.setdefaulttimeout(previous)
+
+
+@contextmanager
+def sole_download(root: Path) -> Iterator[None]:
+    """Jobs that start together would unpack into one folder, and delete each other's files."""
+    root.mkdir(parents=True, exist_ok=True)
+    with FileLock(root / ".download.lock"), download_timeout():
+        yield

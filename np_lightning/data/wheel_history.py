@@ -1,5 +1,6 @@
 """Wheels seen as a bandit sees them."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,9 @@ class WheelHistoryDataModule(WheelDataModule):
 
     def source(self) -> dict[str, Any]:
         return {"task": "wheel", "name": "wheel histories", "official": False}
+
+    def padded_shapes(self) -> list[tuple[int, int]]:
+        return [(math.ceil(self.num_context / 4**power), self.num_targets) for power in range(4)]
 
     def draw(self, delta: Tensor, wheel_rng: np.random.Generator, hiding_rng: np.random.Generator) -> Batch:
         length = int((self.num_context + 1) ** wheel_rng.random())

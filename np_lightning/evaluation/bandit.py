@@ -8,13 +8,14 @@ from torch import Tensor
 
 from np_lightning.data import wheel
 from np_lightning.errors import UsageError
+from np_lightning.hardware.devices import CPU
 from np_lightning.models import NeuralProcess
 from np_lightning.progress import progress_bar
 from np_lightning.seeding import seed_torch, stream_rng
 
 DELTAS = (0.7, 0.9, 0.95, 0.99, 0.995)
 #: Runs times history length in one conditioning, which bounds its memory.
-POINTS_AT_ONCE = 8_000
+POINTS_AT_ONCE, POINTS_AT_ONCE_ON_A_GPU = 8_000, 200_000
 PROBE_RINGS, PROBES_PER_RING, CURVE_POINTS = 20, 20, 100
 
 
@@ -55,7 +56,8 @@ class UpperBoundPolicy:
                 f"The wheel needs a model with dim_x=2 and dim_y={wheel.NUM_ARMS}, and this one has "
                 f"dim_x={model.dim_x} and dim_y={model.dim_y}. Train one with a config such as isanp_wheel."
             )
-        self.model = model
+        self.model, self.device = model, model.device
+        self.points_at_once = POINTS_AT_ONCE if model.device.type == "cpu" else POINTS_AT_ONCE_ON_A_GPU
         blank = torch.full((steps, wheel.NUM_ARMS), torch.nan)
         noise = (wheel.draw_noise(blank, stream_rng(seed, "unpulled arms", run)) for run in range(runs))
         self.filler = blank.expand(runs, -1, -1) if model.accepts_missing else torch.stack(list(noise))
@@ -65,7 +67,7 @@ class UpperBoundPolicy:
         length = history.arms.shape[1]
         yc = self.filler[:, :length].scatter(-1, history.arms[..., None], history.rewards[..., None])
         draws = getattr(self.model, "num_samples", 1)
-        groups = (part.split(max(1, POINTS_AT_ONCE // (length * draws))) for part in (history.x, yc, x))
+        groups = (part.split(max(1, self.points_at_once // (length * draws))) for part in (history.x, yc, x))
         predictions = (self.model.condition(xc, y)(xt) for xc, y, xt in zip(*groups, strict=True))
         return torch.cat([(each.mean + each.stddev).argmax(dim=-1).cpu() for each in predictions])
 
@@ -83,7 +85,7 @@ def play(policy: Policy, delta: float, runs: int, steps: int, seed: int, show: b
     def history(length: int) -> History:
         return History(x[:, :length], arms[:, :length], paid[:, :length])
 
-    seed_torch(seed, f"policy on wheel {delta}", 0, torch.device("cpu"))
+    seed_torch(seed, f"policy on wheel {delta}", 0, getattr(policy, "device", CPU))
     with progress_bar(f"Wheel, δ = {delta}", steps, "step", enabled=show) as bar:
         for step in range(steps):
             if step:  # the first action is random

@@ -1,32 +1,73 @@
 """One training run, from an empty or half-finished folder to its result record."""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from lightning.pytorch import Callback, Trainer
+import torch
+from lightning.pytorch import Trainer
 from lightning.pytorch.utilities import rank_zero_only
 
 from np_lightning import checkpoint_format
 from np_lightning.data import TaskDataModule
-from np_lightning.errors import UsageError
-from np_lightning.experiments.records import read_record, write_record
+from np_lightning.data.base import TRAIN
+from np_lightning.errors import UsageError, explaining_memory
+from np_lightning.experiments.records import describe_model, read_record, write_record
 from np_lightning.experiments.scoring import is_shortened, score, summary
+from np_lightning.experiments.settings.plan import Config, Plan, make_plan
+from np_lightning.experiments.settings.trainer import make_trainer, max_seconds
+from np_lightning.hardware.devices import device_name, why_no_gpu_is_used
 from np_lightning.models import NeuralProcess
+from np_lightning.models.loading import load_weights
+from np_lightning.models.step_log import StepLog
 from np_lightning.plots import draw_preview, save_figure
 from np_lightning.training.best import KeepBest
 from np_lightning.training.board import Board, RunLogger
 from np_lightning.training.checkpoints import export_weights
-from np_lightning.training.guard import RunGuard
+from np_lightning.training.guard import OutOfTime, RunGuard
 from np_lightning.training.progress import StepProgress
 from np_lightning.training.reseed import Reseed
 from np_lightning.training.run_folder import RunFolder, essential, flatten
-
-#: Builds the user's Trainer around our callbacks and logger.
-TrainerFactory = Callable[[list[Callback], RunLogger | None], Trainer]
+from np_lightning.training.surroundings import contained_lightning
 
 STEPS_PER_TEST_BATCH, FEWEST_TEST_BATCHES = 10, 10
+#: The Trainer's settings that loggers show. The others are seldom changed, and would crowd their tables.
+SHOWN_OF_TRAINER = ("max_steps", "precision", "gradient_clip_val", "accumulate_grad_batches")
+SIZES = "data.batch_size, data.max_points, or the model's width or num_latents"
+
+
+class Run(NamedTuple):
+    """What ``fit`` returns. ``record`` is None if ``trainer.max_time`` has stopped it, and on ranks other than 0."""
+
+    model: NeuralProcess
+    record: dict[str, Any] | None
+    folder: Path
+
+    def __repr__(self) -> str:
+        return f"<Run of {type(self.model).__name__} in {self.folder}{'' if self.record else ', unfinished'}>"
+
+
+def fit(
+    config: Config | Sequence[Config],
+    overrides: Mapping[str, Any] | Sequence[str],
+    model: NeuralProcess | None,
+    data: TaskDataModule | None,
+    run_dir: str | Path | None,
+) -> Run:
+    """Behind ``np_lightning.fit``, which describes the arguments."""
+    with contained_lightning(), explaining_memory(SIZES):
+        plan = make_plan(config, overrides, model, data, run_dir)
+        training = Training(plan)
+        try:
+            record = training.run()
+        except OutOfTime as stop:
+            say(str(stop))
+            record = None
+        finally:
+            plan.model.trainer = plan.data.trainer = None  # type: ignore[assignment]
+        return Run(plan.model.cpu().eval(), record, training.folder.path)
 
 
 @rank_zero_only
@@ -34,64 +75,109 @@ def say(text: str) -> None:
     print(text, flush=True)
 
 
-def fit(
-    model: NeuralProcess,
-    data: TaskDataModule,
-    make_trainer: TrainerFactory,
-    folder: RunFolder,
-    config: dict[str, Any],
-    overwrite: bool = False,
-) -> None:
-    """Train, or continue training, then test the final weights and write the record."""
-    run = {"name": config["name"], "seed": config["seed_everything"], "full_steps": config["full_steps"]}
-    guard = RunGuard(folder.checkpoint, config["checkpoint_seconds"], run)
+class Training:
+    def __init__(self, plan: Plan) -> None:
+        self.plan, config = plan, plan.config
+        self.folder = RunFolder(Path(config["run_dir"]).expanduser())
+        self.settings = _recorded_settings(config)
+        self.facts = {"name": config["name"], "seed": config["seed_everything"], "full_steps": config["full_steps"]}
+        log = StepLog(_shown(self.settings))
+        limit = max_seconds(plan.trainer)
+        self.guard = RunGuard(self.folder.checkpoint, config["checkpoint_seconds"], self.facts, log, limit)
+        self.logger, self.keeper = RunLogger(self.folder.path), KeepBest()
+        callbacks = [Reseed(self.facts["seed"]), log, Board(self.logger, plan.data), self.guard, StepProgress(log)]
+        self.trainer = make_trainer(plan.trainer, callbacks + [self.keeper] * config["keep_best"], self.logger)
+
+    def run(self) -> dict[str, Any] | None:
+        """Train, or continue training, then test the final weights and write the record."""
+        folder, overwrite, first_rank = self.folder, self.plan.overwrite, self.trainer.is_global_zero
+        watch = f"Watch it with: tensorboard --logdir {shlex.quote(str(folder.path))}"
+        say(f"{_introduction(self.plan.model, self.trainer)}\nRun folder: {folder.path}\n{watch}")
+        with folder.locked() if first_rank else nullcontext():
+            if first_rank:
+                folder.check(self.plan.config, overwrite)
+            # Ranks that a cluster starts together may get here before rank 0 has cleared the folder.
+            if folder.record.exists() and not overwrite:
+                say("This run is finished. Pass --overwrite to repeat it.")
+                if folder.best.exists() or folder.checkpoint.exists():
+                    load_weights(self.plan.model, checkpoint_format.read(folder.path))
+            else:
+                self._train(resume=folder.checkpoint.exists() and not overwrite)
+                self._test()
+        if not first_rank:
+            return None
+        record = read_record(folder.record)
+        picture = f"\nPicture: {folder.picture}" if folder.picture.exists() else ""
+        say(f"{summary(record)}\nRecord: {folder.record}{picture}\n{watch}")
+        return record
+
+    def _train(self, resume: bool) -> None:
+        model, data, _, config, overwrite = self.plan
+        if resume:
+            self.guard.restore(_run_facts(self.folder))
+            self.logger.resume_after(self.guard.saved_step or 0)
+            say(f"Continuing from step {self.guard.saved_step:,}.")
+        data.seed, data.max_eval_batches = self.facts["seed"], config["eval_batches"]
+        if not config["eval_batches"] and is_shortened(self.facts | {"steps": self.trainer.max_steps}):
+            data.max_eval_batches = max(FEWEST_TEST_BATCHES, self.trainer.max_steps // STEPS_PER_TEST_BATCH)
+        if self.trainer.is_global_zero:
+            self._try_data()
+            self.folder.claim(config, overwrite)
+
+        model.configure_blocks(config["compile"] is True, config["recompute"])
+        model.compile_step(config["compile"] == "step")
+        if config["compile"]:
+            say("The first steps compile, which can take minutes.")
+        self.trainer.fit(model.train(), datamodule=data, ckpt_path=self.folder.checkpoint if resume else None)
+        if "weights" in self.keeper.best:
+            model.load_state_dict(self.keeper.best["weights"])
+            self.facts["best_step"] = self.keeper.best["step"]
+            rank_zero_only(export_weights)(self.folder.checkpoint, self.folder.best, self.keeper.best["weights"])
+
+    def _try_data(self) -> None:
+        """What can go wrong with the data does so here, before an earlier run is discarded."""
+        data = self.plan.data
+        data.trainer = self.trainer
+        data.check_shared_by(self.trainer.num_devices * self.trainer.num_nodes)
+        data.prepare_data()
+        data.setup("fit")
+        self.plan.model.check_sizes(data.batch(TRAIN, 0))
+
+    def _test(self) -> None:
+        if (scored := score(self.trainer, self.plan.model, self.plan.data)) is None:
+            return
+        record = {"run": self.guard.facts(), **scored, "settings": self.settings}
+        if record["preview"]:
+            save_figure(draw_preview(record["preview"]), self.folder.picture)
+        write_record(self.folder.record, "test", record, self.trainer.strategy.root_device, self.trainer.world_size)
+
+
+def _introduction(model: NeuralProcess, trainer: Trainer) -> str:
+    device, count = trainer.strategy.root_device, trainer.num_devices * trainer.num_nodes
+    described, threads = describe_model(model), torch.get_num_threads()
+    where = f"{count} × " * (count > 1) + device_name(device)
+    where += f" ({threads} thread{'s' * (threads > 1)})" if device.type == "cpu" else ""
+    line = f"{described['label']}, {described['parameters']:,} parameters, on {where}, precision {trainer.precision}"
+    reason = why_no_gpu_is_used(device)
+    return f"{line}\nThis machine's GPU is not used: {reason}." if reason else line
+
+
+def _recorded_settings(config: dict[str, Any]) -> dict[str, Any]:
     settings = essential(flatten(config)) | {"compile": config["compile"]}
     for place in ("data.init_args.root", "data.init_args.path"):
         settings.pop(place, None)  # a record travels, and says what the data was rather than where
     if config["init"]:  # the checkpoint's model takes the place of the config's
         settings = {key: value for key, value in settings.items() if not key.startswith("model.")}
-    keeper = KeepBest()
-    callbacks = [Reseed(run["seed"]), guard, Board(guard, data, settings), StepProgress(guard)]
-    logger = RunLogger(folder.path)
-    trainer = make_trainer([*callbacks, keeper] if config["keep_best"] else callbacks, logger)
-    tensorboard = f"Watch it with: tensorboard --logdir {shlex.quote(str(folder.path))}"
-    say(f"Run folder: {folder.path}\n{tensorboard}")
-
-    with folder.locked() if trainer.is_global_zero else nullcontext():
-        if trainer.is_global_zero:
-            folder.claim(config, overwrite)
-        # Ranks that a cluster starts together may get here before rank 0 has cleared the folder.
-        if folder.record.exists() and not overwrite:
-            say(f"This run is finished. Pass --overwrite to repeat it.\n{_outcome(folder)}\n{tensorboard}")
-            return
-        resume = folder.checkpoint.exists() and not overwrite
-        if resume:
-            guard.restore(_run_facts(folder))
-            logger.resume_after(guard.saved_step or 0)
-            say(f"Continuing from step {guard.saved_step:,}.")
-
-        data.seed = run["seed"]
-        data.max_eval_batches = config["eval_batches"]
-        if not config["eval_batches"] and is_shortened(run | {"steps": trainer.max_steps}):
-            data.max_eval_batches = max(FEWEST_TEST_BATCHES, trainer.max_steps // STEPS_PER_TEST_BATCH)
-        trainer.fit(model, datamodule=data, ckpt_path=folder.checkpoint if resume else None)
-        if "weights" in keeper.best:
-            model.load_state_dict(keeper.best["weights"])
-            run["best_step"] = keeper.best["step"]
-            rank_zero_only(export_weights)(folder.checkpoint, folder.best, keeper.best["weights"])
-
-        if (scored := score(trainer, model, data)) is None:
-            return
-        record = {"run": guard.facts(), **scored, "settings": settings}
-        if record["preview"]:
-            save_figure(draw_preview(record["preview"]), folder.picture)
-        write_record(folder.record, "test", record, trainer.strategy.root_device, trainer.world_size)
-        say(f"{_outcome(folder)}\n{tensorboard}")
+    return settings
 
 
-def _outcome(folder: RunFolder) -> str:
-    picture = f"\nPicture: {folder.picture}" if folder.picture.exists() else ""
-    return f"{summary(read_record(folder.record))}\nRecord: {folder.record}{picture}"
+def _shown(settings: dict[str, Any]) -> dict[str, Any]:
+    """Under the names of their flags."""
+    return {
+        key.replace(".init_args", "").removesuffix(".class_path"): value
+        for key, value in settings.items()
+        if value is not None and (not key.startswith("trainer.") or key.removeprefix("trainer.") in SHOWN_OF_TRAINER)
+    }
 
 
 def _run_facts(folder: RunFolder) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 import ast
 import hashlib
 import json
-import os
 import platform
 import re
 import sys
@@ -19,6 +18,8 @@ import torch
 from np_lightning import __version__, checkpoint_format
 from np_lightning.errors import UsageError
 from np_lightning.files import write_text
+from np_lightning.hardware.cores import allowed_cores
+from np_lightning.hardware.devices import device_name
 from np_lightning.models import NeuralProcess
 
 FORMAT_VERSION = 1
@@ -64,10 +65,10 @@ def write_record(path: Path, kind: str, content: dict[str, Any], device: torch.d
         "kind": kind,
         "written": datetime.now(UTC).isoformat(timespec="seconds"),
         "hardware": {
-            "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
+            "device": device_name(device),
             "devices": devices,
             "cpu": _cpu_name(),
-            "cores": os.cpu_count(),
+            "cores": allowed_cores(),
             "threads": torch.get_num_threads(),
         },
         "versions": {

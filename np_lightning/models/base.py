@@ -1,11 +1,12 @@
 """The LightningModule that every Neural Process extends."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
-from lightning.pytorch import LightningModule
+from lightning.pytorch import Callback, LightningModule
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 from torch.distributions import Distribution
@@ -15,8 +16,11 @@ from np_lightning import checkpoint_format
 from np_lightning.batch import Batch, zero_padding
 from np_lightning.distributions import IndependentPrediction, Rescaled
 from np_lightning.errors import UsageError, require_positive
+from np_lightning.hardware.devices import float64_device
 from np_lightning.metrics import TaskScores
+from np_lightning.models.compiled_step import CompiledStep
 from np_lightning.models.inputs import checked_context, checked_targets, warn_if_far
+from np_lightning.models.step_log import StepLog, scaler_still_applied, send_to_loggers
 from np_lightning.nn.repeated import RepeatedBlock
 from np_lightning.recipe import Recipe
 from np_lightning.units import Units
@@ -44,7 +48,10 @@ class NeuralProcess(LightningModule):
     #: Whether a target's mean and std are the same whichever other targets are asked for.
     independent_targets: ClassVar[bool] = True
     #: Whether the model takes its scale from each context. It then gets float64 as given, and up to ``dim_x`` inputs.
+    #: On a device that has no float64, ``condition`` leaves its points on the CPU.
     scales_from_context: ClassVar[bool] = False
+
+    _compiled_step: CompiledStep | None = None
 
     def __init__(self, dim_x: int = 1, dim_y: int = 1) -> None:
         super().__init__()
@@ -87,9 +94,9 @@ class NeuralProcess(LightningModule):
         context = checked_context(self, xc, yc, mask)
         self.warn_of_context(*context)
         state = self.encode(*context)
-        y_map = (
-            self.units.y_map(yc.to(self.device, torch.promote_types(yc.dtype, torch.float32))) if self.units else None
-        )
+        dtype = torch.promote_types(yc.dtype, torch.float32)
+        device = float64_device(self.device) if dtype == torch.float64 else self.device
+        y_map = self.units.y_map(torch.empty(0, dtype=dtype, device=device)) if self.units else None
         num_tasks, _, num_inputs = xc.shape
 
         def predict(xt: Tensor, mask: Tensor | None = None) -> Distribution:
@@ -127,13 +134,13 @@ class NeuralProcess(LightningModule):
         if not isinstance(getattr(prediction, "standard", prediction), IndependentPrediction):
             return prediction.sample(torch.Size([num_samples]))
 
-        xc, yc, xt = (torch.cat([part.to(self.device)] * num_samples) for part in (xc, yc, xt))
+        xc, yc, xt = (torch.cat([part.to(float64_device(self.device))] * num_samples) for part in (xc, yc, xt))
         mask = None if mask is None else mask.repeat(num_samples, 1)
         samples = prediction.mean.new_empty(*xt.shape[:2], self.dim_y)
         for target in torch.randperm(xt.shape[1]).tolist():
             x = xt[:, target, None]
             samples[:, target, None] = y = self.condition(xc, yc, mask)(x).sample()
-            xc, yc = torch.cat([xc, x], dim=1), torch.cat([yc, y], dim=1)
+            xc, yc = torch.cat([xc, x], dim=1), torch.cat([yc, y.to(yc.device)], dim=1)
             mask = None if mask is None else torch.nn.functional.pad(mask, (0, 1), value=True)
         return samples.unflatten(0, (num_samples, -1))
 
@@ -148,6 +155,10 @@ class NeuralProcess(LightningModule):
             if isinstance(block, RepeatedBlock):
                 block.configure(compile, recompute)
 
+    def compile_step(self, enabled: bool = True) -> None:
+        """Train with the whole loss as one compiled graph, on batches padded to the data's ``padded_shapes()``."""
+        self._compiled_step = CompiledStep() if enabled else None
+
     def setup(self, stage: str) -> None:
         """Training takes a table's units. Afterwards any table is standardised with those."""
         data = getattr(self.trainer, "datamodule", None)
@@ -158,17 +169,22 @@ class NeuralProcess(LightningModule):
         else:
             data.units = self.units
 
-    def _prepared(self, batch: Batch) -> Batch:
+    def check_sizes(self, batch: Batch) -> None:
         if not self.takes_inputs(batch.xc.shape[-1]) or batch.yc.shape[-1] != self.dim_y:
             raise UsageError(
                 f"The model has dim_x={self.dim_x} and dim_y={self.dim_y}, "
                 f"but the data has dim_x={batch.xc.shape[-1]} and dim_y={batch.yc.shape[-1]}."
             )
+
+    def _prepared(self, batch: Batch) -> Batch:
+        self.check_sizes(batch)
         xc, yc = (zero_padding(part, batch.context_mask) for part in (batch.xc, batch.yc))
         xt, yt = (zero_padding(part, batch.target_mask) for part in (batch.xt, batch.yt))
         return batch._replace(xc=xc, yc=yc, xt=xt, yt=yt)
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        if self._compiled_step:
+            return self._compiled_step.loss(self, self._prepared(batch))
         return self.loss(self._prepared(batch))
 
     def validation_step(self, batch: Batch | None, batch_idx: int, dataloader_idx: int = 0) -> None:
@@ -196,14 +212,24 @@ class NeuralProcess(LightningModule):
         logged = {f"test/{split}": scores["log_likelihood"] for split, scores in self.scores.items()}
         if not self.trainer.testing:
             logged = {"val/log_likelihood": next(iter(logged.values()))}
-        # The metric has gathered every rank already. "step" places the point after the step that earned it.
-        logged |= {"step": self.global_step} if self.trainer.state.fn == "fit" else {}
-        self.log_dict(logged, sync_dist=True)
+        self.log_dict(logged, logger=False, sync_dist=True)  # for callbacks. The metric has gathered every rank already
+        if not self.trainer.sanity_checking:
+            send_to_loggers(self.trainer, logged)
 
     on_test_epoch_end = on_validation_epoch_end
 
+    def configure_callbacks(self) -> list[Callback]:
+        callbacks = self.trainer.callbacks  # type: ignore[attr-defined]
+        return [] if any(isinstance(callback, StepLog) for callback in callbacks) else [StepLog()]
+
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        optimizer, scheduler = self.recipe.build(self, int(self.trainer.estimated_stepping_batches))
+        total_steps = self.trainer.estimated_stepping_batches
+        if not 0 <= total_steps < math.inf:
+            raise UsageError(
+                "The learning rate's schedule needs the run's length, and the batches are endless. "
+                "Pass Trainer(max_steps=...)."
+            )
+        optimizer, scheduler = self.recipe.build(self, max(1, int(total_steps)))
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
 
     def configure_gradient_clipping(
@@ -212,7 +238,7 @@ class NeuralProcess(LightningModule):
         """Lightning refuses to clip for a fused optimiser under mixed precision, so unscale and clip here."""
         if not gradient_clip_val:
             return
-        if scaler := getattr(self.trainer.precision_plugin, "scaler", None):
+        if scaler := scaler_still_applied(self.trainer, optimizer):
             scaler.unscale_(optimizer)
         clip = clip_grad_value_ if gradient_clip_algorithm == "value" else clip_grad_norm_
         clip(self.parameters(), gradient_clip_val)

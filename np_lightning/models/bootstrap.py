@@ -45,7 +45,9 @@ class BootstrapProcess(MixtureProcess):
         """K new contexts for each task, stacked as K B tasks."""
         xc, yc, mask = _sorted(xc, yc, mask)
         # Drawn point by point on the CPU, so that padding does not change the real points' draws.
-        uniform = torch.rand(xc.shape[1], 2, num_samples * len(xc)).to(xc.device).permute(1, 2, 0)
+        # A CUDA graph can hold no work on the CPU.
+        source = xc.device if torch.compiler.is_compiling() else "cpu"
+        uniform = torch.rand(xc.shape[1], 2, num_samples * len(xc), device=source).to(xc.device).permute(1, 2, 0)
         xc, yc = xc.repeat(num_samples, 1, 1), yc.repeat(num_samples, 1, 1)
         mask = None if mask is None else mask.repeat(num_samples, 1)
         points, residuals = (uniform * full_mask(xc, mask).sum(dim=1, keepdim=True)).long()[..., None]  # [K B, N, 1]

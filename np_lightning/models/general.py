@@ -50,9 +50,9 @@ class GeneralISANP(LocalISANP):
 
     def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> tuple[Frame, Tensor, list[Memory]]:
         frame = self._frame(xc, yc, mask)
-        varying = (frame.x_gain > 0).sum(dim=-1)  # [B, 1]
-        weights = self.log_distance_weight[varying].exp() * (torch.arange(self.dim_x, device=xc.device) < varying)
-        y = ((yc - frame.y_centre) / torch.where(frame.y_spread > 0, frame.y_spread, 1)).to(self.dtype)
+        varying = (frame.x_gain > 0).sum(dim=-1).to(self.device)  # [B, 1]
+        weights = self.log_distance_weight[varying].exp() * (torch.arange(self.dim_x, device=self.device) < varying)
+        y = self._for_network((yc - frame.y_centre) / torch.where(frame.y_spread > 0, frame.y_spread, 1))
         latents = self.latents + self.dimension_embedding[varying]
         return frame, weights, self.read_context(latents, self._standard(frame, xc), y, mask, weights)
 
@@ -60,7 +60,7 @@ class GeneralISANP(LocalISANP):
         self, state: tuple[Frame, Tensor, list[Memory]], xt: Tensor, mask: Tensor | None
     ) -> IndependentPrediction:
         frame, weights, memories = state
-        mean, std, *logits = self.answer(memories, self._standard(frame, xt), weights)
+        mean, std, *logits = (part.to(xt.device) for part in self.answer(memories, self._standard(frame, xt), weights))
         std = torch.where(frame.y_spread > 0, frame.y_spread * std, frame.fallback_std)
         return self.prediction_class(frame.y_centre + frame.y_spread * mean, std, *logits, mask)
 
@@ -109,7 +109,10 @@ class GeneralISANP(LocalISANP):
         x = ((self._padded(x) - frame.x_centre) * frame.x_gain).take_along_dim(frame.order, dim=-1)
         # All the space beyond the context is squeezed into one more unit, so that no query is off the map.
         inside = x.clamp(-HALF_RANGE, HALF_RANGE)
-        return (inside + F.softsign(x - inside)).to(self.dtype)
+        return self._for_network(inside + F.softsign(x - inside))
+
+    def _for_network(self, standard: Tensor) -> Tensor:
+        return standard.to(self.dtype).to(self.device)
 
 
 def _limits(points: Tensor, seen: Tensor) -> tuple[Tensor, Tensor]:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from np_lightning.batch import zero_padding
 from np_lightning.errors import OutsideTraining, UsageError
+from np_lightning.hardware.devices import float64_device
 
 if TYPE_CHECKING:
     from np_lightning.models.base import NeuralProcess
@@ -70,10 +71,14 @@ def _checked_mask(model: NeuralProcess, mask: Tensor | None, name: str, points: 
 
 
 def _cast(model: NeuralProcess, name: str, points: Tensor, mask: Tensor | None, allow_nan: bool = False) -> Tensor:
+    wide = float64_device(model.device)
     if model.units:
-        points = model.units.standard_y(points) if name == "yc" else model.units.standard_x(points)
-    exact = model.scales_from_context and not model.units and points.dtype != torch.float32
-    points = zero_padding(points.to(model.device, torch.float64 if exact else cast(torch.dtype, model.dtype)), mask)
+        points = (model.units.standard_y if name == "yc" else model.units.standard_x)(points.to(wide))
+    if model.scales_from_context and not model.units:
+        points = points.to(wide) if points.dtype == torch.float32 else points.to(wide).double()
+    else:
+        points = points.to(cast(torch.dtype, model.dtype)).to(model.device)
+    points = zero_padding(points, mask)
     if (points.isinf() if allow_nan else ~points.isfinite()).any():
         raise UsageError(f"{name} holds NaN or infinite values. Leave those points out, or mask them.")
     return points

@@ -3,7 +3,7 @@
 from typing import Any
 
 from torch import Tensor
-from torch.distributions import Normal, kl_divergence
+from torch.distributions import Normal
 
 from np_lightning.batch import Batch
 from np_lightning.distributions import NormalMixture, log_mean_exp
@@ -38,7 +38,7 @@ class LatentProcess(MixtureProcess):
         state = self.paths[0](batch.xc, batch.yc, batch.context_mask), z
         log_likelihood = self.decode(state, batch.xt, batch.target_mask).component_log_prob(batch.yt)  # [K, B]
         if self.train_samples == 1:
-            bound = log_likelihood[0] - kl_divergence(posterior, prior).sum(dim=-1)
+            bound = log_likelihood[0] - _kl_divergence(posterior, prior).sum(dim=-1)
         else:
             bound = log_mean_exp(log_likelihood + (prior.log_prob(z) - posterior.log_prob(z)).sum(dim=-1))
         return -(bound / batch.num_targets).mean()
@@ -52,3 +52,9 @@ class ANP(LatentProcess):
     """Attentive NP: CANP with a latent variable."""
 
     attentive = True
+
+
+def _kl_divergence(q: Normal, p: Normal) -> Tensor:
+    """Written out, since torch.compile cannot follow the lookup in torch's own."""
+    ratio = (q.scale / p.scale).square()
+    return 0.5 * (ratio + ((q.loc - p.loc) / p.scale).square() - 1 - ratio.log())

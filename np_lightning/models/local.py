@@ -39,7 +39,7 @@ class LocalLayer(RepeatedBlock):
 
     @hot
     def decode(self, q: Tensor, memory: Memory, distances: Tensor) -> Tensor:
-        assert self.query_block
+        assert self.query_block is not None
         return self.query_block(q, memory, distances)  # Q = Block(Q, Z)
 
 

@@ -5,8 +5,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from np_lightning.errors import UsageError, require_positive
+
+#: cuDNN's attention builds a plan for each new shape, and ours change with every batch.
+WITHOUT_CUDNN = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class Memory(NamedTuple):
@@ -42,6 +46,9 @@ def attend(queries: Tensor, memory: Memory, scale: float | None = None) -> Tenso
         # On a CPU the fused kernel is several times slower in half precision.
         with torch.autocast("cpu", enabled=False):
             mixed = F.scaled_dot_product_attention(queries.float(), keys.float(), values.float(), visible, scale=scale)
+    elif queries.device.type == "cuda":
+        with sdpa_kernel(WITHOUT_CUDNN):
+            mixed = F.scaled_dot_product_attention(queries, keys, values, visible, scale=scale)
     else:
         mixed = F.scaled_dot_product_attention(queries, keys, values, visible, scale=scale)
     return mixed.transpose(1, 2).flatten(2)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from np_lightning.distributions import isolate_padding
+from np_lightning.hardware.devices import float64_device
 from np_lightning.nn.encoder_layer import EncoderLayer
 from np_lightning.nn.mlp import FullPrecisionMLP
 from np_lightning.nn.repeated import stack
@@ -34,12 +35,17 @@ class CovarianceHead(nn.Module):
 
         with torch.autocast(h.device.type, enabled=False):
             if self.log_diagonal is not None:
-                # In float32 a small diagonal vanishes beside H Hᵀ, whose rank is too low to factor alone.
-                diagonal = self.log_diagonal(features).flatten(1).double().exp()
-                covariance = isolate_padding(h.double() @ h.double().mT + diagonal.diag_embed(), mask)
-                return self.mean(features), torch.linalg.cholesky_ex(covariance).L.to(h.dtype)
+                return self.mean(features), _factor_with_diagonal(h, self.log_diagonal(features).flatten(1), mask)
             factor = (h @ h.mT).tril()
         if self.floor:
             bounded = self.floor + (1 - self.floor) * factor.diagonal(dim1=-2, dim2=-1).tanh()
             factor = factor.diagonal_scatter(bounded, dim1=-2, dim2=-1)
         return self.mean(features), factor
+
+
+def _factor_with_diagonal(h: Tensor, log_diagonal: Tensor, mask: Tensor | None) -> Tensor:
+    """In float64: in float32 a small diagonal vanishes beside H Hᵀ, whose rank is too low to factor alone."""
+    device = float64_device(h.device)
+    wide, diagonal = h.to(device).double(), log_diagonal.to(device).double().exp()
+    covariance = isolate_padding(wide @ wide.mT + diagonal.diag_embed(), None if mask is None else mask.to(device))
+    return torch.linalg.cholesky_ex(covariance).L.to(h.dtype).to(h.device)

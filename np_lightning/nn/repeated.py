@@ -3,7 +3,6 @@
 Layers of one class share their compiled code, so a deep stack compiles as quickly as one layer.
 """
 
-import logging
 from collections.abc import Callable, Iterable
 from functools import cache, wraps
 from typing import Any, TypeVar, cast
@@ -51,8 +50,9 @@ def hot(method: Method) -> Method:
 def _compiled(method: Callable[..., Any], device_type: str) -> Callable[..., Any]:
     from torch.fx.experimental import _config as shape_config
 
-    shape_config.use_duck_shape = False  # or a first batch with N = B would be taken for a rule
-    torch._dynamo.config.recompile_limit = 32  # first, middle and last layers differ, for a few ranges of size
-    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # remarks that a CPU has no CUDA
     # On a CPU the kernels of a small batch take about as long as calling them from Python would.
-    return torch.compile(method, dynamic=True, options={"cpp_wrapper": device_type == "cpu"})
+    compiled = torch.compile(method, dynamic=True, options={"cpp_wrapper": device_type == "cpu"})
+    # With duck shapes, a first batch with N = B would be taken for a rule.
+    compiled = shape_config.patch(use_duck_shape=False)(compiled)  # type: ignore[attr-defined]
+    # First, middle and last layers differ, for a few ranges of size.
+    return torch._dynamo.config.patch(recompile_limit=32)(compiled)

@@ -8,14 +8,13 @@ import torch
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from np_lightning import checkpoint_format
-from np_lightning.files import replacing
+from np_lightning.files import write_bytes
 
 
 def write_checkpoint(checkpoint: dict[str, Any], path: Path) -> None:
     content = io.BytesIO()
     torch.save(checkpoint, content)  # torch's own file writer reports a full disk as a failed assertion
-    with replacing(path) as partial:
-        partial.write_bytes(content.getbuffer())
+    write_bytes(path, content.getvalue())
 
 
 def export_weights(source: str | Path, target: Path, weights: dict[str, torch.Tensor] | None = None) -> None:

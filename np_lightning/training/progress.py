@@ -6,16 +6,16 @@ from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import ProgressBar
 from tqdm import tqdm
 
+from np_lightning.models.step_log import StepLog, is_log_step
 from np_lightning.progress import progress_bar
-from np_lightning.training.guard import RunGuard, is_log_step
 
 
 class StepProgress(ProgressBar):
     """One bar for the whole run, with the time left."""
 
-    def __init__(self, guard: RunGuard | None = None) -> None:
+    def __init__(self, log: StepLog | None = None) -> None:
         super().__init__()
-        self.guard = guard
+        self.step_log = log
         self._bar: tqdm | None = None
         self._enabled = True
 
@@ -31,10 +31,10 @@ class StepProgress(ProgressBar):
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *args: Any) -> None:
         if self._bar is None:
             return
-        if self.guard and is_log_step(trainer):
+        if self.step_log and is_log_step(trainer, trainer.global_step):
             scores = getattr(pl_module, "scores", {})
             latest = "".join(f", {split} {values['log_likelihood']:.3f}" for split, values in scores.items())
-            self._bar.set_postfix_str(f"loss {self.guard.mean_loss:.3f}{latest}", refresh=False)
+            self._bar.set_postfix_str(f"loss {self.step_log.mean_loss:.3f}{latest}", refresh=False)
         self._bar.update(trainer.global_step - self._bar.n)
 
     def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:

@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 
 from np_lightning.errors import UsageError
 from np_lightning.files import write_text
+from np_lightning.training.ownership import holds_a_run, refuse_foreign, run_files
 
 #: Settings that say where or how fast a run goes, not what it computes. A resumed run may change them.
 OPERATIONAL = (
@@ -62,23 +63,19 @@ class RunFolder:
         finally:
             lock.release()
 
-    def claim(self, config: dict[str, Any], overwrite: bool) -> None:
-        """Record the settings, unless the folder holds progress that was made with others."""
-        if overwrite:
-            for file in (
-                self.record,
-                self.checkpoint,
-                self.best,
-                self.picture,
-                *self.path.glob("events.out.tfevents.*"),
-            ):
-                file.unlink(missing_ok=True)
-        if self.checkpoint.exists() or self.record.exists():
+    def check(self, config: dict[str, Any], overwrite: bool) -> None:
+        """Refuse a folder with someone else's files, or with progress that was made with other settings."""
+        if not holds_a_run(self.path):
+            refuse_foreign(run_files(self.path), "--run_dir")
+        elif not overwrite and (self.checkpoint.exists() or self.record.exists()):
             self._require_same(config)
-        elif self.config.exists() and not overwrite and "run_dir" not in self._saved_config():
-            raise UsageError(f"{self.config} is not a run's own file. Choose another folder with --run_dir.")
-        if not self.record.exists():
-            write_text(self.config, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+
+    def claim(self, config: dict[str, Any], overwrite: bool) -> None:
+        """After ``check``: record the settings, and discard the earlier run if that is asked for."""
+        for file in run_files(self.path) if overwrite else []:
+            if file != self.config:
+                file.unlink()
+        write_text(self.config, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
 
     def _saved_config(self) -> dict[str, Any]:
         return flatten(yaml.safe_load(self.config.read_text(encoding="utf-8")) or {})

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -6,7 +7,7 @@ import pytest
 
 from np_lightning import config_files
 from np_lightning.cli.components import rebuild
-from np_lightning.cli.train import FitCLI
+from np_lightning.experiments.settings.fit_cli import FitCLI
 from tests.helpers import QUICK, REPOSITORY, board_of, checkpoint_of, finish, fit_args, record_of, start
 
 
@@ -15,6 +16,8 @@ def test_a_short_run_from_the_console_to_the_record():
     output = finish(process)
     assert process.returncode == 0, output
     lines = [line for line in output.splitlines() if line and "%|" not in line]
+    assert "loading" in lines.pop(0)
+    assert re.fullmatch(r"ISANP \(8\), 743,874 parameters, on .+, precision 32-true", lines.pop(0))
     assert lines[:2] == ["Run folder: runs/isanp_gp/seed0", "Watch it with: tensorboard --logdir runs/isanp_gp/seed0"]
     assert "shortened run" in lines[2] and "shortened test" in lines[2] and "exact GP" in lines[4]
     assert len(lines) == 10, output  # no adverts and no warnings
@@ -27,6 +30,7 @@ def test_a_short_run_from_the_console_to_the_record():
 
     board = board_of("runs/isanp_gp/seed0")
     wanted = {"train/loss", "train/learning_rate", "train/steps_per_second", "val/log_likelihood", "val/exact_gp"}
+    assert "epoch" not in board.Tags()["scalars"]
     assert wanted <= set(board.Tags()["scalars"])
     assert board.Images("predictions")[0].step == 0 and board.Images("predictions")[-1].step == 10
     assert board.PluginTagToContent("hparams")

@@ -26,6 +26,7 @@ BASE = ["fit", "--config", "isanp_gp", "--trainer.max_steps=1"]
         ([*BASE, "--trainer.max_epochs", "3"], "--trainer.max_steps"),
         ([*BASE, "--recipe.lr", "0"], "lr must be positive"),
         ([*BASE, "--import", "absent.py"], "absent.py"),
+        ([*BASE, "--data.lengthscale", "[" * 2000 + "]" * 2000], "32 levels deep"),
         (["fit", "--config", "isanp_digits", "--data.max_points", "200"], "8 x 8"),
     ],
 )
@@ -49,6 +50,14 @@ def test_a_gpu_that_is_not_there(refusal):
         ("model: CNP\nmodel: NP", "given twice"),
         ("include: isanp_gp.yaml\nmodel: [CNP]", "model"),
         ("", "key: value"),
+        pytest.param("name: " + "[" * 2000 + "]" * 2000, "32 levels deep", id="brackets"),
+        pytest.param("a." * 400 + "b: 1", "32 levels deep", id="dots"),
+        ("name: &self [*self]", "alias inside itself"),
+        pytest.param(
+            "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(10)),
+            "200,000 characters",
+            id="aliases",
+        ),
     ],
 )
 def test_a_mistake_in_a_file_names_its_cause(refusal, text, expected):

@@ -1,4 +1,7 @@
+import gzip
+import time
 import urllib.error
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +34,33 @@ def test_a_failed_download_names_the_files_and_the_offline_command(refusal, monk
 def test_absent_files_are_downloaded(monkeypatch):
     monkeypatch.setattr("torchvision.datasets.EMNIST", lambda root, split, download: write_emnist_layout(root))
     assert loaded(EMNISTDataModule()).batch("train", 0).xc.shape[0] == 100
+
+
+def test_jobs_that_start_together_download_once(monkeypatch):
+    downloads = []
+
+    def download(root, split, download):
+        downloads.append(root)
+        time.sleep(0.2)
+        write_emnist_layout(root)
+
+    monkeypatch.setattr("torchvision.datasets.EMNIST", download)
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(EMNISTDataModule.prepare_data, [EMNISTDataModule() for _ in range(3)]))
+    assert len(downloads) == 1
+
+
+def test_gzipped_files_give_the_same_batches():
+    write_emnist_layout(Path("data"))
+    expected = loaded(EMNISTDataModule()).batch("train", 0)
+    for file in list(Path("data/EMNIST/raw").iterdir()):
+        packed = Path(f"{file}.gz")
+        packed.write_bytes(gzip.compress(file.read_bytes()))
+        file.unlink()
+    torch.testing.assert_close(loaded(EMNISTDataModule(download=False)).batch("train", 0), expected)
+    packed.write_bytes(packed.read_bytes()[:-9])
+    with pytest.raises(ValueError, match=f"{packed.name} is truncated"):
+        loaded(EMNISTDataModule(download=False))
 
 
 def test_other_counts_than_the_official_ones_are_labelled(cli, monkeypatch):
@@ -76,8 +106,8 @@ def test_an_epoch_shows_each_image_once():
     assert sorted(shown[:count]) == list(range(count))
 
 
-@pytest.mark.skipif(not (SHARED_DATA / "emnist-resplit").is_dir(), reason="the EMNIST re-split is absent")
+@pytest.mark.skipif(not (SHARED_DATA / "emnist-resplit-gz").is_dir(), reason="the EMNIST re-split is absent")
 def test_real_files_split_by_class():
-    sets = loaded(EMNISTDataModule(str(SHARED_DATA / "emnist-resplit"))).sets
+    sets = loaded(EMNISTDataModule(str(SHARED_DATA / "emnist-resplit-gz"))).sets
     sizes = {name: len(images.rows) for name, images in sets.items()}
     assert sizes == {"train": 23_000, "val": 1000, "seen": 4000, "unseen": 14_800}

@@ -98,14 +98,17 @@ def test_a_users_model_joins_the_tables_and_a_failure_stops_nothing_else(cli):
         assert ("--rerun mine" in cli(*command, "--dry_run")) == flagged
 
 
-def test_jobs_go_through_submitit_and_a_rerun_deletes_nothing(cli, monkeypatch):
+def test_jobs_go_through_submitit_outlast_its_time_limit_and_a_rerun_deletes_nothing(cli, monkeypatch):
     pytest.importorskip("submitit")
     monkeypatch.setenv("PYTHONPATH", str(FIXTURES.parent.parent))
-    Path("suite.yaml").write_text(SUITE)
+    monkeypatch.setenv("SABOTAGE", "SIGUSR2@2")  # submitit's warning of the time limit
+    suite = SUITE.replace("cnp: {}", "cnp: {trainer.callbacks: [hooks.Saboteur]}")
+    Path("suite.yaml").write_text(f"{suite}imports: ['{FIXTURES}/hooks.py']")
     Path("runs/suite/cnp_gp/seed0").mkdir(parents=True)
     Path("runs/suite/cnp_gp/seed0/notes.txt").write_text("mine")
     cli("reproduce", "--suite=suite.yaml", "--models=cnp", "--rerun=cnp", "--cluster=local")
     assert record_of("runs/suite/cnp_gp/seed0")["run"]["steps"] == 4
+    assert "Continuing from step 2" in Path("runs/suite/cnp_gp/seed0/job.log").read_text()
     assert [file.read_text() for file in Path("runs/suite/.superseded").rglob("notes.txt")] == ["mine"]
 
 

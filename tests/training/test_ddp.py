@@ -7,15 +7,19 @@ import pytest
 
 from np_lightning.data import GPDataModule
 from np_lightning.models import MODELS
-from tests.helpers import FIXTURES, assert_same_weights, checkpoint_of, finish, fit_args, record_of, start, wait_for
+from tests.helpers import (
+    FIXTURES,
+    assert_same_weights,
+    checkpoint_of,
+    finish,
+    fit_args,
+    record_of,
+    start,
+    succeed,
+    wait_for,
+)
 
 HOOKS = ["--import", FIXTURES / "hooks.py", "--trainer.callbacks+=hooks.Saboteur", "--trainer.callbacks+=hooks.TaskLog"]
-
-
-def succeed(process):
-    output = finish(process)
-    assert process.returncode == 0, output
-    return output
 
 
 def test_two_ranks_share_the_batch_stop_continue_and_score_like_one(cli, monkeypatch):

@@ -5,6 +5,7 @@ from lightning.pytorch.plugins import MixedPrecision
 
 from np_lightning.data import GPDataModule
 from np_lightning.models import CNP
+from np_lightning.recipe import Recipe
 from tests.helpers import fit_args, record_of
 
 norms = []
@@ -24,7 +25,8 @@ def test_gradients_are_clipped_in_every_precision(cli, precision):
     assert record_of("run")["precision"] in (precision, "bf16-mixed")  # on a CPU, Lightning uses bf16 for 16
 
 
-def test_a_gradient_scaler_is_undone_before_clipping():
+@pytest.mark.parametrize("optimizer", ["adam", "muon"])
+def test_a_gradient_scaler_is_undone_before_clipping(optimizer):
     """A GPU's 16-mixed path, which Lightning never takes on a CPU by itself."""
     norms.clear()
     plugin = MixedPrecision("16-mixed", "cpu", torch.amp.GradScaler("cpu", init_scale=256))
@@ -32,5 +34,7 @@ def test_a_gradient_scaler_is_undone_before_clipping():
     trainer = Trainer(
         accelerator="cpu", max_steps=3, plugins=plugin, gradient_clip_val=0.01, callbacks=GradientNorms(), **quiet
     )
-    trainer.fit(CNP(width=16), GPDataModule())
+    model = CNP(width=16)
+    model.recipe = Recipe(optimizer)
+    trainer.fit(model, GPDataModule())
     assert norms == pytest.approx([0.01] * 3, rel=1e-3)

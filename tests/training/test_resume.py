@@ -26,15 +26,16 @@ def steps_of(run_dir, tag):
 
 
 @pytest.mark.parametrize(
-    ("number", "config"), [(signal.SIGTERM, "np_gp"), (signal.SIGINT, "bnp_gp"), (signal.SIGKILL, "anp_gp")]
+    ("number", "config", "workers"),
+    [(signal.SIGTERM, "np_gp", 1), (signal.SIGINT, "bnp_gp", 0), (signal.SIGKILL, "anp_gp", 0)],
 )
-def test_a_signalled_process_continues_bit_for_bit(cli, refusal, monkeypatch, number, config):
+def test_a_signalled_process_continues_bit_for_bit(cli, refusal, monkeypatch, number, config, workers):
     def command(run_dir):
-        return fit_args(config, 14, run_dir, *HOOKS, *OFTEN, "--checkpoint_seconds=0")
+        return fit_args(config, 14, run_dir, *HOOKS, *OFTEN, "--checkpoint_seconds=0", "--model.num_samples=3")
 
     with monkeypatch.context() as patch:
         patch.setenv("SABOTAGE", "wait@7")
-        process = start(*command("broken"))
+        process = start(*command("broken"), f"--data.num_workers={workers}")
     wait_for(Path("waiting").exists, process)
     message = refusal(*command("broken"))
     assert "Another process" in message and "--run_dir" in message

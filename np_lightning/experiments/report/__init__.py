@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from np_lightning.experiments.report import decision_figures, figures, formats, tables
+from np_lightning.experiments.report.folder import write_files
 from np_lightning.experiments.report.rows import Results
-from np_lightning.files import write_text
-from np_lightning.plots import save_figure
+from np_lightning.plots import figure_bytes
 
 
 class Report(NamedTuple):
@@ -25,14 +25,13 @@ def write_report(records: list[dict[str, Any]], folder: Path, draw: bool = True,
     """
     results = Results(records)
     made = [table for table in tables.make_tables(results, coverage) if table.rows]
-    for table in made:
-        for suffix, render in {"md": formats.as_markdown, "tex": formats.as_latex, "csv": formats.as_csv}.items():
-            write_text(folder / f"{table.name}.{suffix}", render(table))
+    renderers = {"md": formats.as_markdown, "tex": formats.as_latex, "csv": formats.as_csv}
+    files = {f"{table.name}.{suffix}": render(table).encode() for table in made for suffix, render in renderers.items()}
     sections = [f"## {formats.as_markdown(table)}" for table in made]
 
     for name, (caption, make) in (figures.FIGURES | decision_figures.FIGURES if draw else {}).items():
         if figure := make(results):
-            save_figure(figure, folder / f"{name}.png")
+            files[f"{name}.png"] = figure_bytes(figure, "png")
             sections.append(f"## {caption}\n\n![{caption}]({name}.png)\n")
-    write_text(folder / "report.md", "\n".join(["# Results\n", *sections]))
+    write_files(folder, files | {"report.md": "\n".join(["# Results\n", *sections]).encode()})
     return Report(made)

@@ -4,9 +4,8 @@ from typing import Any
 
 from jsonargparse import ArgumentParser
 
-from np_lightning.cli.components import BASES, check_keys, class_named, take_flags
-from np_lightning.cli.options import condensed
 from np_lightning.errors import UsageError, suggestion
+from np_lightning.experiments.settings.classes import BASES, check_keys, class_named, take_flags
 from np_lightning.training.run_folder import flatten
 
 
@@ -31,3 +30,12 @@ def explain_refusal(message: str, parser: ArgumentParser, settings: dict[str, An
         except UsageError as mistake:
             return mistake
     return UsageError(condensed(message))
+
+
+def condensed(message: str) -> str:
+    """jsonargparse lists every type that a value failed to be."""
+    lines = [line.strip(" -") for line in message.splitlines() if line.strip()]
+    telling = [
+        line for line in lines if not line.startswith(("Problem with given class_path", "Errors:", "Given value type"))
+    ]
+    return " ".join(list(dict.fromkeys(telling))[:5])[:500]

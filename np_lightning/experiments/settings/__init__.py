@@ -1,0 +1,1 @@
+"""From configs and flags to a model, a DataModule and a Trainer."""

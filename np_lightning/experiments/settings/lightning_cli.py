@@ -1,0 +1,111 @@
+"""The LightningCLI behind ``fit``, ``validate`` and ``test``."""
+
+import json
+import re
+from collections.abc import Collection
+from typing import Any
+
+import torch
+import yaml
+from jsonargparse import ArgumentError
+from lightning.pytorch import Trainer
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+
+from np_lightning import config_files
+from np_lightning.errors import UsageError, causes, require_positive
+from np_lightning.experiments.settings.classes import BASES
+from np_lightning.experiments.settings.messages import explain_refusal
+
+TRAINER_DEFAULTS = {
+    "devices": 1,
+    "check_val_every_n_epoch": None,
+    "val_check_interval": 1000,
+    "log_every_n_steps": 50,
+    "num_sanity_val_steps": 0,
+    "enable_checkpointing": False,  # RunGuard saves instead
+    "enable_model_summary": False,
+    "use_distributed_sampler": False,  # the batch stream shards itself
+}
+
+
+class NeuralProcessCLI(LightningCLI):
+    """Parses the settings and builds what they name, but no Trainer. ``sections`` says which of model and data."""
+
+    def __init__(
+        self,
+        command: str,
+        settings: dict[str, Any],
+        args: list[str],
+        description: str,
+        sections: Collection[str] = BASES,
+    ) -> None:
+        self.settings, self.sections = settings, sections
+        super().__init__(
+            save_config_callback=None,
+            seed_everything_default=0,
+            auto_configure_optimizers=False,
+            load_from_checkpoint_support=False,
+            parser_kwargs={
+                "prog": f"np-lightning {command}",
+                "description": description,
+                "allow_abbrev": False,
+                "exit_on_error": False,
+            },
+            args=args,
+            run=False,
+        )
+
+    def add_default_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument(
+            "--seed_everything", "--seed", type=int, default=0, help="Seed of the weights and training tasks."
+        )
+        parser.add_argument("--threads", type=int | None, help="CPU threads. By default torch chooses.")
+        parser.add_argument("--eval_batches", type=int | None, help="Score at most this many batches of each split.")
+
+    def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_lightning_class_args(Trainer, "trainer")
+        parser.set_defaults({f"trainer.{name}": value for name, value in TRAINER_DEFAULTS.items()})
+        for section in self.sections:
+            parser.add_lightning_class_args(BASES[section], section, subclass_mode=True)
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        # --seed 1e3 and --trainer.max_steps=1e5 count things, like their forms in a file.
+        args = [
+            re.sub(r"(^|=)(\d+\.?\d*[eE]\+?\d+)$", lambda m: f"{m[1]}{config_files.number_from(m[2])}", arg)
+            for arg in args
+        ]
+        try:
+            self.config = parser.parse_args(
+                [f"--config={json.dumps(self.settings, default=str, ensure_ascii=False)}", *args]
+            )
+        except ArgumentError as error:
+            raise explain_refusal(str(error), parser, self.settings, args) from error
+
+    def _parse_ckpt_path(self) -> None:
+        """The commands read checkpoints themselves."""
+
+    def before_instantiate_classes(self) -> None:
+        given = {name: self.config[name] for name in ("threads", "eval_batches") if self.config[name] is not None}
+        require_positive(**given)
+        if self.config.threads:
+            torch.set_num_threads(self.config.threads)
+
+    def _set_seed(self) -> None:
+        if not 0 <= self.config.seed_everything < 2**32:
+            raise UsageError(f"--seed must lie between 0 and 2^32 - 1, got {self.config.seed_everything}.")
+        super()._set_seed()
+
+    def instantiate_classes(self) -> None:
+        try:
+            self.config_init = self.parser.instantiate(self.config)
+        except ValueError as error:  # jsonargparse wraps what a constructor raises
+            if mistake := next((cause for cause in causes(error) if isinstance(cause, UsageError)), None):
+                raise mistake from None
+            raise
+
+    def resolved(self) -> dict[str, Any]:
+        """Every setting, as plain values."""
+        return yaml.safe_load(self.parser.dump(self.config, skip_unset=False, format="yaml"))
+
+    def trainer_arguments(self) -> dict[str, Any]:
+        return dict(vars(self.config_init.trainer))

@@ -1,0 +1,82 @@
+"""The user's Trainer, built around our callbacks and logger."""
+
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.callbacks import ProgressBar, Timer
+from lightning.pytorch.loggers import Logger
+from lightning.pytorch.plugins.environments import (
+    ClusterEnvironment,
+    LightningEnvironment,
+    SLURMEnvironment,
+    TorchElasticEnvironment,
+)
+from lightning.pytorch.utilities import rank_zero_only
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
+
+from np_lightning.errors import UsageError
+
+PRECISIONS = ("32", "32-true", "bf16", "bf16-mixed", "16", "16-mixed")
+
+
+def make_trainer(given: dict[str, Any], callbacks: list[Callback], logger: Logger | None = None) -> Trainer:
+    """``given`` holds the Trainer's arguments. Its ``max_time`` is left to RunGuard."""
+    _check_hardware(given)
+    theirs, plugins = _as_list(given["callbacks"]), _as_list(given["plugins"])
+    if given["enable_progress_bar"] is False or any(isinstance(callback, ProgressBar) for callback in theirs):
+        callbacks = [callback for callback in callbacks if not isinstance(callback, ProgressBar)]
+    options: dict[str, Any] = given | {
+        "callbacks": [*callbacks, *theirs],
+        "logger": [*_as_list(logger), *_as_list(given["logger"])] or False,
+        "max_time": None,
+    }
+    # Under Slurm, Lightning would load any such file in place of the weights that it was given.
+    if any(Path(given["default_root_dir"] or ".").glob("hpc_ckpt_*")):
+        options["default_root_dir"] = os.devnull
+    try:
+        if not any(isinstance(plugin, ClusterEnvironment) for plugin in plugins):
+            options["plugins"] = [*plugins, *_as_list(_cluster_environment(given))]
+        trainer = Trainer(**options)
+    except (MisconfigurationException, ValueError, RuntimeError) as error:
+        raise UsageError(f"Lightning refused the --trainer settings: {error}") from error
+    rank_zero_only.rank = trainer.global_rank  # type: ignore[attr-defined]
+    if getattr(trainer.strategy, "_start_method", "popen") != "popen":  # the run would end in another process
+        raise UsageError(
+            "Several devices need the strategy ddp, from a script or the command. In a notebook, use one device."
+        )
+    return trainer
+
+
+def max_seconds(given: dict[str, Any]) -> float:
+    try:
+        limit = Timer(given["max_time"]).time_remaining()
+    except MisconfigurationException as error:
+        raise UsageError(f"trainer.max_time must look like DD:HH:MM:SS, got {given['max_time']}.") from error
+    return math.inf if limit is None else limit
+
+
+def _cluster_environment(given: dict[str, Any]) -> ClusterEnvironment | None:
+    """A run on one device ignores the cluster's variables. None is requeued by Lightning, since RunGuard saves it."""
+    devices = given["devices"]
+    if given["num_nodes"] == 1 and (len(devices) == 1 if isinstance(devices, list) else str(devices) == "1"):
+        return LightningEnvironment()
+    if SLURMEnvironment.detect() and not TorchElasticEnvironment.detect():
+        return SLURMEnvironment(auto_requeue=False)
+    return None
+
+
+def _check_hardware(given: dict[str, Any]) -> None:
+    if given["accelerator"] in ("gpu", "cuda") and not (torch.cuda.is_available() or torch.mps.is_available()):
+        raise UsageError("--trainer.accelerator asks for a GPU, but torch finds none. Use --trainer.accelerator cpu.")
+    if given["precision"] is not None and str(given["precision"]) not in PRECISIONS:
+        raise UsageError(f"--trainer.precision must be 32-true, bf16-mixed or 16-mixed, got {given['precision']}.")
+
+
+def _as_list(value: Any) -> list:
+    return (
+        list(value) if isinstance(value, list | tuple) else [] if value is None or isinstance(value, bool) else [value]
+    )

@@ -1,0 +1,1 @@
+"""What differs between machines: their cores, and what their devices can do."""

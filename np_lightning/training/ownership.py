@@ -1,0 +1,99 @@
+"""Which files a command may replace.
+
+A file that the command names by itself is replaced only if np-lightning wrote it. A file that the user names is
+replaced unless it is a checkpoint, a run's own file, or one that the command reads.
+"""
+
+import json
+import os
+import zipfile
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from np_lightning import checkpoint_format, config_files
+from np_lightning.errors import UsageError
+from np_lightning.files import is_stream
+
+RUN_FILES = ("config.yaml", "last.ckpt", "best.ckpt", "result.json", "predictions.png", "events.out.tfevents.*")
+#: Every config.yaml that a run wrote has these. ``--print_config`` gives them too, but adds ``overwrite``.
+RESOLVED_KEYS = {"run_dir", "name", "seed_everything", "checkpoint_seconds", "keep_best", "recompute", "eval_batches"}
+
+
+def refuse_foreign(files: Iterable[Path], option: str) -> None:
+    """``files`` are in the way of a command, and are not its own."""
+    if found := sorted(files):
+        more = f" and {len(found) - 1} more" if found[1:] else ""
+        raise UsageError(
+            f"This would replace {found[0]}{more}, which np-lightning did not write as it stands. "
+            f"Move it, or choose another {option}."
+        )
+
+
+def run_files(folder: Path) -> list[Path]:
+    return [file for pattern in RUN_FILES for file in folder.glob(pattern)]
+
+
+def holds_a_run(folder: Path) -> bool:
+    """Whether the ``run_files`` there are a run's own."""
+    config = folder / "config.yaml"
+    if not config.exists():
+        return "settings" in _record_in(folder / "result.json") or _is_saved_by_a_run(folder / "last.ckpt")
+    with suppress(UsageError, yaml.YAMLError, TypeError):
+        config_files.check_limits(config.read_bytes(), str(config))
+        keys = set(yaml.safe_load(config.read_bytes()))
+        return keys >= RESOLVED_KEYS and "overwrite" not in keys
+    return False
+
+
+def require_own_records(paths: Iterable[Path], kind: str) -> None:
+    refuse_foreign((path for path in paths if path.exists() and _record_in(path).get("kind") != kind), "--out")
+
+
+def output_file(name: str | Path, option: str, also_used: Iterable[Any] = ()) -> Path:
+    """The path that a user has named for an output, once it is known to cost them nothing else."""
+    path = Path(name).expanduser()
+    if path.is_dir():
+        raise UsageError(f"{option} names the folder {name}, and needs a file.")
+    real = Path(os.path.realpath(path))
+    if is_stream(path) and not path.is_file():
+        return path
+    if any(_same_file(real, Path(other).expanduser()) for other in also_used if other):
+        what = "this command also uses"
+    elif real.exists() and _is_checkpoint(real):
+        what = "is a checkpoint"
+    elif (any(map(real.match, RUN_FILES)) and holds_a_run(real.parent)) or "settings" in _record_in(real):
+        what = "is a run's own file"
+    else:
+        return path
+    raise UsageError(f"{option} would replace {name}, which {what}. Choose another file.")
+
+
+def _same_file(real: Path, other: Path) -> bool:
+    return real.samefile(other) if real.exists() and other.exists() else real == Path(os.path.realpath(other))
+
+
+def _is_checkpoint(file: Path) -> bool:
+    """Ours or anyone's: torch saves a zip archive that holds data.pkl."""
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(file) as archive:
+        return any(name.endswith("/data.pkl") for name in archive.namelist())
+    return file.suffix == ".ckpt"
+
+
+def _is_saved_by_a_run(file: Path) -> bool:
+    with suppress(UsageError):
+        checkpoint = checkpoint_format.read(file)
+        return "optimizer_states" in checkpoint and "run" in checkpoint[checkpoint_format.KEY]
+    return False
+
+
+def _record_in(file: Path) -> dict[str, Any]:
+    """Empty unless the file is a result record."""
+    with suppress(OSError, ValueError, RecursionError):
+        record = json.loads(file.read_bytes()) if file.suffix == ".json" else None
+        if isinstance(record, dict) and {"format_version", "kind"} <= set(record):
+            return record
+    return {}

@@ -1,0 +1,142 @@
+"""No command costs a user a file of theirs, or a run."""
+
+import os
+import shutil
+import stat
+import threading
+from pathlib import Path
+
+import pytest
+
+from np_lightning import files
+from np_lightning.cli import main
+from np_lightning.experiments.report.folder import MANIFEST
+from tests.helpers import FIXTURES, QUICK, fit_args
+
+PREDICT = ["predict", "--context=data.csv", "--x=day", "--y=height", "--grid=3"]
+
+
+def contents(folder="."):
+    return {file: file.read_bytes() for file in Path(folder).rglob("[!.]*") if file.is_file()}
+
+
+@pytest.fixture
+def run():
+    """A finished run of format 1, and a table."""
+    shutil.copytree(FIXTURES / "format1", "run")
+    Path("run/finished.json").rename("run/result.json")
+    Path("data.csv").write_text("day,height\n1,2\n2,4\n3,5\n")
+
+
+@pytest.mark.parametrize(
+    ("args", "expected"),
+    [
+        ([*PREDICT, "--model=run", "--out=run/last.ckpt"], "also uses"),
+        ([*PREDICT, "--out=run/last.ckpt"], "is a checkpoint"),
+        ([*PREDICT, "--out=weights.bin"], "is a checkpoint"),
+        ([*PREDICT, "--out=link.csv"], "a run's own file"),
+        ([*PREDICT, "--out=~/data.csv"], "also uses"),
+        ([*PREDICT, "--out=out.csv", "--plot=run/predictions.png"], "a run's own file"),
+        ([*PREDICT, "--out=run"], "needs a file"),
+        (["test", "--ckpt_path=run", "--out=run/result.json", *QUICK], "a run's own file"),
+        (["validate", "--ckpt_path=run", "--out=weights.bin", *QUICK], "is a checkpoint"),
+        (["export", "--ckpt_path=run", "--out=run/best.ckpt"], "a run's own file"),
+        (["bo", "--model=run", "--out=.", "--overwrite"], "bo.json"),
+        (["scaling", "--configs=cnp_gp", "--out=."], "cnp_gp.json"),
+    ],
+)
+def test_an_output_never_replaces_a_checkpoint_a_runs_file_or_an_input(run, refusal, monkeypatch, args, expected):
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    shutil.copy("run/last.ckpt", "weights.bin")
+    Path("link.csv").symlink_to("run/config.yaml")
+    for name in ("bo.json", "cnp_gp.json"):
+        Path(name).write_text("{}")
+    before = contents()
+    assert expected in refusal(*args)
+    assert contents() == before
+
+
+@pytest.mark.parametrize("flags", [[], ["--overwrite"]])
+@pytest.mark.parametrize(
+    "name", ["config.yaml", "result.json", "best.ckpt", "last.ckpt", "predictions.png", "events.out.tfevents.1.host"]
+)
+def test_fit_refuses_a_folder_with_someone_elses_files(refusal, name, flags):
+    files.write_text(Path("mine", name), "run_dir: mine\n")
+    assert name in refusal(*fit_args("cnp_gp", 1, "mine", *flags))
+    assert contents("mine") == {Path("mine", name): b"run_dir: mine\n"}
+
+
+@pytest.mark.parametrize(
+    ("args", "expected"),
+    [
+        (fit_args("cnp_emnist", 1, "run", "--data.root=nowhere", "--data.download=false"), "EMNIST is not in"),
+        (fit_args("cnp_gp", 1, "run", "--trainer.devices=2", "--data.batch_size=3"), "cannot share"),
+        (fit_args("cnp_gp", 1, "run", "--data.batch_size=1e15"), "Memory ran out. Lower data.batch_size"),
+        (fit_args("isanp_gp", 1, "run", "--model.num_latents=1e15"), "num_latents"),
+    ],
+)
+def test_a_run_is_not_discarded_for_one_that_cannot_start(run, refusal, args, expected):
+    before = contents()
+    assert expected in refusal(*args, "--overwrite")
+    assert contents() == before
+
+
+def test_overwrite_discards_the_run_and_nothing_beside_it(run, cli):
+    cli(*fit_args("cnp_gp", 1, "run", "--overwrite"))
+    assert "CNP" in Path("run/config.yaml").read_text() and Path("run/expected.json").exists()
+
+
+@pytest.mark.parametrize("name", ["report.md", "ablation.tex", "figure9a.png"])
+def test_a_report_replaces_no_file_of_the_users(run, refusal, name):
+    files.write_text(Path("paper", name), "# Results\n\n## Ours are the best\n")
+    before = contents()
+    assert name in refusal("report", "run", "--out=paper")
+    assert contents() == before
+
+
+@pytest.mark.parametrize("with_manifest", [True, False], ids=["today's", "format 1"])
+def test_a_report_replaces_an_earlier_one_until_it_is_edited(run, cli, refusal, with_manifest):
+    cli("report", "run", "--out=paper")
+    if not with_manifest:
+        Path("paper", MANIFEST).unlink()
+    record = Path("run/result.json")
+    record.write_text(record.read_text().replace('"label": "', '"label": "New'))
+    cli("report", "run", "--out=paper")
+    assert "New" in Path("paper/table4.tex").read_text()
+    Path("paper/table4.tex").write_text("my edits")
+    assert "table4.tex" in refusal("report", "run", "--out=paper")
+
+
+def test_a_link_is_followed_and_a_mode_is_kept():
+    files.write_text(Path("real/secret.csv"), "old")
+    Path("real/secret.csv").chmod(0o600)
+    Path("link.csv").symlink_to("real/secret.csv")
+    files.write_text(Path("link.csv"), "new")
+    assert Path("link.csv").is_symlink() and Path("real/secret.csv").read_text() == "new"
+    assert stat.S_IMODE(Path("real/secret.csv").stat().st_mode) == 0o600
+
+
+def test_a_pipe_and_standard_output_get_the_predictions_alone(run, capfd):
+    os.mkfifo("pipe")
+    received = []
+    reader = threading.Thread(target=lambda: received.append(Path("pipe").read_text()), daemon=True)
+    reader.start()
+    main([*PREDICT, "--out=pipe"])
+    reader.join(30)
+    capfd.readouterr()
+    main([*PREDICT, "--out=/dev/stdout"])
+    assert Path("pipe").is_fifo() and received == [capfd.readouterr().out]
+    assert len(received[0].splitlines()) == 4
+
+
+def test_a_file_that_is_in_use_for_a_moment_is_still_replaced(monkeypatch):
+    replace, refusals = Path.replace, [PermissionError()] * 2
+
+    def busy_at_first(path, target):
+        if refusals:
+            raise refusals.pop()
+        return replace(path, target)
+
+    monkeypatch.setattr(Path, "replace", busy_at_first)
+    files.write_text(Path("out.txt"), "new")
+    assert Path("out.txt").read_text() == "new"

@@ -1,0 +1,87 @@
+"""Clusters, terminals and machines unlike the one that the tests run on."""
+
+import io
+import os
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from lightning.pytorch.utilities import rank_zero_only
+
+from np_lightning.cli import main
+from np_lightning.hardware.devices import CPU, why_no_gpu_is_used
+from tests.helpers import FIXTURES, QUICK, assert_same_weights, checkpoint_of, fit_args, record_of
+
+HOOKS = ["--import", FIXTURES / "hooks.py", "--trainer.callbacks+=hooks.Saboteur"]
+
+
+def test_slurms_variables_and_stray_checkpoints_change_nothing_on_one_device(cli, monkeypatch):
+    cli(*fit_args("cnp_gp", 2, "plain"))
+    stray = checkpoint_of("plain")
+    stray["state_dict"] = {name: 2 * weight for name, weight in stray["state_dict"].items()}
+    torch.save(stray, "hpc_ckpt_1.ckpt")
+    os.environ.update(SLURM_NTASKS="4", SLURM_PROCID="2", SLURM_JOB_NAME="job", SLURM_JOB_ID="7")
+    monkeypatch.setattr(rank_zero_only, "rank", 2)  # as Lightning would have read it on import
+
+    assert "Record:" in cli(*fit_args("cnp_gp", 2, "slurm"))
+    assert_same_weights("plain", "slurm")
+    cli("test", "--ckpt_path=plain", "--out=tested/result.json", *QUICK)
+    assert record_of("tested")["scores"] == record_of("plain")["scores"]
+
+
+@pytest.mark.parametrize("name", ["SIGHUP", "SIGUSR1"])
+def test_a_closed_terminal_and_a_schedulers_warning_save_the_run(monkeypatch, name):
+    monkeypatch.setenv("SABOTAGE", f"{name}@2")
+    previous = signal.signal(signal.Signals[name], signal.SIG_DFL)
+    with pytest.raises(SystemExit, match=str(128 + signal.Signals[name])):
+        main([str(arg) for arg in fit_args("cnp_gp", 4, "run", *HOOKS)])
+    assert signal.signal(signal.Signals[name], previous) == signal.SIG_DFL
+    assert checkpoint_of("run")["global_step"] == 2
+
+
+def test_under_nohup_a_closed_terminal_stops_nothing(cli, monkeypatch):
+    monkeypatch.setenv("SABOTAGE", "SIGHUP@2")
+    previous = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    cli(*fit_args("cnp_gp", 4, "run", *HOOKS))
+    signal.signal(signal.SIGHUP, previous)
+    assert record_of("run")["run"]["steps"] == 4
+
+
+def test_a_closed_pipe_only_silences_the_output(monkeypatch):
+    for name in ("stdout", "stderr"):
+        reading, writing = os.pipe()
+        os.close(reading)
+        monkeypatch.setattr(sys, name, os.fdopen(writing, "w"))
+    main(fit_args("cnp_gp", 2))
+    assert record_of("run")["run"]["steps"] == 2
+
+
+def test_no_character_ends_a_command(monkeypatch):
+    shutil.copy(FIXTURES.parent.parent / "results/long/isanp_wheel_bandit.json", ".")
+    monkeypatch.setattr(sys, "stdout", out := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    main(["report", "."])
+    assert rb"\u03b4 = 0.7" in out.buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("found", "driver", "build", "expected"),
+    [(True, True, "13.0", "ask for the CPU"), (False, True, None, "without CUDA"), (False, True, "13.0", "driver")],
+)
+def test_an_unused_gpu_is_explained(monkeypatch, found, driver, build, expected):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: found)
+    monkeypatch.setattr(torch.mps, "is_available", lambda: False)
+    monkeypatch.setattr(shutil, "which", lambda name: driver)
+    monkeypatch.setattr(torch.version, "cuda", build)
+    assert expected in why_no_gpu_is_used(CPU) and why_no_gpu_is_used(torch.device("cuda")) is None
+
+
+def test_a_suite_plans_for_the_allowed_cores_or_for_shared_gpus(cli, monkeypatch):
+    Path("suite.yaml").write_text("tasks: {gp: {model.width: 16}}\nmodels: {cnp: {}}")
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {0, 5, 9}, raising=False)
+    monkeypatch.setattr("np_lightning.experiments.estimate.seconds_per_point", lambda *args: 1e-6)
+    for gpus, workers in [(0, 3), (2, 8)]:
+        monkeypatch.setattr(torch.cuda, "device_count", lambda gpus=gpus: gpus)
+        assert f"with {workers} at a time" in cli("reproduce", "--suite=suite.yaml", "--dry_run", "--jobs_per_gpu=4")

@@ -1,0 +1,148 @@
+"""Uses the product on the simulated device, and writes each scenario's traceback, or None, to outcomes.json."""
+
+import json
+import os
+import sys
+import traceback
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from lightning.pytorch import Callback, Trainer
+from simulated_device import DEVICE, SimulatedAccelerator, SimulatedStrategy, backend
+
+import np_lightning
+from np_lightning import models
+from np_lightning.cli import main
+from np_lightning.data import GPDataModule
+from np_lightning.recipe import Recipe
+from np_lightning.testing import check_model
+from tests.helpers import FIXTURES, SILENT, assert_same_weights, fit_args, record_of, small
+
+ON_DEVICE = f"--config={Path(__file__).with_name('trainer.yaml')}"
+
+
+def command(*args):
+    main([str(arg) for arg in args if arg != "--trainer.accelerator=cpu"])
+
+
+class Reads(Callback):
+    def __init__(self):
+        self.so_far = []
+
+    def on_train_batch_start(self, *args):
+        self.so_far.append(backend.reads)
+
+
+def train(model, on_device=True, steps=3):
+    reads, data = Reads(), GPDataModule(batch_size=2, val_batches=1, max_points=12, exact_targets=True)
+    place = (
+        {"accelerator": SimulatedAccelerator(), "strategy": SimulatedStrategy()}
+        if on_device
+        else {"accelerator": "cpu"}
+    )
+    Trainer(max_steps=steps, callbacks=reads, num_sanity_val_steps=0, gradient_clip_val=1, **place, **SILENT).fit(
+        model, data
+    )
+    return model.scores["val"]["log_likelihood"], np.diff(reads.so_far).tolist()
+
+
+def trains_as_on_the_cpu(cls, optimizer="adam", **settings):
+    outcomes = []
+    for on_device in (True, False):
+        torch.manual_seed(0)
+        model = small(cls, **settings)
+        model.recipe = Recipe(optimizer)
+        outcomes.append(train(model, on_device))
+    (score, reads), (expected, _) = outcomes
+    assert score == pytest.approx(expected, rel=1e-3, abs=1e-3)
+    if backend.has_float64 or not settings.get("covariance"):  # which then factors on the CPU
+        assert reads == [0, 0], "a step that does not log has read from the device"
+
+
+class Planted(models.CNP):
+    def decode(self, state, xt, mask):
+        return super().decode(state, xt + torch.zeros(xt.shape), mask)
+
+
+class Peeking(models.CNP):
+    def loss(self, batch):
+        return super().loss(batch) * (1 + 0 * batch.yc.sum().item())
+
+
+def planted_faults_are_caught():
+    train(small(Planted), on_device=False)
+    with pytest.raises(RuntimeError, match="same device"):
+        train(small(Planted))
+    assert train(small(Peeking))[1] == [1, 1]
+
+
+def stop_resume_and_test():
+    hooks = ["--import", FIXTURES / "hooks.py", "--trainer.callbacks+=hooks.Saboteur", "--recipe.optimizer=muon"]
+    arguments = fit_args("np_gp", 6, "broken", ON_DEVICE, "--eval_batches=1", "--model.num_samples=3", *hooks)
+    os.environ["SABOTAGE"] = "SIGTERM@3"
+    with pytest.raises(SystemExit, match="143"):
+        command(*arguments)
+    del os.environ["SABOTAGE"]
+    command(*arguments)
+    command(*arguments, "--run_dir=whole")
+    assert_same_weights("broken", "whole")
+    command("test", "--ckpt_path=broken", ON_DEVICE, "--eval_batches=1", "--out=tested/result.json")
+    assert record_of("tested")["scores"] == record_of("broken")["scores"]
+    assert record_of("tested")["hardware"]["device"] == record_of("broken")["hardware"]["device"] == "sim"
+
+
+def predicts_as_on_the_cpu(model):
+    day = 1e9 + np.tile(np.arange(6.0), 8)  # which float32 cannot tell apart
+    table = pd.DataFrame({"unit": np.repeat(np.arange(8), 6), "day": day, "wear": 1e7 + np.sin(day)})
+    table.to_csv("table.csv", index=False)
+    if model == "table":
+        columns = ["--data.path=table.csv", "--data.task=unit", "--data.x=day", "--data.y=wear"]
+        command(*fit_args("table", 2, "table", ON_DEVICE, "--eval_batches=1", "--data.batch_size=2", *columns))
+    for device in ("sim", "cpu"):
+        columns = ["--context=table.csv", "--task=unit", "--x=day", "--y=wear", "--grid=4"]
+        command("predict", f"--model={model}", *columns, f"--device={device}", f"--out={device}.csv")
+    np.testing.assert_allclose(pd.read_csv("sim.csv"), pd.read_csv("cpu.csv"), atol=1e-3, rtol=0)
+
+    network = np_lightning.load(model).to(DEVICE)
+    x, y = (torch.tensor(table[name][:6].to_numpy())[None, :, None] for name in ("day", "wear"))
+    prediction = network.condition(x, y, torch.ones(1, 6, dtype=torch.bool))(x)
+    assert prediction.log_prob(y.to(prediction.mean.device)).isfinite().all()
+    assert network.sample_functions(x, y, x[:, :2], 2).shape == (2, 1, 2, 1)
+
+
+def decides_as_on_the_cpu(kind, *flags):
+    for device in ("sim", "cpu"):
+        command(kind, *flags, "--steps=3", "--report=false", f"--device={device}", f"--out={device}")
+    (ours,), (expected,) = (record_of(device, f"{kind}.json")["results"].values() for device in ("sim", "cpu"))
+    key = "mean" if kind == "bo" else "regret"
+    assert ours[key] == pytest.approx(expected[key], abs=1e-3)
+
+
+SCENARIOS = {
+    **{cls.__name__: partial(trains_as_on_the_cpu, cls) for cls in models.MODELS},
+    "low-rank TNP-ND": partial(trains_as_on_the_cpu, models.TNPND, covariance="low_rank"),
+    "mixture, Muon": partial(trains_as_on_the_cpu, models.LocalISANP, "muon", num_components=2),
+    "planted faults": planted_faults_are_caught,
+    "contract": lambda: check_model(small(models.TNPA), on_device=DEVICE),
+    "resume and test": stop_resume_and_test,
+    "predict": partial(predicts_as_on_the_cpu, "general"),
+    "table": partial(predicts_as_on_the_cpu, "table"),
+    "bandit": partial(decides_as_on_the_cpu, "bandit", "--model=wheel", "--runs=2", "--deltas=0.7"),
+    "bo": partial(decides_as_on_the_cpu, "bo", "--model=general", "--functions=1", "--kernels=rbf", "--repeats"),
+}
+
+if __name__ == "__main__":
+    backend.has_float64, home, outcomes = sys.argv[1] == "float64", Path.cwd(), {}
+    for title in sys.argv[2:] or SCENARIOS:
+        (home / title).mkdir()
+        os.chdir(home / title)
+        try:
+            SCENARIOS[title]()
+            outcomes[title] = None
+        except BaseException:
+            outcomes[title] = traceback.format_exc()
+    (home / "outcomes.json").write_text(json.dumps(outcomes))

@@ -1,0 +1,128 @@
+"""An accelerator that computes on the CPU. It finds misplaced tensors and reads from the device, not kernel faults.
+
+Importing it names a backend for the rest of the process, so do that in a subprocess:
+
+    np-lightning fit --config cnp_gp --import tests/simulated/simulated_device.py --config tests/simulated/trainer.yaml
+    np-lightning predict --import tests/simulated/simulated_device.py --device sim ...
+"""
+
+import torch
+from lightning.pytorch.accelerators import CPUAccelerator
+from lightning.pytorch.strategies import SingleDeviceStrategy
+from torch.utils import backend_registration
+from torch.utils._pytree import tree_leaves, tree_map
+
+aten = torch.ops.aten
+#: A real device takes these with CPU tensors among their arguments.
+MIXING = (aten.copy_, aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_)
+
+
+class Backend(backend_registration._DummyBackendModule):
+    has_float64 = True  # False imitates Apple's MPS
+    reads = 0  # of a value, by the CPU
+
+    def get_amp_supported_dtype(self):
+        return [torch.bfloat16, torch.float16]
+
+
+backend = Backend()
+backend_registration._setup_privateuseone_for_python_backend("sim", backend)
+DEVICE = torch.device("sim", 0)
+torch.__future__.set_overwrite_module_params_on_conversion(True)  # assigning to .data would not reach a held tensor
+
+
+class OnDevice(torch.Tensor):
+    __torch_function__ = torch._C._disabled_torch_function_impl
+
+    def __new__(cls, held):
+        if held.dtype == torch.float64 and not backend.has_float64:
+            raise TypeError("The simulated device has no float64.")
+        layout = {"strides": held.stride(), "storage_offset": held.storage_offset(), "dtype": held.dtype}
+        with torch.inference_mode(held.is_inference()):
+            tensor = cls._make_wrapper_subclass(cls, held.shape, device=DEVICE, **layout)
+        tensor.held = held
+        return tensor
+
+    def __repr__(self):
+        return f"OnDevice({self.held})"
+
+    def __reduce_ex__(self, protocol):
+        return self.detach().cpu().__reduce_ex__(protocol)
+
+    def __deepcopy__(self, memo):
+        return self.detach().clone().requires_grad_(self.requires_grad)
+
+    def tolist(self):
+        return self.detach().cpu().tolist()
+
+    @classmethod
+    def __torch_dispatch__(cls, operation, types, args=(), kwargs=None):
+        kwargs = kwargs or {}
+        tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
+        strays = [each for each in tensors if not isinstance(each, cls) and each.ndim]
+        if strays and not (
+            operation.overloadpacket in MIXING and (isinstance(args[0], cls) or operation is aten.copy_.default)
+        ):
+            raise RuntimeError(f"Expected all tensors to be on the same device, but {operation} got one on the CPU.")
+        to_cpu = torch.device(kwargs.get("device") or DEVICE).type == "cpu"
+        copied_out = (
+            operation is aten._to_copy.default
+            and to_cpu
+            or operation is aten.copy_.default
+            and strays[:1]
+            and strays[0] is args[0]
+        )
+        backend.reads += bool(copied_out) or waits_for_values(operation, args)
+
+        inner = tree_map(lambda each: each.held if isinstance(each, cls) else each, (args, kwargs))
+        result = operation(*inner[0], **inner[1] | ({"device": "cpu"} if "device" in kwargs else {}))
+        changed = {id(getattr(each, "held", each)): each for each in tensors} if operation._schema.is_mutable else {}
+
+        def wrapped(each):
+            if not isinstance(each, torch.Tensor) or to_cpu:
+                return each
+            return changed[id(each)] if id(each) in changed else cls(each)
+
+        return tree_map(wrapped, result)
+
+
+def waits_for_values(operation, args):
+    """Such as item(), nonzero() and indexing with a mask."""
+    if operation is aten.index.Tensor:
+        return any(index is not None and index.dtype == torch.bool for index in args[1])
+    return bool({torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(operation.tags))
+
+
+def made_on_the_cpu(operation):
+    return lambda *args, **kwargs: OnDevice(operation(*args, **kwargs | {"device": "cpu", "pin_memory": False}))
+
+
+def copy_from(source, target, non_blocking=False):
+    getattr(target, "held", target).copy_(getattr(source, "held", source))
+    return target
+
+
+def linear_in_half_precision(*tensors):
+    """The one operation that autocast changes here."""
+    with torch.autocast("sim", enabled=False):
+        return aten.linear(*(each if each is None else each.to(torch.get_autocast_dtype("sim")) for each in tensors))
+
+
+library = torch.library.Library("aten", "IMPL")
+for factory in ("empty.memory_format", "empty_strided", "arange", "arange.start", "arange.start_step", "eye", "eye.m"):
+    name, _, overload = factory.partition(".")
+    library.impl(factory, made_on_the_cpu(getattr(getattr(aten, name), overload or "default")), "PrivateUse1")
+library.impl("_copy_from", copy_from, "PrivateUse1")
+library.impl("linear", linear_in_half_precision, "AutocastPrivateUse1")
+fallbacks = torch.library.Library("_", "IMPL")
+fallbacks.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
+
+
+class SimulatedAccelerator(CPUAccelerator):
+    def setup_device(self, device):
+        pass
+
+
+class SimulatedStrategy(SingleDeviceStrategy):
+    def __init__(self):
+        super().__init__(DEVICE)

@@ -1,0 +1,108 @@
+from functools import partial
+
+import pytest
+import torch
+from lightning.pytorch import Callback, Trainer
+from torch._dynamo.utils import counters
+
+import np_lightning
+from np_lightning import models
+from np_lightning.data import BroadPriorDataModule, GPDataModule, WheelDataModule, WheelHistoryDataModule
+from np_lightning.data.base import shapes_within
+from np_lightning.nn import repeated
+from np_lightning.training.reseed import Reseed
+from tests.helpers import SILENT, small
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+@pytest.fixture
+def tracing_only(monkeypatch):
+    """Graphs are captured as ever, but no machine code is made of them, which would take minutes."""
+    compile = torch.compile
+    monkeypatch.setattr(
+        torch, "compile", lambda function, options=None, **rest: compile(function, backend="eager", **rest)
+    )
+    repeated._compiled.cache_clear()
+    counters.clear()
+    yield
+    repeated._compiled.cache_clear()
+
+
+class Losses(Callback):
+    def __init__(self):
+        self.values = []
+
+    def on_train_batch_end(self, trainer, pl_module, outputs, *args):
+        self.values.append(outputs["loss"].item())
+
+
+def losses_of(make_model, data, steps, compiled):
+    torch.manual_seed(0)
+    model, losses = make_model(), Losses()
+    model.compile_step(compiled)
+    Trainer(accelerator="cpu", max_steps=steps, limit_val_batches=0, callbacks=[Reseed(0), losses], **SILENT).fit(
+        model, data
+    )
+    return losses.values
+
+
+class OneShape(GPDataModule):
+    def padded_shapes(self):
+        return [(12, 12)]
+
+
+@pytest.mark.parametrize(
+    ("cls", "settings"),
+    [
+        *((cls, {}) for cls in models.MODELS),
+        (models.NP, {"train_samples": 1}),
+        (models.TNPND, {"covariance": "low_rank"}),
+        (models.LocalISANP, {"num_components": 2, "gated": True, "query_layers": 1}),
+    ],
+)
+def test_every_models_step_is_one_graph_with_the_eager_loss(tracing_only, cls, settings):
+    data = OneShape(max_points=12, batch_size=2)
+    step, eager = (losses_of(partial(small, cls, **settings), data, 3, compiled) for compiled in (True, False))
+    assert counters["stats"]["unique_graphs"] == 1 and not counters["graph_break"]
+    assert step == pytest.approx(eager, rel=1e-5, abs=1e-4)
+
+
+def test_a_run_compiles_once_for_each_of_four_shapes(tracing_only):
+    settings = {"trainer.max_steps": 40, "trainer.accelerator": "cpu", "model.width": 16, "eval_batches": 1}
+    step, eager = (np_lightning.fit("cnp_gp", settings | {"compile": how}, run_dir=str(how)) for how in ("step", False))
+    assert counters["stats"]["unique_graphs"] == 4 and not counters["graph_break"]
+    torch.testing.assert_close(step.model.state_dict(), eager.model.state_dict(), atol=1e-4, rtol=0)
+
+
+def test_compiled_and_recomputed_blocks_give_the_eager_gradients(tracing_only):
+    model, batch, gradients = small(models.ISANP), GPDataModule().batch("train", 0), []
+    for compiled in (False, True):
+        model.configure_blocks(compile=compiled, recompute=compiled)
+        gradients.append(torch.autograd.grad(model.loss(batch), list(model.parameters())))
+        assert bool(counters["stats"]["unique_graphs"]) == compiled
+    torch.testing.assert_close(*gradients)
+
+
+def test_a_batch_that_fits_no_shape_is_not_compiled(tracing_only):
+    data = OneShape(max_points=400, batch_size=2)
+    with pytest.warns(UserWarning, match="not compiled"):
+        step = losses_of(partial(small, models.CNP), data, 3, True)
+    assert step == losses_of(partial(small, models.CNP), data, 3, False) and not counters["stats"]["unique_graphs"]
+
+
+@pytest.mark.parametrize("max_points", [7, 8, 9, 13, 50, 200])
+def test_four_shapes_hold_every_size_that_the_protocol_draws(max_points):
+    shapes = shapes_within(max_points)
+    drawn = [(n, m) for n in range(3, max_points - 3) for m in range(3, max_points - n)]
+    assert len(shapes) <= 4 and all(any(n <= a and m <= b for a, b in shapes) for n, m in drawn)
+
+
+@pytest.mark.parametrize(
+    "cls", [partial(GPDataModule, train_targets=60), WheelDataModule, WheelHistoryDataModule, BroadPriorDataModule]
+)
+def test_a_tasks_shapes_hold_its_batches(cls):
+    data = cls(batch_size=1)
+    shapes, later = data.padded_shapes(), (data.batch("train", index) for index in range(500, 540))
+    assert len(shapes) <= 4
+    assert all(any(batch.xc.shape[1] <= n and batch.xt.shape[1] <= m for n, m in shapes) for batch in later)
