@@ -31,6 +31,7 @@ from np_lightning.training.progress import StepProgress
 from np_lightning.training.reseed import Reseed
 from np_lightning.training.run_folder import RunFolder, essential, flatten
 from np_lightning.training.surroundings import contained_lightning
+from np_lightning.training.threads import YieldThreads
 
 STEPS_PER_TEST_BATCH, FEWEST_TEST_BATCHES = 10, 10
 #: The Trainer's settings that loggers show. The others are seldom changed, and would crowd their tables.
@@ -86,7 +87,9 @@ class Training:
         self.guard = RunGuard(self.folder.checkpoint, config["checkpoint_seconds"], self.facts, log, limit)
         self.logger, self.keeper = RunLogger(self.folder.path), KeepBest()
         callbacks = [Reseed(self.facts["seed"]), log, Board(self.logger, plan.data), self.guard, StepProgress(log)]
-        self.trainer = make_trainer(plan.trainer, callbacks + [self.keeper] * config["keep_best"], self.logger)
+        callbacks += [self.keeper] if config["keep_best"] else []
+        callbacks += [] if config["threads"] else [YieldThreads()]
+        self.trainer = make_trainer(plan.trainer, callbacks, self.logger)
 
     def run(self) -> dict[str, Any] | None:
         """Train, or continue training, then test the final weights and write the record."""

@@ -13,6 +13,8 @@ from lightning.pytorch.utilities import rank_zero_only
 
 from np_lightning.cli import main
 from np_lightning.hardware.devices import CPU, why_no_gpu_is_used
+from np_lightning.models import CNP
+from np_lightning.training import threads
 from tests.helpers import FIXTURES, QUICK, assert_same_weights, checkpoint_of, fit_args, record_of
 
 HOOKS = ["--import", FIXTURES / "hooks.py", "--trainer.callbacks+=hooks.Saboteur"]
@@ -85,3 +87,15 @@ def test_a_suite_plans_for_the_allowed_cores_or_for_shared_gpus(cli, monkeypatch
     for gpus, workers in [(0, 3), (2, 8)]:
         monkeypatch.setattr(torch.cuda, "device_count", lambda gpus=gpus: gpus)
         assert f"with {workers} at a time" in cli("reproduce", "--suite=suite.yaml", "--dry_run", "--jobs_per_gpu=4")
+
+
+def test_a_run_gives_up_threads_while_they_slow_it_and_takes_them_back(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    monkeypatch.setattr(threads, "SECONDS_BETWEEN_TRIALS", 0)
+    torch.set_num_threads(8)
+    callback, chosen = threads.YieldThreads(), []
+    for free in (8, 3, 0, 8, 8, 8):
+        monkeypatch.setattr(threads, "seconds_per_operation", lambda n, size, free=free: 30 if n > max(free, 1) else 1)
+        callback.on_train_batch_start(None, CNP(width=8))
+        chosen.append(torch.get_num_threads())
+    assert chosen == [8, 2, 1, 1, 1, 8]

@@ -59,7 +59,11 @@ class NeuralProcessCLI(LightningCLI):
         parser.add_argument(
             "--seed_everything", "--seed", type=int, default=0, help="Seed of the weights and training tasks."
         )
-        parser.add_argument("--threads", type=int | None, help="CPU threads. By default torch chooses.")
+        parser.add_argument(
+            "--threads",
+            type=int | None,
+            help="CPU threads. By default torch's choice, and in fit fewer while the cores are busy.",
+        )
         parser.add_argument("--eval_batches", type=int | None, help="Score at most this many batches of each split.")
 
     def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
