@@ -47,6 +47,7 @@ class GPDataModule(TaskDataModule):
     """
 
     test_splits = KERNELS
+    training_settings = ("kernel", "train_targets", "exact_targets")
 
     def __init__(
         self,

@@ -57,11 +57,15 @@ class WheelDataModule(TaskDataModule):
         test_batches: Test batches of 16 wheels.
         batch_size: Wheels in a training step, shared among all devices.
         num_workers: Processes that make batches. With 0 the training process makes them.
-        denoise_context: Training batches also carry the context's rewards as they were before hiding. TNP-D then
-            learns to restore them, as in the code behind the paper. Other models' losses ignore them.
+        denoise_context: Training batches also carry the context's rewards as they were before hiding. The three
+            TNPs then learn to restore them, as in the code behind the paper. Other models' losses ignore them.
+        train_context: Context points of a training wheel, in place of num_context.
+        train_targets: Targets of a training wheel, in place of num_targets.
+        train_deltas: Train on wheels of these δ, one for each task of a batch, which all share their points.
     """
 
     dim_x, dim_y = 2, NUM_ARMS
+    training_settings = ("fixed_batch", "denoise_context", "train_context", "train_targets", "train_deltas")
 
     def __init__(
         self,
@@ -75,13 +79,21 @@ class WheelDataModule(TaskDataModule):
         batch_size: int = 8,
         num_workers: int = 0,
         denoise_context: bool = False,
+        train_context: int | None = None,
+        train_targets: int | None = None,
+        train_deltas: list[float] | None = None,
     ) -> None:
         super().__init__(batch_size, num_workers)
         require_positive(num_context=num_context, num_targets=num_targets, noise_std=noise_std)
         require_positive(val_batches=val_batches, test_batches=test_batches)
         if not 0 <= hide_probability < 1:
             raise UsageError(f"hide_probability must lie in [0, 1), got {hide_probability}.")
-        self.num_context, self.num_targets = num_context, num_targets
+        if train_deltas is not None and (len(train_deltas) != batch_size or not all(0 < d < 1 for d in train_deltas)):
+            raise UsageError(f"train_deltas needs {batch_size} values between 0 and 1, one for each task of a batch.")
+        self.num_context, self.num_targets, self.train_deltas = num_context, num_targets, train_deltas
+        self.train_context = num_context if train_context is None else train_context
+        self.train_targets = num_targets if train_targets is None else train_targets
+        require_positive(train_context=self.train_context, train_targets=self.train_targets)
         self.hide_probability, self.fixed_batch, self.noise_std = hide_probability, fixed_batch, noise_std
         self.val_batches, self.test_batches, self.denoise_context = val_batches, test_batches, denoise_context
 
@@ -89,14 +101,35 @@ class WheelDataModule(TaskDataModule):
         return self.val_batches if stream == VAL else self.test_batches
 
     def make_batch(self, stream: str, index: int, rng: np.random.Generator) -> Batch:
-        wheel_rng = stream_rng(self.seed, "fixed wheels") if self.fixed_batch and stream == TRAIN else rng
-        num_wheels = self.batch_size if stream == TRAIN else EVAL_BATCH_SIZE
-        batch = self.draw(torch.from_numpy(wheel_rng.random((num_wheels, 1))), wheel_rng, rng)
-        return batch if self.denoise_context and stream == TRAIN else batch._replace(yc_clean=None)
+        if stream != TRAIN:
+            return self.draw(torch.from_numpy(rng.random((EVAL_BATCH_SIZE, 1))), rng, rng)._replace(yc_clean=None)
+        wheel_rng = stream_rng(self.seed, "fixed wheels") if self.fixed_batch else rng
+        delta, sizes = (
+            torch.from_numpy(wheel_rng.random((self.batch_size, 1))),
+            (self.train_context, self.train_targets),
+        )
+        if self.train_deltas:
+            x = draw_points((1, sum(sizes)), wheel_rng).expand(self.batch_size, -1, -1)
+            batch = self._observe(x, torch.tensor(self.train_deltas)[:, None], sizes[0], wheel_rng, rng)
+        elif sizes == (self.num_context, self.num_targets):
+            batch = self.draw(delta, wheel_rng, rng)
+        else:
+            batch = self._observe(draw_points((len(delta), sum(sizes)), wheel_rng), delta, sizes[0], wheel_rng, rng)
+        return batch if self.denoise_context else batch._replace(yc_clean=None)
 
     def draw(self, delta: Tensor, wheel_rng: np.random.Generator, hiding_rng: np.random.Generator) -> Batch:
         x = draw_points((len(delta), self.num_context + self.num_targets), wheel_rng)
-        batch = Batch.split(x, draw_rewards(expected_rewards(x, delta), wheel_rng, self.noise_std), self.num_context)
+        return self._observe(x, delta, self.num_context, wheel_rng, hiding_rng)
+
+    def _observe(
+        self,
+        x: Tensor,
+        delta: Tensor,
+        num_context: int,
+        wheel_rng: np.random.Generator,
+        hiding_rng: np.random.Generator,
+    ) -> Batch:
+        batch = Batch.split(x, draw_rewards(expected_rewards(x, delta), wheel_rng, self.noise_std), num_context)
         hidden = torch.from_numpy(hiding_rng.random(batch.yc.shape, dtype=np.float32) < self.hide_probability)
         return batch._replace(yc=torch.where(hidden, draw_noise(batch.yc, hiding_rng), batch.yc), yc_clean=batch.yc)
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from np_lightning.batch import Batch
+from np_lightning.batch import Batch, masked_mean
 from np_lightning.distributions import IndependentNormal, JointNormal, Prediction
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.models.autoregressive import AutoregressiveNormal
@@ -75,6 +75,21 @@ class TransformerProcess(NeuralProcess):
             q = layer.read(q, memory)
         return q
 
+    def context_features(self, batch: Batch) -> tuple[Tensor, list[Memory]]:
+        """For a loss that asks for ``yc_clean``: the context's own tokens after the last layer, and the state."""
+        c, memories = self.embedding(torch.cat([batch.xc, batch.yc], dim=-1)), []
+        for layer in self.layers:
+            c, memory = layer.self_attend(c, batch.context_mask)
+            memories.append(memory)
+        return c, memories
+
+    def _with_restored_context(self, batch: Batch, c: Tensor, targets: Tensor) -> Tensor:
+        """The loss over targets, whose log-likelihoods are given, and over the context's clean values."""
+        assert batch.yc_clean is not None
+        mean, std = self.head(c)
+        restored = IndependentNormal(mean, std, batch.context_mask).log_prob(batch.yc_clean)
+        return -((restored + targets) / batch.with_context_as_targets().num_targets).mean()
+
 
 class TNPD(TransformerProcess):
     """TNP with an independent Gaussian at each target."""
@@ -89,13 +104,8 @@ class TNPD(TransformerProcess):
         """Given ``yc_clean``, the context's own tokens predict it, and count as targets."""
         if batch.yc_clean is None:
             return super().loss(batch)
-        c, q = self.embedding(torch.cat([batch.xc, batch.yc], dim=-1)), self.embed_queries(batch.xt)
-        for layer in self.layers:
-            c, memory = layer.self_attend(c, batch.context_mask)
-            q = layer.read(q, memory)
-        scored = batch._replace(yc=batch.yc_clean).with_context_as_targets()
-        mean, std = self.head(torch.cat([c, q], dim=1))
-        return -(IndependentNormal(mean, std, scored.target_mask).log_prob(scored.yt) / scored.num_targets).mean()
+        c, state = self.context_features(batch)
+        return self._with_restored_context(batch, c, self.decode(state, batch.xt, batch.target_mask).log_prob(batch.yt))
 
 
 class TNPND(TransformerProcess):
@@ -135,7 +145,13 @@ class TNPND(TransformerProcess):
         return JointNormal(mean, factor, mask)
 
     def loss(self, batch: Batch) -> Tensor:
-        return super().loss(batch) if self.loss_per_target else -self(batch).log_prob(batch.yt).mean()
+        """Given ``yc_clean``, it adds the squared error of the means that the context's own tokens give."""
+        if batch.yc_clean is None:
+            return super().loss(batch) if self.loss_per_target else -self(batch).log_prob(batch.yt).mean()
+        c, state = self.context_features(batch)
+        log_prob = self.decode(state, batch.xt, batch.target_mask).log_prob(batch.yt)
+        error = masked_mean((self.head.mean(c) - batch.yc_clean).square(), batch.context_mask)  # type: ignore[operator]
+        return error.mean() - (log_prob / (batch.num_targets if self.loss_per_target else 1)).mean()
 
 
 class TNPA(TransformerProcess):
@@ -159,4 +175,8 @@ class TNPA(TransformerProcess):
 
     def loss(self, batch: Batch) -> Tensor:
         shown = batch.yt + self.teacher_noise * torch.randn_like(batch.yt)
-        return -(self(batch).teacher_forced(shown).log_prob(batch.yt) / batch.num_targets).mean()
+        if batch.yc_clean is None:
+            return -(self(batch).teacher_forced(shown).log_prob(batch.yt) / batch.num_targets).mean()
+        c, state = self.context_features(batch)
+        prediction = self.decode(state, batch.xt, batch.target_mask).teacher_forced(shown)
+        return self._with_restored_context(batch, c, prediction.log_prob(batch.yt))
