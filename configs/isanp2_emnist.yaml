@@ -1,2 +1,1 @@
-include: [tasks/emnist.yaml, sizes/emnist_transformer.yaml]
-model: ISANP2
+include: [tasks/emnist.yaml, models/isanp2.yaml]

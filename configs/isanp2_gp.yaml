@@ -1,2 +1,1 @@
-include: [tasks/gp.yaml]
-model: ISANP2
+include: [tasks/gp.yaml, models/isanp2.yaml]

@@ -1,2 +1,1 @@
-include: [tasks/celeba64.yaml]
-model: ISANP
+include: [tasks/celeba64.yaml, models/isanp.yaml]

@@ -1,2 +1,1 @@
-include: [tasks/digits.yaml, sizes/emnist_transformer.yaml]
-model: ISANP
+include: [tasks/digits.yaml, models/isanp.yaml]

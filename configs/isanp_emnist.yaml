@@ -1,2 +1,1 @@
-include: [tasks/emnist.yaml, sizes/emnist_transformer.yaml]
-model: ISANP
+include: [tasks/emnist.yaml, models/isanp.yaml]

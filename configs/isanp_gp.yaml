@@ -1,2 +1,1 @@
-include: [tasks/gp.yaml]
-model: ISANP
+include: [tasks/gp.yaml, models/isanp.yaml]

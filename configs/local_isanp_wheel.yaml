@@ -1,14 +1,4 @@
 # Trains the shipped weights `wheel`, on histories like those that a bandit meets: any length, one reward in five.
-include: [tasks/wheel.yaml, sizes/local.yaml, recipes/fast.yaml]
-model:
-  num_latents: 8
-  num_layers: 2
-  input_range: [-1, 1]
-  initial_scales: [0.5, 2]
-  width: 32
-  feedforward: 64
-  num_heads: 2
-  compress_outputs: true
-  num_components: 1  # the policy reads the std, which a mixture's likelihood hardly trains
+include: [tasks/wheel.yaml, sizes/local_wheel.yaml, recipes/fast.yaml]
 data: WheelHistoryDataModule
 full_steps: 20000

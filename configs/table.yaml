@@ -1,10 +1,5 @@
 # Related curves in a CSV or TSV file: pass --data.path, --data.task, --data.x and --data.y.
-include: [recipes/muon.yaml]
+include: [tasks/table.yaml]
 model:
   class_path: LocalISANP
   num_latents: 16
-data: TableDataModule
-keep_best: true
-full_steps: 1000
-trainer:
-  val_check_interval: 100

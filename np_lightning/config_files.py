@@ -3,6 +3,7 @@
 import math
 import re
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ PACKAGED = _HERE / "configs" if (_HERE / "configs").is_dir() else _HERE.parent /
 EXPONENT_FORM = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$")
 #: Limits on settings: their levels of nesting or of includes, and their characters with every alias written out.
 DEEPEST, LARGEST = 32, 200_000
+#: Under this key, settings by class: a task's for each kind of model, and a model's for each kind of data.
+DEFAULTS_FOR = "defaults_for"
 
 
 class _TooLarge(Exception):
@@ -99,7 +102,22 @@ _Loader.add_constructor("tag:yaml.org,2002:float", _construct_float)
 
 
 def packaged_names(folder: str = "") -> list[str]:
-    return sorted(path.stem for path in (PACKAGED / folder).glob("*.yaml"))
+    files = {path.stem for path in (PACKAGED / folder).glob("*.yaml")}
+    return sorted(files if folder else files | set(_pairs()))
+
+
+@cache
+def _pairs() -> dict[str, list[str]]:
+    """Without a file of its own, MODEL_TASK stands for the two that it would include."""
+    return {
+        f"{model}_{task}": [f"tasks/{task}.yaml", f"models/{model}.yaml"]
+        for model in packaged_names("models")
+        for task in packaged_names("tasks")
+    }
+
+
+def _is_pair(path: Path) -> bool:
+    return path.stem in _pairs() and path.resolve() == (PACKAGED / f"{path.stem}.yaml").resolve() and not path.exists()
 
 
 def find(name: str | Path, beside: Path = Path(), folder: str = "") -> Path:
@@ -107,13 +125,14 @@ def find(name: str | Path, beside: Path = Path(), folder: str = "") -> Path:
     path = Path(name).expanduser()
     inside = Path(*path.parts[1:]) if path.parts[:1] == ("configs",) else path
     for candidate in (beside / path, PACKAGED / inside, PACKAGED / folder / f"{inside}.yaml"):
-        if candidate.is_file():
+        if candidate.is_file() or (candidate != beside / path and _is_pair(candidate)):
             return candidate
     nearby = [
         file.stem
         for place in ((beside / path).parent, (PACKAGED / folder / inside).parent)
         for file in place.glob("*.yaml")
     ]
+    nearby += [] if folder or len(inside.parts) > 1 else packaged_names()
     raise UsageError(
         f"There is no config '{name}'.{suggestion(path.stem, nearby)} `np-lightning list` shows the packaged ones."
     )
@@ -144,10 +163,15 @@ def load(path: Path, including: tuple[Path, ...] = ()) -> dict[str, Any]:
         raise UsageError(f"These configs include each other: {' -> '.join(file.name for file in (*including, path))}.")
     if len(including) > DEEPEST:
         raise UsageError(f"The includes of {including[0]} are nested more than {DEEPEST} levels deep.")
-    own = normalised(read_yaml(path))
+    own = {"include": _pairs()[path.stem]} if _is_pair(path) else normalised(read_yaml(path))
     if "config" in own:
         raise UsageError(f"{path} has a 'config' key. Use 'include' to build on another file.")
-    return over_includes(own, path.parent, (*including, path))
+    settings = over_includes(own, path.parent, (*including, path))
+    if settings.get(DEFAULTS_FOR):
+        from np_lightning.experiments.settings.defaults import settled  # which imports torch
+
+        return settled(settings)
+    return settings
 
 
 def over_includes(own: dict[str, Any], beside: Path, including: tuple[Path, ...] = ()) -> dict[str, Any]:
@@ -155,7 +179,14 @@ def over_includes(own: dict[str, Any], beside: Path, including: tuple[Path, ...]
     merged: dict[str, Any] = {}
     for name in includes if isinstance(includes, list) else [includes]:
         merged = merge(merged, load(find(str(name), beside), including))
-    return merge(merged, {key: value for key, value in own.items() if key != "include"})
+    own = {key: value for key, value in own.items() if key != "include"}
+    if entries := own.get(DEFAULTS_FOR):
+        if not isinstance(entries, dict) or not all(isinstance(entry, dict) for entry in entries.values()):
+            raise UsageError(f"{DEFAULTS_FOR} must map the names of classes to settings.")
+        own[DEFAULTS_FOR] = {
+            name: over_includes(normalised(entry), beside, including) for name, entry in entries.items()
+        }
+    return merge(merged, own)
 
 
 def merge(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:

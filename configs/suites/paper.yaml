@@ -9,19 +9,19 @@ tasks:
   celeba128: {}
   wheel: {}
 
-# An entry trains configs/NAME_TASK.yaml, or CONFIG_TASK.yaml, with its other keys as settings.
+# An entry trains models/NAME.yaml, or CONFIG.yaml, on each task, with its other keys as settings.
 models:
-  cnp: {tasks: &regression [gp, emnist, digits, celeba32, celeba64]}
-  canp: {tasks: *regression}
-  np: {tasks: *regression}
-  anp: {tasks: *regression}
-  bnp: {tasks: *regression}
-  banp: {tasks: *regression}
-  ipnp: {tasks: *regression}
-  tnpnd: {tasks: *regression}
-  tnpa: {tasks: *regression}
-  eqtnp: {tasks: *regression}
-  tnpd: {tasks: [gp, emnist, digits, celeba32, celeba64, wheel]}
+  cnp: {skip: &unpublished [celeba128, wheel]}
+  canp: {skip: *unpublished}
+  np: {skip: *unpublished}
+  anp: {skip: *unpublished}
+  bnp: {skip: *unpublished}
+  banp: {skip: *unpublished}
+  ipnp: {skip: *unpublished}
+  tnpnd: {skip: *unpublished}
+  tnpa: {skip: *unpublished}
+  eqtnp: {skip: *unpublished}
+  tnpd: {skip: [celeba128]}
   lbanp: {}
   isanp: {}
   isanp2: {}

@@ -3,3 +3,5 @@ data: CelebADataModule
 full_steps: 365400
 trainer:
   val_check_interval: 2000
+defaults_for:
+  ConditionalProcess: {include: [sizes/celeba_pooling.yaml]}

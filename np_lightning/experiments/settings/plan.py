@@ -9,6 +9,7 @@ from np_lightning import checkpoint_format, config_files, load
 from np_lightning.data import TaskDataModule
 from np_lightning.errors import UsageError
 from np_lightning.experiments.settings.classes import BASES, take_flags
+from np_lightning.experiments.settings.defaults import classes_in, with_defaults
 from np_lightning.experiments.settings.fit_cli import DESCRIPTION, FitCLI
 from np_lightning.models import NeuralProcess
 
@@ -26,18 +27,21 @@ class Plan(NamedTuple):
 
 
 def merged_configs(configs: Config | Sequence[Config]) -> tuple[dict[str, Any], str | None]:
-    """Later ones beat earlier ones. Also the first file's name, which becomes a run's."""
+    """Later ones beat earlier ones. Also a run's name: the first file's, or MODEL_TASK where two files name those."""
     settings: dict[str, Any] = {}
-    name = None
+    stems: dict[str, str] = {}
     for config in [configs] if isinstance(configs, str | Path | Mapping) else configs:
         if isinstance(config, Mapping):
             own = config_files.normalised({"seed_everything" if k == "seed" else k: v for k, v in config.items()})
             layer = config_files.over_includes(own, Path())
         else:
             path = config_files.find(config)
-            layer, name = config_files.load(path), name or path.stem
+            layer = config_files.load(path)
+            named = [section for section in BASES if "class_path" in (layer.get(section) or {})]
+            stems = dict.fromkeys(["first", *named], path.stem) | stems
         settings = config_files.merge(settings, layer)
-    return settings, name
+    pair = dict.fromkeys(stems[section] for section in BASES if section in stems)
+    return settings, "_".join(pair) if len(pair) == len(BASES) else stems.get("first")
 
 
 def make_plan(
@@ -60,6 +64,7 @@ def make_plan(
 
     given = {section: each for section, each in {"model": model, "data": data}.items() if each is not None}
     _check_instances(given, changed)
+    settings = _with_defaults(settings, flags, given)
     if given:
         settings = _around_instances(settings, given, keep_name="name" in changed)
     objects = _take_objects(settings)
@@ -75,6 +80,18 @@ def make_plan(
     return Plan(
         model, cli.config_init.data if data is None else data, cli.trainer_arguments() | objects, resolved, overwrite
     )
+
+
+def _with_defaults(settings: dict[str, Any], flags: list[str], given: dict[str, Any]) -> dict[str, Any]:
+    """For the classes that the run ends up with, which a flag or an instance may have chosen."""
+    if not settings.get(config_files.DEFAULTS_FOR):
+        return with_defaults(settings, {})
+    flagged = classes_in(take_flags({}, flags)[0])
+    for section, cls in flagged.items():  # the parser must meet that class before its defaults
+        earlier, accepted = (settings.get(section) or {}).get("init_args", {}), checkpoint_format.init_parameters(cls)
+        kept = {name: value for name, value in earlier.items() if name in accepted}
+        settings = settings | {section: {"class_path": checkpoint_format.class_path_of(cls), "init_args": kept}}
+    return with_defaults(settings, classes_in(settings) | {section: type(each) for section, each in given.items()})
 
 
 def _check_instances(given: dict[str, Any], changed: set[str]) -> None:

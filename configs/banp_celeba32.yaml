@@ -1,2 +1,0 @@
-include: [tasks/celeba32.yaml, sizes/celeba_pooling.yaml]
-model: BANP

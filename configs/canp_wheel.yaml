@@ -1,2 +1,0 @@
-include: [tasks/wheel.yaml]
-model: CANP

@@ -1,2 +1,0 @@
-include: [tasks/celeba64.yaml, sizes/celeba_pooling.yaml]
-model: CNP

@@ -1,2 +1,0 @@
-include: [tasks/digits.yaml, sizes/emnist_pooling.yaml]
-model: CNP

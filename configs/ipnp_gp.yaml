@@ -1,2 +1,0 @@
-include: [tasks/gp.yaml]
-model: IPNP

@@ -1,4 +1,0 @@
-include: [tasks/wheel_hidden.yaml, sizes/wheel_transformer.yaml]
-model: ISANP2
-recipe:
-  weight_decay: 5e-5

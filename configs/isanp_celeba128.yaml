@@ -1,3 +1,0 @@
-include: [tasks/celeba128.yaml]
-model: ISANP
-recompute: true

@@ -1,2 +1,0 @@
-include: [tasks/images.yaml]
-model: ISANP

@@ -1,2 +1,0 @@
-include: [tasks/emnist.yaml, sizes/emnist_pooling.yaml]
-model: NP

@@ -1,2 +1,0 @@
-include: [tasks/wheel_hidden.yaml, sizes/wheel_transformer.yaml]
-model: TNPD

@@ -1,2 +1,0 @@
-include: [tasks/celeba32.yaml]
-model: TNPND

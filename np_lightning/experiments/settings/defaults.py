@@ -1,0 +1,53 @@
+"""``defaults_for``: how a task trains each kind of model, and how a model meets each kind of data.
+
+An entry applies to a class and its subclasses, and only the nearest one does. Every other setting beats it.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from np_lightning.checkpoint_format import class_path_of, init_parameters
+from np_lightning.config_files import DEFAULTS_FOR, merge
+from np_lightning.errors import UsageError
+from np_lightning.experiments.settings.classes import BASES, class_named
+
+
+def classes_in(settings: Mapping[str, Any]) -> dict[str, type]:
+    """Those of ``model`` and ``data`` that can be found. The parser explains the others."""
+    classes = {}
+    for section in BASES:
+        given = settings.get(section)
+        name = str(given.get("class_path", "")) if isinstance(given, dict) else ""
+        with suppress(UsageError):
+            if all(part.isidentifier() for part in name.split(".")):
+                classes[section] = class_named(name, section)
+    return classes
+
+
+def settled(settings: dict[str, Any]) -> dict[str, Any]:
+    """With the defaults applied if both classes are known. Until then they wait for the next file."""
+    classes = classes_in(settings)
+    return with_defaults(settings, classes) if len(classes) == len(BASES) else settings
+
+
+def defaults_of(settings: Mapping[str, Any], classes: Mapping[str, type]) -> dict[str, Any]:
+    entries = settings.get(DEFAULTS_FOR) or {}
+    defaults: dict[str, Any] = {}
+    for section in ("data", "model"):  # what the task asks of a model beats the model's own preference
+        lineage = classes[section].__mro__ if section in classes else ()
+        names = [name for cls in lineage for name in (class_path_of(cls), cls.__name__) if name in entries]
+        defaults = merge(defaults, entries[names[0]] if names else {})
+    return defaults
+
+
+def with_defaults(settings: Mapping[str, Any], classes: Mapping[str, type] | None = None) -> dict[str, Any]:
+    """A class gets only the arguments that it takes. A report names those that its model went without."""
+    classes = classes_in(settings) if classes is None else classes
+    defaults = defaults_of(settings, classes)
+    for section in set(BASES) & set(defaults):
+        accepted = init_parameters(classes[section]) if section in classes else {}
+        offered = defaults.pop(section).get("init_args", {})
+        if taken := {name: value for name, value in offered.items() if name in accepted}:
+            defaults[section] = {"init_args": taken}
+    return merge(defaults, {key: value for key, value in settings.items() if key != DEFAULTS_FOR})
