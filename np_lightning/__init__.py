@@ -9,13 +9,15 @@ if TYPE_CHECKING:
     from pathlib import Path
     from typing import Any
 
+    from pandas import DataFrame
+
     from np_lightning.data import TaskDataModule
     from np_lightning.experiments.fit import Run
     from np_lightning.experiments.settings.plan import Config
     from np_lightning.models import NeuralProcess
 
 __version__ = "0.1.0"
-__all__ = ["fit", "load"]
+__all__ = ["fit", "load", "results"]
 
 
 def load(path_or_name: str | Path) -> NeuralProcess:
@@ -54,3 +56,14 @@ def fit(
     from np_lightning.experiments import fit as implementation
 
     return implementation.fit(config, overrides or {}, model, data, run_dir)
+
+
+def results(folder: str | Path) -> DataFrame:
+    """The result records under a folder, with one line for each run and split, δ or kernel.
+
+    Columns: ``kind`` (test, bandit or bo), ``task``, ``model``, its row's ``label`` and ``marks``, ``seed``, ``split``,
+    one for each score, ``steps``, ``parameters``, ``train_seconds``, ``run`` and the record's ``path``.
+    """
+    from np_lightning.experiments.report.frame import tidy_frame
+
+    return tidy_frame(folder)

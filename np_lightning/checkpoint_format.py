@@ -6,7 +6,8 @@ Under the key ``np_lightning``:
     model           {class_path, init_args}
     data            {class_path, init_args} or None
     units           {x_shift, x_scale, y_shift, y_scale} of a model trained on a table, or None
-    run             name, seed, steps and time, when written by the command line
+    run             name, seed, steps and time, when written by ``fit``
+    training        that run's settings, where they are known
 
 A checkpoint holds tensors and plain values only. Its class paths are looked up among the classes that are
 already imported, so opening one never runs code that it names.

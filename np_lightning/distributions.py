@@ -1,7 +1,8 @@
 """Predictive distributions over the targets of B tasks: batch shape [B], event shape [M, dy]."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,6 +12,7 @@ from np_lightning.batch import zero_padding
 from np_lightning.errors import UsageError
 
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
+BISECTIONS = 40
 
 
 def normal_log_density(value: Tensor, loc: Tensor, scale: Tensor) -> Tensor:
@@ -22,8 +24,32 @@ def log_mean_exp(values: Tensor) -> Tensor:
     return values.logsumexp(dim=0) - math.log(len(values))
 
 
+def normal_cdf(value: Tensor, loc: Tensor, scale: Tensor) -> Tensor:
+    return torch.special.ndtr((value - loc) / scale)
+
+
+def normal_quantile(share: Tensor | float, loc: Tensor, scale: Tensor) -> Tensor:
+    return loc + scale * torch.special.ndtri(torch.as_tensor(share, dtype=loc.dtype).to(loc.device))
+
+
+def mixture_quantile(cdf: Callable[[Tensor], Tensor], share: Tensor | float, loc: Tensor, scale: Tensor) -> Tensor:
+    """Of Gaussians [K, B, M, dy], by bisection, since it lies between the least and the greatest of their own."""
+    share = torch.as_tensor(share, dtype=loc.dtype).to(loc.device)
+    share = share.expand(torch.broadcast_shapes(share.shape, loc.shape[1:]))
+    own = normal_quantile(share.unsqueeze(-4), loc, scale)
+    low, high = own.amin(dim=-4), own.amax(dim=-4)
+    for _ in range(BISECTIONS):
+        middle = (low + high) / 2
+        below = cdf(middle) < share
+        low, high = middle.where(below, low), high.where(below, middle)
+    return high
+
+
 class Prediction(Distribution):
-    """``log_prob`` sums over real targets and outputs; ``mean`` and ``stddev`` are marginal, [B, M, dy]."""
+    """``log_prob`` and ``entropy`` sum over real targets and outputs, and give [..., B].
+
+    ``mean``, ``stddev``, ``cdf`` and ``icdf`` are those of each target and output by itself: [..., B, M, dy].
+    """
 
     arg_constraints: dict = {}
 
@@ -33,13 +59,21 @@ class Prediction(Distribution):
 
     def log_prob(self, value: Tensor) -> Tensor:
         expected = (*self.batch_shape, *self.event_shape)
-        if value.shape != expected:
+        if value.shape[-len(expected) :] != expected:
             raise UsageError(f"yt must have shape [B, M, dy] = {list(expected)}, got {list(value.shape)}.")
         value = zero_padding(value, self.mask)
         # Training checks its losses in bulk instead, which spares a GPU a wait on every step.
         if self._validate_args and not value.isfinite().all():
             raise UsageError("yt holds NaN or infinite values. Leave those points out, or mask them.")
-        return self._log_prob(value)
+        if value.ndim == len(expected):
+            return self._log_prob(value)
+        each = [self._log_prob(sample) for sample in value.reshape(-1, *expected)]
+        return torch.stack(each).view(value.shape[:-2])
+
+    def entropy(self) -> Tensor:
+        raise NotImplementedError(
+            f"A {type(self).__name__}'s entropy has no closed form. Estimate it by -d.log_prob(d.sample((n,))).mean(0)."
+        )
 
     def _log_prob(self, value: Tensor) -> Tensor:
         raise NotImplementedError
@@ -49,12 +83,25 @@ class Prediction(Distribution):
         return zero_padding(densities, self.mask).sum(dim=(-2, -1))
 
 
+class GaussianMarginals(Prediction):
+    """Each target and output by itself is Gaussian. A subclass writes ``rsample``."""
+
+    has_rsample = True
+
+    def cdf(self, value: Tensor) -> Tensor:
+        return normal_cdf(value, self.mean, self.stddev)
+
+    def icdf(self, value: Tensor | float) -> Tensor:
+        return normal_quantile(value, self.mean, self.stddev)
+
+
 class Rescaled(Prediction):
     """shift + scale y, for y from any prediction. ``shift`` and ``scale`` are [dy], and results lie on their device."""
 
     def __init__(self, standard: Distribution, shift: Tensor, scale: Tensor, mask: Tensor | None) -> None:
         super().__init__((*standard.batch_shape, *standard.event_shape), mask)
         self.standard, self.shift, self.scale = standard, shift, scale
+        self.has_rsample = standard.has_rsample
 
     @property
     def mean(self) -> Tensor:
@@ -65,10 +112,26 @@ class Rescaled(Prediction):
         return (self.scale * self.standard.stddev.to(self.scale.device)).square()
 
     def _log_prob(self, value: Tensor) -> Tensor:
-        standard = (value.to(self.shift.device) - self.shift) / self.scale
-        jacobian = self._sum_real(self.scale.log().expand_as(standard))
-        like = self.standard.mean
-        return self.standard.log_prob(standard.to(like.dtype).to(like.device)).to(jacobian.device) - jacobian
+        return self.standard.log_prob(self._standardised(value)).to(self.scale.device) - self._log_jacobian()
+
+    def entropy(self) -> Tensor:
+        return self.standard.entropy().to(self.scale.device) + self._log_jacobian()
+
+    def cdf(self, value: Tensor) -> Tensor:
+        return self.standard.cdf(self._standardised(value)).to(self.scale.device)
+
+    def icdf(self, value: Any) -> Tensor:
+        return self.rescaled(self.standard.icdf(value))
+
+    def _standardised(self, value: Tensor) -> Tensor:
+        like, value = self.standard.mean, value.to(self.shift.device) if isinstance(value, Tensor) else value
+        return ((value - self.shift) / self.scale).to(like.dtype).to(like.device)
+
+    def _log_jacobian(self) -> Tensor:
+        return self._sum_real(self.scale.log().expand(*self.batch_shape, *self.event_shape))
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        return self.rescaled(self.standard.rsample(torch.Size(sample_shape)))
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         return self.rescaled(self.standard.sample(torch.Size(sample_shape)))
@@ -85,7 +148,7 @@ class IndependentPrediction(Prediction):
         raise NotImplementedError
 
 
-class IndependentNormal(IndependentPrediction):
+class IndependentNormal(IndependentPrediction, GaussianMarginals):
     """A Gaussian for each target and output. ``loc`` and ``scale`` are [B, M, dy]."""
 
     def __init__(self, loc: Tensor, scale: Tensor, mask: Tensor | None = None) -> None:
@@ -110,8 +173,10 @@ class IndependentNormal(IndependentPrediction):
     def expected_log_prob(self, mean: Tensor, std: Tensor) -> Tensor:
         return self._sum_real(normal_log_density(mean, self.loc, self.scale) - 0.5 * (std / self.scale).square())
 
-    @torch.no_grad()
-    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+    def entropy(self) -> Tensor:
+        return self._sum_real(0.5 + HALF_LOG_TWO_PI + self.scale.log())
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         return self.loc + self.scale * self.loc.new_empty(self._extended_shape(torch.Size(sample_shape))).normal_()
 
 
@@ -120,6 +185,8 @@ class NormalMixture(Prediction):
 
     The score takes each point's density as the mean over K. A sample uses one component for a whole function.
     """
+
+    has_rsample = True  # the components' shares are constants
 
     def __init__(self, loc: Tensor, scale: Tensor, mask: Tensor | None = None) -> None:
         super().__init__(loc.shape[1:], mask)
@@ -141,8 +208,13 @@ class NormalMixture(Prediction):
         densities = normal_log_density(value.to(self.loc.dtype), self.loc, self.scale)
         return self._sum_real(log_mean_exp(densities.sum(dim=-1, keepdim=True)))
 
-    @torch.no_grad()
-    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+    def cdf(self, value: Tensor) -> Tensor:
+        return torch.stack([normal_cdf(value, *each) for each in zip(self.loc, self.scale, strict=True)]).mean(dim=0)
+
+    def icdf(self, value: Tensor | float) -> Tensor:
+        return mixture_quantile(self.cdf, value, self.loc, self.scale)
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         num_components, num_tasks = self.loc.shape[:2]
         component = torch.randint(num_components, (*sample_shape, num_tasks), device=self.loc.device)
         task = torch.arange(num_tasks, device=self.loc.device)
@@ -159,7 +231,7 @@ def isolate_padding(matrix: Tensor, mask: Tensor | None) -> Tensor:
     return torch.where(real[:, :, None] & real[:, None, :], matrix, identity)
 
 
-class JointNormal(Prediction):
+class JointNormal(GaussianMarginals):
     """One Gaussian over all targets: ``loc`` [B, M, dy] and a Cholesky factor [B, M dy, M dy]."""
 
     def __init__(self, loc: Tensor, scale_tril: Tensor, mask: Tensor | None = None) -> None:
@@ -180,7 +252,10 @@ class JointNormal(Prediction):
         densities = -0.5 * whitened.square() - self.scale_tril.diagonal(dim1=-2, dim2=-1).log() - HALF_LOG_TWO_PI
         return self._sum_real(densities.view_as(self.loc))
 
-    @torch.no_grad()
-    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+    def entropy(self) -> Tensor:
+        diagonal = self.scale_tril.diagonal(dim1=-2, dim2=-1)
+        return self._sum_real((0.5 + HALF_LOG_TWO_PI + diagonal.log()).view_as(self.loc))
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         noise = self.loc.new_empty(*sample_shape, *self.scale_tril.shape[:2]).normal_()
         return self.loc + torch.einsum("bij,...bj->...bi", self.scale_tril, noise).unflatten(-1, self.event_shape)

@@ -1,16 +1,29 @@
 """Scores of a predictive distribution."""
 
+import inspect
+from collections.abc import Mapping
+
 import torch
 from torch import Tensor
 from torch.distributions import Distribution
 from torchmetrics import Metric
 
-from np_lightning.batch import Batch, masked_mean
-from np_lightning.distributions import IndependentNormal
+from np_lightning.batch import Batch, full_mask, masked_mean
+from np_lightning.distributions import IndependentNormal, Rescaled
 from np_lightning.mixture import marginal_cdf
 from np_lightning.units import Units
 
 COVERAGE_PERCENTS = (50, 90, 95)
+#: The entries of a split in a record that are not a user's metrics.
+OWN_SCORES = (
+    "log_likelihood",
+    "gaussian_log_likelihood",
+    "rmse",
+    *(f"coverage_{p}" for p in COVERAGE_PERCENTS),
+    "tasks",
+    "batches",
+    "baselines",
+)
 
 
 class TaskScores(Metric):
@@ -25,6 +38,8 @@ class TaskScores(Metric):
     full_state_update = False
     totals: Tensor
     tasks: Tensor
+    #: The log-likelihood per target of each task in the last batch.
+    latest: Tensor
 
     def __init__(self) -> None:
         super().__init__()
@@ -43,6 +58,7 @@ class TaskScores(Metric):
         per_task = torch.cat([torch.stack(scores, dim=-1), masked_mean(per_target, batch.target_mask)], dim=-1)
         self.totals += per_task.sum(dim=0)
         self.tasks += len(per_task)
+        self.latest = per_task[:, 0]
 
     def compute(self) -> dict[str, Tensor]:
         log_likelihood, gaussian, squared_error, *coverages = self.totals / self.tasks
@@ -53,3 +69,35 @@ class TaskScores(Metric):
             **{f"coverage_{percent}": share for percent, share in zip(COVERAGE_PERCENTS, coverages, strict=True)},
             "tasks": self.tasks,
         }
+
+
+class UserMetrics:
+    """Fresh copies of a user's torchmetrics, for one split.
+
+    One whose ``update`` has an argument ``batch`` gets ``(prediction, batch)``. Any other gets the predicted means and
+    the true values of all real targets: [targets], or [targets, dy] for several outputs. All are in a table's units.
+    """
+
+    def __init__(self, metrics: Mapping[str, Metric], device: torch.device) -> None:
+        self.metrics = {name: metric.clone().to(device) for name, metric in metrics.items()}
+
+    def update(self, prediction: Distribution, batch: Batch, units: Units | None = None) -> None:
+        if units and self.metrics:
+            prediction = Rescaled(prediction, *units.y_map(batch.yt), batch.target_mask)
+            batch = batch._replace(yc=prediction.rescaled(batch.yc), yt=prediction.rescaled(batch.yt))
+        for metric in self.metrics.values():
+            if "batch" in inspect.signature(type(metric).update).parameters:
+                metric.update(prediction, batch)
+            else:
+                real = full_mask(batch.xt, batch.target_mask)
+                metric.update(prediction.mean[real].squeeze(-1), batch.yt[real].squeeze(-1))
+
+    def compute(self) -> dict[str, float]:
+        """A metric with several values gives NAME_KEY, or NAME_0, NAME_1 and so on."""
+        scores: dict[str, float] = {}
+        for name, metric in self.metrics.items():
+            found = metric.compute()
+            if not isinstance(found, Mapping):
+                found = dict(enumerate(found if isinstance(found, tuple) else torch.as_tensor(found).flatten()))
+            scores |= {name if len(found) == 1 else f"{name}_{key}": float(value) for key, value in found.items()}
+        return scores

@@ -7,14 +7,16 @@ import torch
 from torch import Tensor
 from torch.distributions import Categorical, Distribution
 
-from np_lightning.distributions import IndependentPrediction, Rescaled, normal_log_density
+from np_lightning.distributions import BISECTIONS as BISECTIONS
+from np_lightning.distributions import IndependentPrediction, Rescaled, mixture_quantile, normal_cdf, normal_log_density
 
 QUADRATURE_NODES = 9
-BISECTIONS = 40
 
 
 class IndependentMixture(IndependentPrediction):
     """``loc``, ``scale`` and the unnormalised log-weights ``logits`` are [K, B, M, dy] for K components."""
+
+    has_rsample = True
 
     def __init__(self, loc: Tensor, scale: Tensor, logits: Tensor, mask: Tensor | None = None) -> None:
         super().__init__(loc.shape[1:], mask)
@@ -49,16 +51,20 @@ class IndependentMixture(IndependentPrediction):
         return self._sum_real((weights * self._log_densities(mean + std * nodes)).sum(dim=0))
 
     def cdf(self, value: Tensor) -> Tensor:
-        return self._average(torch.special.ndtr((value - self.loc) / self.scale))
+        parts = zip(self.log_weights.exp(), self.loc, self.scale, strict=True)
+        return torch.stack([weight * normal_cdf(value, loc, scale) for weight, loc, scale in parts]).sum(dim=0)
+
+    def icdf(self, value: Tensor | float) -> Tensor:
+        return mixture_quantile(self.cdf, value, self.loc, self.scale)
 
     def quantile(self, share: float) -> Tensor:
-        """By bisection, since it lies between the least and the greatest of the components' own."""
-        low, high = (self.loc + NormalDist().inv_cdf(share) * self.scale).aminmax(dim=0)
-        for _ in range(BISECTIONS):
-            middle = (low + high) / 2
-            below = self.cdf(middle) < share
-            low, high = middle.where(below, low), high.where(below, middle)
-        return high
+        return self.icdf(share)
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        """A draw y keeps its place F(y) as the parameters move, so dy = -dF / p(y). That reaches the weights too."""
+        draw = self.sample(sample_shape)
+        place, density = self.cdf(draw), self._log_densities(draw).detach().exp()
+        return draw - (place - place.detach()) / density.clamp_min(torch.finfo(density.dtype).tiny)
 
     @torch.no_grad()
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
@@ -72,7 +78,7 @@ def marginal_cdf(prediction: Distribution, value: Tensor) -> Tensor:
     """[B, M, dy]. Any prediction but an IndependentMixture counts as Gaussian, with its mean and std."""
     if isinstance(prediction, IndependentMixture):
         return prediction.cdf(value)
-    return torch.special.ndtr((value - prediction.mean) / prediction.stddev)
+    return normal_cdf(value, prediction.mean, prediction.stddev)
 
 
 def marginal_quantile(prediction: Distribution, share: float) -> Tensor:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -29,7 +30,10 @@ def save_figure(figure: Figure, path: Path) -> None:
 
 def figure_bytes(figure: Figure, file_format: str) -> bytes:
     content = io.BytesIO()
-    figure.savefig(content, format=file_format, dpi=110)
+    # Publishers refuse Type 3 fonts, and without a date the same figure is the same file.
+    options: dict[str, Any] = {"metadata": {"CreationDate": None}} if file_format == "pdf" else {}
+    with rc_context({"pdf.fonttype": 42}):
+        figure.savefig(content, format=file_format, dpi=110, **options)
     return content.getvalue()
 
 
@@ -47,6 +51,8 @@ def draw_curve(axes: Axes, curve: dict[str, Any], colour: Any = MODEL_COLOUR) ->
         mean, std = np.asarray(curve["exact_mean"]), np.asarray(curve["exact_std"])
         axes.plot(curve["x"], mean, "--", color=EXACT_COLOUR, linewidth=1, label="exact GP ± 2 std")
         axes.plot(curve["x"], np.stack([mean - 2 * std, mean + 2 * std], 1), ":", color=EXACT_COLOUR, linewidth=1)
+    if "truth" in curve:
+        axes.plot(curve["x"], curve["truth"], color="black", linewidth=0.9, label="true function")
     if "xt" in curve:
         axes.scatter(curve["xt"], curve["yt"], s=18, marker="x", color="tab:red", zorder=3, label="held out")
     axes.scatter(curve["xc"], curve["yc"], s=14, color="black", zorder=3, label="context")
@@ -59,7 +65,7 @@ def _draw_curves(curves: list[dict[str, Any]]) -> Figure:
     for axes, curve in zip(figure.subplots(1, len(curves), squeeze=False)[0], curves, strict=True):
         draw_curve(axes, curve)
         axes.set_title(f"{len(curve['xc'])} context points")
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
     return figure
 
 

@@ -96,6 +96,32 @@ def check_queries(model: NeuralProcess, batch: Batch) -> None:
     torch.testing.assert_close(joined, expected)
 
 
+def check_tasks_apart(model: NeuralProcess, batch: Batch) -> None:
+    """A task's prediction is the same whichever tasks share its batch, and alone."""
+    model, batch = _in_float64(model, batch)
+    first = slice(0, 1)
+    expected = tuple(part[first] for part in _outputs(model, batch))
+    others_changed = Batch(*(torch.cat([part[first], 0.5 - part[1:].flip(0) / 2]) for part in batch[:4]))
+    torch.testing.assert_close(tuple(part[first] for part in _outputs(model, others_changed)), expected)
+    torch.manual_seed(2)
+    if torch.equal(
+        model.condition(batch.xc, batch.yc)(batch.xt).mean[first], expected[0]
+    ):  # it draws nothing at random
+        torch.testing.assert_close(_outputs(model, batch.select(first)), expected)
+
+
+def check_forward(model: NeuralProcess, batch: Batch) -> None:
+    """``forward``, by which it is scored, predicts as ``condition`` does, whatever the targets' values are."""
+    model, batch = _in_float64(model, batch)
+    model.units = None  # in which only ``condition`` works
+    expected = _outputs(model, batch)
+    for values in (batch.yt, 1 - 2 * batch.yt):
+        torch.manual_seed(1)
+        with torch.no_grad():
+            prediction = model(batch._replace(yt=values))
+            torch.testing.assert_close((prediction.mean, prediction.stddev, prediction.log_prob(batch.yt)), expected)
+
+
 def check_no_peeking(model: NeuralProcess, batch: Batch) -> None:
     """A teacher-forced target sees the values of earlier targets, and neither its own nor later ones."""
     teacher_forced = getattr(_predict(model, batch), "teacher_forced", None)
@@ -144,6 +170,8 @@ CHECKS: tuple[Callable[[NeuralProcess, Batch], None], ...] = (
     check_context_order,
     check_padding,
     check_queries,
+    check_tasks_apart,
+    check_forward,
     check_no_peeking,
     check_gradients,
     check_checkpoint,

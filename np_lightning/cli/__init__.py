@@ -20,6 +20,7 @@ COMMANDS = {
     "scaling": ("scale", "Measure time and memory against the context's size"),
     "reproduce": ("reproduce", "Train, evaluate and report a whole suite"),
     "report": ("report", "Make tables and figures from result records"),
+    "compare": ("compare", "Say whether two runs' scores really differ"),
     "export": ("export", "Copy a checkpoint's weights without its training state"),
     "list": ("listing", "List the packaged configs and weights"),
 }

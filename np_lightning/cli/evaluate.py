@@ -7,12 +7,14 @@ from np_lightning.cli.components import rebuild
 from np_lightning.cli.streams import remarks_beside
 from np_lightning.cli.user_code import IMPORTED, take_configs
 from np_lightning.errors import UsageError
-from np_lightning.experiments.records import write_record
-from np_lightning.experiments.scoring import score, summary
+from np_lightning.experiments.scoring import score, summary, write_scored
 from np_lightning.experiments.settings.classes import take_flags
+from np_lightning.experiments.settings.defaults import classes_in, with_defaults
 from np_lightning.experiments.settings.lightning_cli import NeuralProcessCLI
 from np_lightning.experiments.settings.plan import merged_configs
 from np_lightning.experiments.settings.trainer import make_trainer
+from np_lightning.experiments.task_scores import KeepTaskScores, require_own_task_scores
+from np_lightning.models import NeuralProcess
 from np_lightning.models.loading import load_weights
 from np_lightning.training.ownership import output_file
 from np_lightning.training.progress import StepProgress
@@ -33,6 +35,8 @@ FIT_ONLY = (
     "recipe",
     "keep_best",
     "init",
+    "test",
+    config_files.DEFAULTS_FOR,
 )
 
 
@@ -46,7 +50,8 @@ class EvaluateCLI(NeuralProcessCLI):
 
 def run(command: str, args: list[str]) -> None:
     configs, args = take_configs(args)
-    settings, args = take_flags(merged_configs(configs)[0], args)
+    merged = merged_configs(configs)[0]
+    settings, args = take_flags(merged, args)
     model_changes, data_changes = (settings.pop(section, None) or {} for section in ("model", "data"))
     settings = {key: value for key, value in settings.items() if key not in FIT_ONLY}
     with contained_lightning():
@@ -55,16 +60,25 @@ def run(command: str, args: list[str]) -> None:
             raise UsageError(f"{command} needs --ckpt_path: without one it would score random weights.")
         checkpoint = checkpoint_format.read(cli.config.ckpt_path)
         saved = checkpoint[checkpoint_format.KEY]
+        if merged.get(config_files.DEFAULTS_FOR):  # a task's data as it is for this kind of model
+            classes = classes_in(merged) | {
+                "model": checkpoint_format.imported_class(saved["model"]["class_path"], NeuralProcess)
+            }
+            data_changes = with_defaults(merged | {"data": data_changes}, classes)["data"]
         model, data = rebuild("model", saved["model"], model_changes), rebuild("data", saved.get("data"), data_changes)
         load_weights(model, checkpoint)
         data.max_eval_batches = cli.config.eval_batches
         inputs = [checkpoint_format.locate(cli.config.ckpt_path), data.hparams.get("path"), *IMPORTED]
         out = cli.config.out and output_file(cli.config.out, "--out", [*inputs, *map(config_files.find, configs)])
 
-        trainer = make_trainer(cli.trainer_arguments(), [Reseed(0), StepProgress()])
-        if (scored := score(trainer, model, data, validate=command == "validate")) is None:
+        if out and command == "test":
+            require_own_task_scores(out)
+
+        model.extra_metrics = cli.config_init.metrics or {}
+        trainer = make_trainer(cli.trainer_arguments(), [Reseed(0), StepProgress(), KeepTaskScores()])
+        record = score(trainer, model, data, command == "validate", saved.get("run"), saved.get("training"))
+        if record is None:
             return
-        record = {"run": saved.get("run", {}), **scored}
         print(summary(record), file=remarks_beside(out))
         if out:
-            write_record(out, command, record, trainer.strategy.root_device, trainer.world_size)
+            write_scored(out, command, record, trainer)

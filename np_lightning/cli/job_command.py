@@ -9,8 +9,9 @@ import yaml
 
 from np_lightning.cli import dispatch
 from np_lightning.errors import RunStopped, UsageError
+from np_lightning.experiments.job import Job
 from np_lightning.experiments.job_state import mark_begun
-from np_lightning.experiments.suites import Job
+from np_lightning.experiments.sweeps import start_from_pick
 from np_lightning.files import write_text
 
 
@@ -22,6 +23,7 @@ def execute(job: Job, imports: list[Path], threads: int | None) -> str | None:
     stopped = None
     with log.open("a", encoding="utf-8", buffering=1) as out, redirect_stdout(out), redirect_stderr(out):
         try:
+            start_from_pick(job)
             command, *args = _command(job)
             dispatch(
                 command,

@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from np_lightning.cli.options import parse_options
-from np_lightning.errors import UsageError
-from np_lightning.experiments.records import find_records
+from np_lightning.experiments.records import records_in
 from np_lightning.experiments.report import write_report
 
 
@@ -16,9 +15,7 @@ def report(folder: str, out: str | None = None, coverage: bool = True) -> None:
         out: Where the report goes, by default FOLDER/report.
         coverage: Add the table of published cells that these records do and do not check.
     """
-    records = find_records(Path(folder).expanduser())
-    if not records:
-        raise UsageError(f"There are no result records under {folder}.")
+    records = records_in(Path(folder).expanduser())
     target = Path(out or Path(folder, "report")).expanduser()
     print(write_report(records, target, coverage=coverage).as_text())
     print(f"Tables and figures: {target / 'report.md'}")

@@ -15,16 +15,18 @@ from np_lightning.cli.job_command import execute
 from np_lightning.cli.options import parse_options
 from np_lightning.cli.user_code import IMPORTED, import_file
 from np_lightning.errors import UsageError, require_positive
-from np_lightning.experiments import estimate, job_state, stand_ins
-from np_lightning.experiments.records import find_records
+from np_lightning.experiments import estimate, job_state, stand_ins, sweeps
+from np_lightning.experiments.job import Job
+from np_lightning.experiments.records import describe_model, find_records
 from np_lightning.experiments.report import write_report
 from np_lightning.experiments.schedule import ClusterWorker, LocalWorker, Worker, run_jobs
-from np_lightning.experiments.suites import Job, Suite, select
+from np_lightning.experiments.suites import Suite, select
 from np_lightning.hardware.cores import allowed_cores
 from np_lightning.training.run_folder import RunFolder
 
-#: A model and a DataModule for each entry and task.
-Built = dict[tuple[str, str], tuple[Any, Any]]
+#: A model and a DataModule for each ``Job.parts``.
+Built = dict[str, tuple[Any, Any]]
+DONE = ("finished", "outdated")
 
 
 def reproduce(
@@ -40,6 +42,7 @@ def reproduce(
     cluster_options: dict[str, Any] | None = None,
     dry_run: bool = False,
     jobs_per_gpu: int = 1,
+    tasks: list[str] | None = None,
 ) -> None:
     """Train, evaluate and report a suite. The same command skips what is finished and continues the rest.
 
@@ -56,6 +59,7 @@ def reproduce(
         cluster_options: submitit's parameters, such as '{slurm_partition: gpu, gpus_per_node: 1}'.
         dry_run: Print the jobs and the estimate, and stop.
         jobs_per_gpu: Jobs that share each of this machine's GPUs. One small model leaves most of a card idle.
+        tasks: Only these of the suite's tasks.
     """
     gpus = torch.cuda.device_count()
     require_positive(jobs_per_gpu=jobs_per_gpu)
@@ -71,14 +75,14 @@ def reproduce(
     root = folder / ".stand-ins" if plan.content.get("stand_ins") else Path(data_root or "data")
     every_job = plan.jobs(folder, root, seeds)
     select(every_job, None, rerun)  # for its check of the names
-    jobs = select(every_job, tables, models)
+    jobs = select(every_job, tables, models, tasks)
     built = _build(jobs)
     jobs = _without_absent_optional_data(jobs, plan, built)
     count = workers if workers is not None else gpus * jobs_per_gpu or allowed_cores()
     require_positive(workers=count)
 
     states = _states(jobs, built, rerun or [])
-    pending = [job for job in jobs if states[job] not in ("finished", "outdated")]
+    pending = [job for job in jobs if states[job] not in DONE]
     _print_plan(states, pending, built, count, "cuda" if gpus else "cpu")
     if dry_run:
         return
@@ -96,10 +100,7 @@ def reproduce(
         if plan.content.get("stand_ins") and not root.exists():
             stand_ins.write_emnist_layout(root)
             stand_ins.write_celeba_layout(root)
-        for job in pending:
-            if states[job] in ("changed", "rerun"):
-                job_state.set_aside(job, folder)
-        failures = _run(pending, pool, built, folder)
+        failures = _run(jobs, states, pool, built, folder)
     if failures:
         sys.exit(f"{failures} of {len(jobs)} jobs failed. Each has its reason in the tables, and a job.log.")
 
@@ -107,15 +108,15 @@ def reproduce(
 def _build(jobs: list[Job]) -> Built:
     """Build everything first, so that a mistake in the suite shows now and not in a week."""
     built = {}
-    for job in {(job.entry, job.task): job for job in jobs}.values():
+    for job in {job.parts: job for job in jobs}.values():
         data = rebuild("data", None, job.settings["data"])
         sizes = {"init_args": {"dim_x": data.dim_x, "dim_y": data.dim_y}}
-        built[job.entry, job.task] = rebuild("model", None, config_files.merge(job.settings["model"], sizes)), data
+        built[job.parts] = rebuild("model", None, config_files.merge(job.settings["model"], sizes)), data
     return built
 
 
 def _without_absent_optional_data(jobs: list[Job], plan: Suite, built: Built) -> list[Job]:
-    for task, (_, data) in {task: pair for (_, task), pair in built.items()}.items():
+    for task, (_, data) in {job.task: built[job.parts] for job in jobs}.items():
         if plan.tasks[task].get("optional"):
             try:
                 data.prepare_data()
@@ -130,8 +131,13 @@ def _states(jobs: list[Job], built: Built, rerun: list[str]) -> dict[Job, str]:
     for job in jobs:
         if job.needs and states[job.needs] in ("changed", "rerun"):
             states[job] = "new"  # it is set aside with its training
+        elif job.entry in rerun:
+            states[job] = "rerun"
+        elif any(states.get(point, "finished") not in DONE for point in job.grid):
+            states[job] = "waiting"  # for its sweep
         else:
-            states[job] = "rerun" if job.entry in rerun else job_state.state_of(job, built[job.entry, job.task][0])
+            picked = sweeps.with_pick(job)
+            states[job] = job_state.state_of(picked, built[picked.parts][0])
     return states
 
 
@@ -143,27 +149,48 @@ def _print_plan(states: dict[Job, str], pending: list[Job], built: Built, worker
         flush=True,
     )
     if outdated := dict.fromkeys(job.entry for job, state in states.items() if state == "outdated"):
-        print(f"Outdated: the model's source has changed since its result. Redo with --rerun {' '.join(outdated)}")
+        print(f"Outdated: the model computes otherwise than when it ran. Redo with --rerun {' '.join(outdated)}")
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
-    rates = {key: estimate.seconds_per_point(*built[key], device) for key in {(job.entry, job.task) for job in pending}}
+    rates = {key: estimate.seconds_per_point(*built[key], device) for key in {job.parts for job in pending}}
     torch.set_num_threads(threads)
-    seconds = [estimate.job_seconds(job, *built[job.entry, job.task], rates[job.entry, job.task]) for job in pending]
+    seconds = [estimate.job_seconds(job, *built[job.parts], rates[job.parts]) for job in pending]
     total = max([sum(seconds) / workers, *seconds])
     print(f"Rough estimate: {estimate.in_words(total)}, with {workers} at a time on this machine.", flush=True)
 
 
-def _run(pending: list[Job], pool: list[Worker], built: Built, folder: Path) -> int:
-    failures = 0
-    for done, (job, reason) in enumerate(run_jobs(pending, pool), start=1):
+def _run(jobs: list[Job], states: dict[Job, str], pool: list[Worker], built: Built, folder: Path) -> int:
+    """The sweeps' grids first, since other jobs take their settings from them. Returns the number of failures."""
+    outcomes: list[str | None] = []
+    total = sum(state not in DONE for state in states.values())
+
+    def note(job: Job, reason: str | None) -> None:
+        outcomes.append(reason)
         if reason:
-            failures += 1
-            job_state.mark_failed(job, built[job.entry, job.task][0], reason)
-        print(f"[{done}/{len(pending)}] {job.name}: {f'failed. {reason}' if reason else 'done'}", flush=True)
+            job_state.mark_failed(job, built[job.parts][0], reason)
+        print(f"[{len(outcomes)}/{total}] {job.name}: {f'failed. {reason}' if reason else 'done'}", flush=True)
         write_report(find_records(folder), folder / "report", draw=False)
+
+    def work_through(states: dict[Job, str]) -> None:
+        pending = [sweeps.with_pick(job) for job, state in states.items() if state not in DONE]
+        for job in pending:
+            if states[job] in ("changed", "rerun"):
+                job_state.set_aside(job, folder)
+        for job, reason in run_jobs(pending, pool):
+            note(job, reason)
+
+    try:
+        work_through({job: state for job, state in states.items() if job.point})
+        for job in {job.grid: job for job in jobs if job.grid}.values():
+            sweeps.write_sweep(job, describe_model(built[sweeps.with_pick(job).parts][0])["label"])
+        redone = [job.entry for job, state in states.items() if state == "rerun"]
+        work_through(_states([job for job in jobs if not job.point], built, redone))
+    finally:
+        for worker in pool:
+            worker.close()
     write_report(find_records(folder), folder / "report", coverage=True)
     print(f"Tables and figures: {folder / 'report' / 'report.md'}")
-    return failures
+    return sum(map(bool, outcomes))
 
 
 def run(command: str, args: list[str]) -> None:

@@ -7,10 +7,13 @@ from np_lightning import config_files
 from np_lightning.cli.components import rebuild
 from np_lightning.cli.hardware import choose_device
 from np_lightning.cli.options import parse_options
+from np_lightning.data import GPDataModule
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.evaluation.scaling import measure
+from np_lightning.experiments.identity import identify
 from np_lightning.experiments.records import describe_model, read_record, write_record
 from np_lightning.experiments.report import write_report
+from np_lightning.experiments.settings.defaults import classes_in, with_defaults
 from np_lightning.progress import progress_bar
 from np_lightning.training.ownership import require_own_records
 
@@ -46,7 +49,10 @@ def scaling(
         raise UsageError("context_sizes needs at least two sizes, to show growth.")
     device = choose_device(device, threads)
     paths = [config_files.find(name) for name in configs or TABLE_1_CONFIGS]
-    models = [rebuild("model", None, config_files.load(path).get("model", {})).to(device) for path in paths]
+    settings = [
+        with_defaults(each, {"data": GPDataModule} | classes_in(each)) for each in map(config_files.load, paths)
+    ]
+    models = [rebuild("model", None, each.get("model", {})).to(device) for each in settings]
     outputs = [Path(out, f"{config.stem}.json").expanduser() for config in paths]
     require_own_records(outputs, "scaling")
     records = []
@@ -58,6 +64,7 @@ def scaling(
                 "context_sizes": sizes,
             }
             content |= {"targets": targets, "shortened_test": sizes[-1] < CONTEXT_SIZES[-1]}
+            content["identity"] = identify(content | {"kind": "scaling"}, None, None)
             write_record(path, "scaling", content | {"results": measure(model, sizes, targets)}, model.device)
             records.append(read_record(path))
             bar.update()

@@ -1,10 +1,11 @@
 """The batch stream under every DataModule."""
 
+import hashlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from lightning.pytorch import LightningDataModule
@@ -23,6 +24,8 @@ TRAIN, VAL = "train", "val"
 EVALUATION_SEED = 0
 EVAL_BATCH_SIZE = 16
 BATCHES_SAMPLED_FOR_SHAPES = 100
+#: Arguments that say where the data lies, or how many of the same tasks are taken at a time or in all.
+INCIDENTAL = ("root", "path", "cache_dir", "download", "num_workers", "val_batches", "test_batches")
 
 Condition = Callable[..., Callable[..., Distribution]]
 
@@ -42,6 +45,8 @@ class TaskDataModule(LightningDataModule):
     dim_y: int
     #: The streams that ``test`` scores.
     test_splits: tuple[str, ...] = ("test",)
+    #: The arguments that shape training alone. Runs that differ in these are scored on the same task.
+    training_settings: ClassVar[tuple[str, ...]] = ()
     #: Set where batches are standardised from a user's own units. The model keeps it.
     units: Units | None = None
 
@@ -82,8 +87,23 @@ class TaskDataModule(LightningDataModule):
         raise NotImplementedError
 
     def source(self) -> dict[str, Any]:
-        """For the result record: the task's key in tables, what the data is, and whether that is its official form."""
+        """For the result record: a key for the task, what the data is, and whether that is its official form."""
         return {"task": type(self).__name__, "name": type(self).__name__, "official": False}
+
+    @classmethod
+    def shaping_tests(cls, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of the constructor's arguments that decide what the test tasks are."""
+        others = ("batch_size", *INCIDENTAL, *cls.training_settings)
+        return {name: value for name, value in arguments.items() if name not in others}
+
+    def digest(self, streams: Iterable[str]) -> str | None:
+        """Tells apart tasks that the arguments do not, as when a file or the code has changed.
+
+        By default it is of each stream's first batch, to three digits, on which all machines agree.
+        """
+        parts = [part.double() for stream in streams for part in self.batch(stream, 0)[:4]]
+        facts = [f"{list(part.shape)} {part.abs().nanmean():.3g} {part.square().nanmean():.3g}" for part in parts]
+        return digest_of(fact.encode() for fact in facts)
 
     def baselines(self, stream: str, num_batches: int) -> dict[str, float]:
         """Scores of reference methods, log-likelihoods unless named otherwise, on the first batches of a stream."""
@@ -139,6 +159,13 @@ class TaskDataModule(LightningDataModule):
 
     def _ranks(self) -> tuple[int, int]:
         return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
+
+
+def digest_of(chunks: Iterable[bytes]) -> str:
+    digest = hashlib.sha256()
+    for chunk in chunks:
+        digest.update(chunk)
+    return digest.hexdigest()[:12]
 
 
 def draw_sizes(max_points: int, rng: np.random.Generator) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """Regression on functions drawn from Gaussian processes."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -18,12 +19,13 @@ from np_lightning.data.base import (
     draw_sizes,
     shapes_within,
 )
-from np_lightning.data.gp_prior import KERNELS, X_LIMIT, GPPrior, KernelName, posterior_from
+from np_lightning.data.gp_prior import KERNELS, X_LIMIT, GPPrior, KernelName, posterior_from, sample_from
 from np_lightning.distributions import IndependentNormal
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.seeding import stream_rng
 
 PREVIEW_CONTEXT_SIZES = (5, 12, 30)
+JITTER = 1e-8  # of the signal's variance
 
 
 class GPDataModule(TaskDataModule):
@@ -106,7 +108,7 @@ class GPDataModule(TaskDataModule):
         return Batch.split(x[share], factor @ noise[share], num_context), factor
 
     def source(self) -> dict[str, Any]:
-        protocol = (self.dim_x, self.kernel, self.max_points, self.prior) == (1, "rbf", 50, GPPrior())
+        protocol = (self.dim_x, self.max_points, self.prior) == (1, 50, GPPrior())
         return {"task": "gp", "name": "GP draws" if protocol else "GP draws from another prior", "official": protocol}
 
     def baselines(self, stream: str, num_batches: int) -> dict[str, float]:
@@ -122,15 +124,26 @@ class GPDataModule(TaskDataModule):
     def preview(self, condition: Condition) -> dict[str, Any] | None:
         if self.dim_x != 1:
             return None
-        grid = torch.linspace(-X_LIMIT, X_LIMIT, 200, dtype=torch.float64)[None, :, None]
         curves = []
+        for arrays in self.examples():
+            model = condition(arrays["xc"], arrays["yc"])(arrays["x"])
+            arrays |= {"mean": model.mean, "std": model.stddev}
+            curves.append({name: array.flatten().cpu().numpy() for name, array in arrays.items()})
+        return {"kind": "curves", "examples": curves}
+
+    def examples(self) -> Iterator[dict[str, Tensor]]:
+        """The preview's contexts, the exact GP's predictions, and the true functions, each [1, points, 1]."""
+        grid = torch.linspace(-X_LIMIT, X_LIMIT, 200, dtype=torch.float64)[None, :, None]
         for num_context in PREVIEW_CONTEXT_SIZES:
             rng = stream_rng(EVALUATION_SEED, "preview", num_context)
             gps = self.prior.draw(self.kernel, 1, rng)
             xc = torch.from_numpy(rng.uniform(-X_LIMIT, X_LIMIT, (1, num_context, 1)))
             yc = gps.sample(xc, rng)
-            model, exact = condition(xc, yc)(grid), gps.posterior(xc, yc, grid)
-            arrays = {"xc": xc, "yc": yc, "x": grid, "mean": model.mean, "std": model.stddev}
-            arrays |= {"exact_mean": exact.mean, "exact_std": exact.stddev}
-            curves.append({name: array.flatten().cpu().numpy() for name, array in arrays.items()})
-        return {"kind": "curves", "examples": curves}
+            exact = gps.posterior(xc, yc, grid)
+            # Drawing the context and then the function given it is the same as the other way round.
+            noise = (self.prior.noise_std**2 - JITTER * gps.signal_std**2) * torch.eye(
+                grid.shape[1], dtype=torch.float64
+            )
+            factor = torch.linalg.cholesky(exact.scale_tril @ exact.scale_tril.mT - noise)
+            arrays = {"xc": xc, "yc": yc, "x": grid, "exact_mean": exact.mean, "exact_std": exact.stddev}
+            yield arrays | {"truth": exact.mean + sample_from(factor, rng)}

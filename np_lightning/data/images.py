@@ -2,7 +2,7 @@
 
 import math
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -21,6 +21,7 @@ from np_lightning.data.base import (
     Condition,
     TaskDataModule,
     check_max_points,
+    digest_of,
     draw_sizes,
     shapes_within,
 )
@@ -29,7 +30,7 @@ from np_lightning.seeding import stream_rng
 
 MOST_VALIDATION_IMAGES = 1000
 PREVIEW_CONTEXT_SHARES = (0.25, 0.5, 0.95)  # of max_points
-PREVIEW_CHUNK = 1024
+PREVIEW_CHUNK = DIGEST_CHUNK = 1024
 DOWNLOAD_TIMEOUT_SECONDS = 8
 
 
@@ -102,6 +103,16 @@ class ImageDataModule(TaskDataModule):
 
     def padded_shapes(self) -> list[tuple[int, int]]:
         return shapes_within(self.max_points)
+
+    def digest(self, streams: Iterable[str]) -> str | None:
+        """Of the pixels. Official data has none, since JPEG decoders differ in their last bit."""
+        if self.source()["official"]:
+            return None
+        sets = [self.sets[stream] for stream in streams]
+        chunks = ((each, start) for each in sets for start in range(0, len(each.rows), DIGEST_CHUNK))
+        return digest_of(
+            each.take(np.arange(len(each.rows))[start:][:DIGEST_CHUNK]).tobytes() for each, start in chunks
+        )
 
     def _positions(self, stream: str, index: int) -> np.ndarray:
         count = len(self.sets[stream].rows)

@@ -1,6 +1,7 @@
 """Related curves in a table: a task is the rows that share their task columns."""
 
 import math
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,7 +10,7 @@ import torch
 from torch import Tensor
 
 from np_lightning.batch import Batch
-from np_lightning.data.base import EVAL_BATCH_SIZE, EVALUATION_SEED, TRAIN, VAL, Condition, TaskDataModule
+from np_lightning.data.base import EVAL_BATCH_SIZE, EVALUATION_SEED, TRAIN, VAL, Condition, TaskDataModule, digest_of
 from np_lightning.data.pooled_baseline import PooledBaseline
 from np_lightning.data.table_file import Dialect, TableFile, column_list
 from np_lightning.errors import UsageError, require_positive
@@ -148,6 +149,9 @@ class TableDataModule(TaskDataModule):
             "tasks": tasks,
             "left_out": self.left_out,
         }
+
+    def digest(self, streams: Iterable[str]) -> str:
+        return digest_of(curve.tobytes() for stream in streams for curve in self.curves[stream])
 
     def baselines(self, stream: str, num_batches: int) -> dict[str, float]:
         assert self.units

@@ -16,6 +16,7 @@ from np_lightning.data.gp_prior import KernelName
 from np_lightning.errors import OutsideTraining
 from np_lightning.evaluation import bandit, bayesopt
 from np_lightning.evaluation.fitted_gp import FittedGP
+from np_lightning.experiments.identity import identify
 from np_lightning.experiments.records import describe_model, listed, read_record, write_record
 from np_lightning.files import write_text
 from np_lightning.models.loading import model_from
@@ -41,6 +42,7 @@ class Rollouts:
         weights = hashlib.sha256(checkpoint_format.locate(source).read_bytes()).hexdigest()[:12]
         self.facts = {"model": describe_model(self.model), "run": entry.get("run", {}), "weights": weights}
         self.facts["rollout"] = {**sizes, "seed": seed}
+        self.training = entry.get("training")
         self.progress = path.with_name(f".{path.stem}-progress.json")
 
     @cached_property
@@ -60,7 +62,9 @@ class Rollouts:
     def finish(self, kind: str, full: dict[str, int], contents: dict[Path, dict[str, Any]]) -> dict[Path, Record]:
         shortened = any(self.sizes[name] < size for name, size in full.items())
         for path, content in contents.items():
-            write_record(path, kind, {**self.facts, "shortened_test": shortened, **content}, self.model.device)
+            identity = identify(self.facts | {"kind": kind}, None, self.training)
+            record = {**self.facts, "identity": identity, "shortened_test": shortened, **content}
+            write_record(path, kind, record, self.model.device)
         self.progress.unlink(missing_ok=True)
         return {path: read_record(path) for path in contents}
 

@@ -12,12 +12,13 @@ from np_lightning.data.gp_prior import KERNELS
 from np_lightning.evaluation.bandit import DELTAS
 from np_lightning.evaluation.bayesopt import GRID
 from np_lightning.experiments.decisions import FULL_BANDIT, FULL_BO
-from np_lightning.experiments.suites import Job
+from np_lightning.experiments.job import Job
 from np_lightning.models import NeuralProcess
 
 TIMED_POINTS = {"cpu": 1200, "cuda": 60_000}  # larger batches are extrapolated
 FORWARD_SHARE = 0.25  # of a training step
-SECONDS_TO_START, SECONDS_TO_MEASURE, TYPICAL_TEST_BATCHES = 3, 20, 3000
+SECONDS_TO_START, SECONDS_TO_MEASURE = 3, 20
+TYPICAL_TEST_BATCHES, TYPICAL_VALIDATION_BATCHES = 3000, 100
 
 
 def seconds_per_point(model: NeuralProcess, data: TaskDataModule, device: str) -> float:
@@ -47,7 +48,8 @@ def job_seconds(job: Job, model: NeuralProcess, data: TaskDataModule, per_point:
         # Large queries have none of a small training batch's overheads.
         return forward / 3 * len(KERNELS) * sizes["functions"] * sizes["steps"] * len(GRID) + SECONDS_TO_START
     steps = job.settings.get("trainer", {}).get("max_steps") or job.settings.get("full_steps", 0)
-    test_batches = len(data.test_splits) * (job.settings.get("eval_batches") or min(TYPICAL_TEST_BATCHES, steps // 10))
+    test_batches = len(data.test_splits) * min(TYPICAL_TEST_BATCHES, job.settings.get("eval_batches") or steps // 10)
+    test_batches = TYPICAL_VALIDATION_BATCHES if job.point else test_batches
     per_task = steps * data.batch_size * per_point + test_batches * EVAL_BATCH_SIZE * forward
     return per_task * _mean_points(data) + SECONDS_TO_START
 

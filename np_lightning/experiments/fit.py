@@ -14,10 +14,11 @@ from np_lightning import checkpoint_format
 from np_lightning.data import TaskDataModule
 from np_lightning.data.base import TRAIN
 from np_lightning.errors import UsageError, explaining_memory
-from np_lightning.experiments.records import describe_model, read_record, write_record
-from np_lightning.experiments.scoring import is_shortened, score, summary
+from np_lightning.experiments.records import describe_model, read_record
+from np_lightning.experiments.scoring import is_shortened, score, summary, write_scored
 from np_lightning.experiments.settings.plan import Config, Plan, make_plan
 from np_lightning.experiments.settings.trainer import make_trainer, max_seconds
+from np_lightning.experiments.task_scores import KeepTaskScores
 from np_lightning.hardware.devices import device_name, why_no_gpu_is_used
 from np_lightning.models import NeuralProcess
 from np_lightning.models.loading import load_weights
@@ -85,8 +86,11 @@ class Training:
         log = StepLog(_shown(self.settings))
         limit = max_seconds(plan.trainer)
         self.guard = RunGuard(self.folder.checkpoint, config["checkpoint_seconds"], self.facts, log, limit)
+        self.guard.training = self.settings
+        self.record = self.folder.record if config["test"] else self.folder.validation
         self.logger, self.keeper = RunLogger(self.folder.path), KeepBest()
         callbacks = [Reseed(self.facts["seed"]), log, Board(self.logger, plan.data), self.guard, StepProgress(log)]
+        callbacks += [KeepTaskScores()]
         callbacks += [self.keeper] if config["keep_best"] else []
         callbacks += [] if config["threads"] else [YieldThreads()]
         self.trainer = make_trainer(plan.trainer, callbacks, self.logger)
@@ -100,7 +104,7 @@ class Training:
             if first_rank:
                 folder.check(self.plan.config, overwrite)
             # Ranks that a cluster starts together may get here before rank 0 has cleared the folder.
-            if folder.record.exists() and not overwrite:
+            if self.record.exists() and not overwrite:
                 say("This run is finished. Pass --overwrite to repeat it.")
                 if folder.best.exists() or folder.checkpoint.exists():
                     load_weights(self.plan.model, checkpoint_format.read(folder.path))
@@ -109,9 +113,9 @@ class Training:
                 self._test()
         if not first_rank:
             return None
-        record = read_record(folder.record)
+        record = read_record(self.record)
         picture = f"\nPicture: {folder.picture}" if folder.picture.exists() else ""
-        say(f"{summary(record)}\nRecord: {folder.record}{picture}\n{watch}")
+        say(f"{summary(record)}\nRecord: {self.record}{picture}\n{watch}")
         return record
 
     def _train(self, resume: bool) -> None:
@@ -147,12 +151,14 @@ class Training:
         self.plan.model.check_sizes(data.batch(TRAIN, 0))
 
     def _test(self) -> None:
-        if (scored := score(self.trainer, self.plan.model, self.plan.data)) is None:
+        model, data, validate = self.plan.model, self.plan.data, not self.plan.config["test"]
+        if (record := score(self.trainer, model, data, validate, self.guard.facts(), self.settings)) is None:
             return
-        record = {"run": self.guard.facts(), **scored, "settings": self.settings}
         if record["preview"]:
             save_figure(draw_preview(record["preview"]), self.folder.picture)
-        write_record(self.folder.record, "test", record, self.trainer.strategy.root_device, self.trainer.world_size)
+        write_scored(
+            self.record, "validate" if validate else "test", record | {"settings": self.settings}, self.trainer
+        )
 
 
 def _introduction(model: NeuralProcess, trainer: Trainer) -> str:

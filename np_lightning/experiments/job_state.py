@@ -5,8 +5,9 @@ from pathlib import Path
 
 import torch
 
+from np_lightning.experiments.fingerprint import fingerprint, same_function
+from np_lightning.experiments.job import Job
 from np_lightning.experiments.records import describe_model, read_record, write_record
-from np_lightning.experiments.suites import Job
 from np_lightning.files import write_text
 from np_lightning.models import NeuralProcess
 
@@ -14,17 +15,14 @@ FINGERPRINT, FAILURE = ".fingerprint", "failure.json"
 
 
 def state_of(job: Job, model: NeuralProcess) -> str:
-    """One of: new, changed (its settings), begun, finished, outdated (finished, with other source code)."""
+    """One of: new, changed (its settings), begun, finished, outdated (its model now computes otherwise)."""
     stamp = job.folder / FINGERPRINT
     if stamp.exists() and stamp.read_text() != job.fingerprint:
         return "changed"
     if not job.record.exists():
         return "begun" if stamp.exists() else "new"
-    return (
-        "finished"
-        if read_record(job.record)["model"]["source_hash"] == describe_model(model)["source_hash"]
-        else "outdated"
-    )
+    recorded = read_record(job.record)["model"].get("fingerprint")
+    return "finished" if same_function(recorded, fingerprint(model)) else "outdated"
 
 
 def set_aside(job: Job, out: Path) -> None:
@@ -43,4 +41,5 @@ def mark_begun(job: Job) -> None:
 def mark_failed(job: Job, model: NeuralProcess, reason: str) -> None:
     """A record, so that a report can say why a cell is empty."""
     content = {"failed": job.kind, "task": job.task, "label": describe_model(model)["label"], "joint": model.joint}
-    write_record(job.folder / FAILURE, "failure", content | {"reason": reason}, torch.device("cpu"))
+    content |= {"data": job.settings["data"]["class_path"], "reason": reason}
+    write_record(job.folder / FAILURE, "failure", content, torch.device("cpu"))

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from np_lightning.errors import UsageError
-from np_lightning.experiments.suites import Job
+from np_lightning.experiments.job import Job
 
 #: Runs a job, and returns None or the reason that it failed.
 Execute = Callable[[Job], str | None]
@@ -99,30 +99,26 @@ def run_jobs(jobs: list[Job], workers: list[Worker]) -> Iterator[tuple[Job, str 
     idle = list(workers)
     running: dict[Future, tuple[Job, Worker]] = {}
     failed: set[Job] = set()
-    try:
-        while waiting or running:
-            for job in list(waiting):
-                unfinished = {*waiting, *(other for other, _ in running.values())}
-                if job.needs in failed:
-                    waiting.remove(job)
-                    yield job, "Its training failed."
-                elif idle and job.needs not in unfinished and not (job.kind == "scaling" and running):
-                    waiting.remove(job)
-                    worker = idle.pop()
-                    running[worker.start(job)] = job, worker
-                elif not idle:
-                    break
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                job, worker = running.pop(future)
-                idle.append(worker)
-                if isinstance(error := future.exception(), KeyboardInterrupt):
-                    raise error
-                reason = f"Its process ended: {str(error).strip().splitlines()[0]}" if error else future.result()
-                failed |= {job} if reason else set()
-                yield job, reason
-    finally:
-        for worker in workers:
-            worker.close()
+    while waiting or running:
+        for job in list(waiting):
+            unfinished = {*waiting, *(other for other, _ in running.values())}
+            if job.needs in failed:
+                waiting.remove(job)
+                yield job, "Its training failed."
+            elif idle and job.needs not in unfinished and not (job.kind == "scaling" and running):
+                waiting.remove(job)
+                worker = idle.pop()
+                running[worker.start(job)] = job, worker
+            elif not idle:
+                break
+        for future in wait(running, return_when=FIRST_COMPLETED).done:
+            job, worker = running.pop(future)
+            idle.append(worker)
+            if isinstance(error := future.exception(), KeyboardInterrupt):
+                raise error
+            reason = f"Its process ended: {str(error).strip().splitlines()[0]}" if error else future.result()
+            failed |= {job} if reason else set()
+            yield job, reason
 
 
 def _prepare_process(gpu: str | None) -> None:

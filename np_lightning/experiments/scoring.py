@@ -1,13 +1,19 @@
 """Scoring a model on a DataModule's held-out tasks."""
 
 import time
+from pathlib import Path
 from typing import Any
 
 from lightning.pytorch import Trainer
 
+from np_lightning.checkpoint_format import spec_of
 from np_lightning.data import TaskDataModule
 from np_lightning.data.base import VAL
-from np_lightning.experiments.records import describe_model
+from np_lightning.experiments.identity import identify
+from np_lightning.experiments.records import describe_model, write_record
+from np_lightning.experiments.task_scores import KeepTaskScores, write_task_scores
+from np_lightning.files import is_stream
+from np_lightning.metrics import OWN_SCORES
 from np_lightning.models import NeuralProcess
 from np_lightning.training.board import preview_of
 
@@ -16,9 +22,14 @@ POOLED = "pooled"
 
 
 def score(
-    trainer: Trainer, model: NeuralProcess, data: TaskDataModule, validate: bool = False
+    trainer: Trainer,
+    model: NeuralProcess,
+    data: TaskDataModule,
+    validate: bool = False,
+    run: dict[str, Any] | None = None,
+    training: dict[str, Any] | None = None,
 ) -> dict[str, Any] | None:
-    """The part of a result record that an evaluation yields. Only rank 0 returns it."""
+    """A result record's content, given the facts and settings of the run that trained. Only rank 0 returns it."""
     started = time.monotonic()
     (trainer.validate if validate else trainer.test)(model, datamodule=data, verbose=False)
     if not trainer.is_global_zero:
@@ -28,7 +39,8 @@ def score(
         split: min(data.num_eval_batches(split), int(count) * trainer.world_size)
         for split, count in zip([VAL] if validate else data.test_splits, rounds, strict=True)
     }
-    return {
+    record = {
+        "run": run or {},
         "model": describe_model(model),
         "source": data.source(),
         "precision": trainer.precision,
@@ -40,6 +52,16 @@ def score(
         "test_seconds": time.monotonic() - started,
         "preview": preview_of(model, data),
     }
+    return record | {"identity": identify(record, spec_of(data), training, data.digest(batches))}
+
+
+def write_scored(path: Path, kind: str, record: dict[str, Any], trainer: Trainer) -> None:
+    """The record, and beside a test's file each task's score."""
+    callbacks = trainer.callbacks  # type: ignore[attr-defined]
+    kept = next((each.splits for each in callbacks if isinstance(each, KeepTaskScores)), None)
+    if kept and not is_stream(path):
+        record = record | {"task_scores": write_task_scores(path, kept)}
+    write_record(path, kind, record, trainer.strategy.root_device, trainer.world_size)
 
 
 def is_shortened(run: dict[str, Any]) -> bool:
@@ -67,6 +89,7 @@ def summary(record: dict[str, Any]) -> str:
         }
         beside = "".join(f"   {BASELINE_NAMES.get(name, name)} {value:6.3f}" for name, value in comparable.items())
         lines.append(f"  {split:<9}{scores['log_likelihood']:7.3f}{beside}   ({int(scores['tasks']):,} tasks)")
+        lines[-1] += "".join(f"   {name} {value:.4g}" for name, value in scores.items() if name not in OWN_SCORES)
         if POOLED in baselines:
             lines[-1] += f"\n{'':17}log-likelihood        RMSE   in 90% interval"
             lines.append(_table_line("this model", scores["log_likelihood"], scores["rmse"], scores["coverage_90"]))

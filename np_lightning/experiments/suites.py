@@ -1,16 +1,18 @@
 """A suite file, and the jobs that it stands for."""
 
-import hashlib
-import json
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from np_lightning import config_files
 from np_lightning.errors import UsageError, suggestion
-from np_lightning.training.run_folder import essential, flatten
+from np_lightning.experiments.job import Job
+from np_lightning.experiments.settings.defaults import with_defaults
+from np_lightning.experiments.sweeps import grid_of
 
 KEYS = ("seeds", "tasks", "models", "ablation", "bandit", "bo", "scaling", "stand_ins", "imports")
+#: The keys of an entry that are not settings of ``fit``.
+OF_A_MODEL, OF_A_TASK = ("config", "import", "sweep", "tasks", "skip"), ("config", "import", "sweep", "optional")
 #: What a model trained on a task goes on to do.
 ROLLOUTS = {"wheel": "bandit", "gp": "bo"}
 IMAGE_TASKS = ("emnist", "digits", "celeba32", "celeba64", "celeba128")
@@ -24,38 +26,6 @@ OUTPUTS = {
 }
 
 
-@dataclass(frozen=True)
-class Job:
-    """One command, with a folder of its own."""
-
-    kind: str  # of the record that it writes
-    entry: str  # its name under the suite's ``models``
-    task: str
-    seed: int
-    folder: Path
-    settings: dict[str, Any] = field(compare=False)  # the config of the model's training
-    options: dict[str, Any] = field(compare=False, default_factory=dict)  # flags of a rollout or measurement
-    needs: "Job | None" = None
-    ablation: bool = False
-
-    @property
-    def name(self) -> str:
-        return "/".join(self.folder.parts[-3 if self.needs else -2 :])
-
-    @property
-    def record(self) -> Path:
-        return self.folder / {"test": "result.json", "scaling": f"{self.entry}.json"}.get(
-            self.kind, f"{self.kind}.json"
-        )
-
-    @property
-    def fingerprint(self) -> str:
-        """Of all that decides the job's result."""
-        settings = self.settings["model"] if self.kind == "scaling" else self.settings
-        decisive = [essential(flatten(settings)), settings.get("eval_batches"), self.options]
-        return hashlib.sha256(json.dumps(decisive, sort_keys=True, default=str).encode()).hexdigest()[:16]
-
-
 class Suite:
     def __init__(self, name: str) -> None:
         self.path = config_files.find(name, folder="suites")
@@ -65,21 +35,27 @@ class Suite:
                 raise UsageError(f"A suite has no key '{key}'.{suggestion(key, KEYS)}")
         self.tasks, self.models = self._entries("tasks"), self._entries("models")
         self.seeds = self.content.get("seeds", [0])
-        if not isinstance(self.seeds, list) or not all(isinstance(seed, int) and seed >= 0 for seed in self.seeds):
+        if not (self.seeds and isinstance(self.seeds, list) and all(isinstance(s, int) and s >= 0 for s in self.seeds)):
             raise UsageError(f"In {self.path}, seeds must be a list such as [0, 1, 2].")
         self.imports = [self.path.parent / file for file in self.content.get("imports", [])]
-        self.imports += [self.path.parent / entry["import"] for entry in self.models.values() if "import" in entry]
+        entries = [*self.tasks.values(), *self.models.values()]
+        self.imports += [self.path.parent / entry["import"] for entry in entries if "import" in entry]
 
     def jobs(self, out: Path, data_root: Path | None, seeds: list[int] | None = None) -> list[Job]:
         """Every model's first seed comes before any second, so that the tables fill early."""
-        jobs = []
+        jobs: list[Job] = []
         seeds = list(dict.fromkeys(seeds or self.seeds))
         for seed in seeds:
             for name, entry in (self.models | self._ablation_entries()).items():
-                for task in (task for task in self.tasks if task in entry.get("tasks", self.tasks)):
+                wanted = entry.get("tasks", set(self.tasks) - set(entry.get("skip", [])))
+                for task in (task for task in self.tasks if task in wanted):
                     settings = self._settings(name, entry, task, seed, data_root)
                     folder = out / f"{name}_{task}" / f"seed{seed}"
                     fit = Job("test", name, task, seed, folder, settings, ablation=name not in self.models)
+                    sweeps = [each["sweep"] for each in (self.tasks[task], entry) if each.get("sweep") is not None]
+                    # The suite's first seed, whichever are asked for, so that more seeds never change the pick.
+                    fit = replace(fit, grid=grid_of(fit, sweeps, self.seeds[0]))
+                    jobs += fit.grid if seed == seeds[0] else ()
                     jobs += [fit, *([] if fit.ablation else self._followers(fit, out, seed == seeds[0]))]
         return jobs
 
@@ -124,26 +100,67 @@ class Suite:
     def _settings(
         self, name: str, entry: dict[str, Any], task: str, seed: int, data_root: Path | None
     ) -> dict[str, Any]:
-        """The packaged config, under the suite's settings for the task, under those for the model."""
-        own = config_files.normalised({k: v for k, v in entry.items() if k not in ("config", "tasks", "import")})
-        config = f"{entry.get('config', name)}_{task}.yaml"
-        if "config" not in entry and "class_path" in own.get("model", {}):
-            config = f"tasks/{task}.yaml"
-        settings = config_files.load(config_files.find(config, self.path.parent))
+        """The configs, under the suite's settings for the task, under those for the model."""
+        for_task, for_model = (
+            config_files.over_includes(
+                config_files.normalised({k: v for k, v in each.items() if k not in own}), self.path.parent
+            )
+            for each, own in ((self.tasks[task], OF_A_TASK), (entry, OF_A_MODEL))
+        )
+        settings = self._config_of_both(name, entry, task)
+        if settings is None:
+            parts = (
+                self._config("tasks", task, self.tasks[task], for_task),
+                self._config("models", name, entry, for_model),
+            )
+            settings = config_files.merge(*parts)
         if data_root and task in IMAGE_TASKS and task != "digits":
             settings = config_files.merge(settings, config_files.normalised({"data.root": str(data_root.resolve())}))
-        for_task = config_files.normalised({key: value for key, value in self.tasks[task].items() if key != "optional"})
-        for_model = config_files.over_includes(own, self.path.parent)
         for layer in (for_task, for_model, {"name": f"{name}_{task}", "seed_everything": seed}):
             settings = config_files.merge(settings, layer)
-        return settings
+        for section, culprit in {"model": name, "data": task}.items():
+            if "class_path" not in (settings.get(section) or {}):
+                raise UsageError(f"In {self.path}, '{culprit}' names no {section} class, and nor does its config.")
+        return with_defaults(settings)
+
+    def _config_of_both(self, name: str, entry: dict[str, Any], task: str) -> dict[str, Any] | None:
+        """MODEL_TASK.yaml, unless the suite or a file beside it says what the model or the task is."""
+        prefix, beside = entry.get("config", name), self.path.parent
+        inline = "config" not in entry and "class_path" in config_files.normalised(entry).get("model", {})
+        own_files = any((beside / file).is_file() for file in (f"models/{prefix}.yaml", f"tasks/{task}.yaml"))
+        if inline or "config" in self.tasks[task] or (own_files and not (beside / f"{prefix}_{task}.yaml").is_file()):
+            return None
+        try:
+            path = config_files.find(f"{prefix}_{task}.yaml", beside)
+        except UsageError:
+            return None
+        return config_files.load(path)
+
+    def _config(self, folder: str, name: str, entry: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+        """The file of an entry under ``tasks`` or ``models``. One that names its class needs none."""
+        config, beside = str(entry.get("config", name)), self.path.parent
+        names_class = "config" not in entry and "class_path" in own.get("data" if folder == "tasks" else "model", {})
+        if names_class and folder == "models":
+            return {}
+        try:
+            path = config_files.find(
+                config if config.endswith((".yaml", ".yml")) else f"{folder}/{config}.yaml", beside
+            )
+        except UsageError:
+            if names_class:
+                return {}
+            raise
+        return config_files.load(path)
 
 
-def select(jobs: list[Job], tables: list[str] | None, models: list[str] | None) -> list[Job]:
-    """The jobs behind some tables and models, with the trainings that they need."""
+def select(
+    jobs: list[Job], tables: list[str] | None, models: list[str] | None, tasks: list[str] | None = None
+) -> list[Job]:
+    """The jobs behind some tables, models and tasks, with the trainings and sweeps that they need."""
     for option, given, known in [
         ("tables", tables, [*OUTPUTS, "ablation"]),
-        ("models", models, {j.entry for j in jobs}),
+        ("models", models, {job.entry for job in jobs}),
+        ("tasks", tasks, {job.task for job in jobs}),
     ]:
         for name in set(given or []) - set(known):
             raise UsageError(f"--{option} has no '{name}'. Choose from: {' '.join(sorted(known))}.")
@@ -157,7 +174,9 @@ def select(jobs: list[Job], tables: list[str] | None, models: list[str] | None) 
     chosen = {
         job
         for job in jobs
-        if (not tables or any(feeds(job, t) for t in tables)) and (not models or job.entry in models)
+        if (not tables or any(feeds(job, t) for t in tables))
+        and (not models or job.entry in models)
+        and (not tasks or job.task in tasks)
     }
-    chosen |= {job.needs for job in chosen if job.needs}
+    chosen |= {job.needs for job in chosen if job.needs} | {point for job in chosen for point in job.grid}
     return [job for job in jobs if job in chosen]

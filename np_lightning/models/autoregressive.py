@@ -10,15 +10,15 @@ import torch
 from torch import Tensor
 
 from np_lightning.batch import full_mask
-from np_lightning.distributions import IndependentNormal, Prediction
+from np_lightning.distributions import GaussianMarginals, IndependentNormal
 from np_lightning.nn.attention import Memory
 
 if TYPE_CHECKING:
     from np_lightning.models.transformer import TNPA
 
 
-class AutoregressiveNormal(Prediction):
-    """``log_prob`` teacher-forces, ``sample`` rolls out, and ``mean`` and ``stddev`` take each target as the next."""
+class AutoregressiveNormal(GaussianMarginals):
+    """``log_prob`` teacher-forces, ``sample`` rolls out, and the marginals take each target as the next."""
 
     def __init__(self, model: TNPA, context: list[Memory], xt: Tensor, mask: Tensor | None) -> None:
         super().__init__((*xt.shape[:2], model.dim_y), mask)
@@ -52,8 +52,7 @@ class AutoregressiveNormal(Prediction):
         mean, std = self.model.head(tokens[:, num_targets:])
         return IndependentNormal(mean, std, self.mask)
 
-    @torch.no_grad()
-    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         """Visit the targets in a random order. Each draw adds its own keys and values to those already kept."""
         copies = torch.Size(sample_shape).numel()
 
@@ -65,7 +64,7 @@ class AutoregressiveNormal(Prediction):
         samples = xt.new_empty(*xt.shape[:2], self.model.dim_y)
         for target in torch.randperm(xt.shape[1]).tolist():
             x = xt[:, target, None]
-            y = IndependentNormal(*self.model.head(self.model.target_features(memories, x))).sample()
+            y = IndependentNormal(*self.model.head(self.model.target_features(memories, x))).rsample()
             samples[:, target, None] = y
             token = self._embed(x, y)
             for index, layer in enumerate(self.model.layers):

@@ -1,7 +1,7 @@
 """The LightningModule that every Neural Process extends."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -11,15 +11,17 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 from torch.distributions import Distribution
 from torch.nn.utils import clip_grad_norm_, clip_grad_value_
+from torchmetrics import Metric
 
 from np_lightning import checkpoint_format
 from np_lightning.batch import Batch, zero_padding
-from np_lightning.distributions import IndependentPrediction, Rescaled
+from np_lightning.distributions import IndependentPrediction
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.hardware.devices import float64_device
-from np_lightning.metrics import TaskScores
+from np_lightning.metrics import TaskScores, UserMetrics
 from np_lightning.models.compiled_step import CompiledStep
-from np_lightning.models.inputs import checked_context, checked_targets, warn_if_far
+from np_lightning.models.conditioned import Conditioned
+from np_lightning.models.inputs import checked_context, warn_if_far
 from np_lightning.models.step_log import StepLog, scaler_still_applied, send_to_loggers
 from np_lightning.nn.repeated import RepeatedBlock
 from np_lightning.recipe import Recipe
@@ -51,6 +53,9 @@ class NeuralProcess(LightningModule):
     #: On a device that has no float64, ``condition`` leaves its points on the CPU.
     scales_from_context: ClassVar[bool] = False
 
+    #: Further torchmetrics to score with, by name. ``UserMetrics`` says what each is given.
+    extra_metrics: Mapping[str, Metric] = {}
+
     _compiled_step: CompiledStep | None = None
 
     def __init__(self, dim_x: int = 1, dim_y: int = 1) -> None:
@@ -62,7 +67,7 @@ class NeuralProcess(LightningModule):
         self.recipe = Recipe()
         self.units: Units | None = None  # of the table that it was trained on, in which ``condition`` then works
         self.scores: dict[str, dict[str, float]] = {}  # of the latest evaluation, by split
-        self._split_metrics: dict[str, TaskScores] = {}
+        self._split_metrics: dict[str, tuple[TaskScores, UserMetrics]] = {}
 
     def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> Any:
         """Do all the context's work, random draws included, and return what ``decode`` needs."""
@@ -84,7 +89,7 @@ class NeuralProcess(LightningModule):
         return self.decode(self.encode(batch.xc, batch.yc, batch.context_mask), batch.xt, batch.target_mask)
 
     def condition(self, xc: Tensor, yc: Tensor, mask: Tensor | None = None) -> Predictor:
-        """Read a context and return ``predict(xt, mask=None)``, which can be called any number of times.
+        """Read a context and return ``predict(xt, mask=None)``, which can be called many times, and pickled.
 
         Args:
             xc: [B, N, dx]
@@ -93,21 +98,7 @@ class NeuralProcess(LightningModule):
         """
         context = checked_context(self, xc, yc, mask)
         self.warn_of_context(*context)
-        state = self.encode(*context)
-        dtype = torch.promote_types(yc.dtype, torch.float32)
-        device = float64_device(self.device) if dtype == torch.float64 else self.device
-        y_map = self.units.y_map(torch.empty(0, dtype=dtype, device=device)) if self.units else None
-        num_tasks, _, num_inputs = xc.shape
-
-        def predict(xt: Tensor, mask: Tensor | None = None) -> Distribution:
-            xt, mask = checked_targets(self, xt, mask, num_tasks, num_inputs)
-            self.warn_of_targets(state, xt, mask)
-            prediction = self.decode(state, xt, mask)
-            prediction = Rescaled(prediction, *y_map, mask) if y_map else prediction
-            prediction._validate_args = True
-            return prediction
-
-        return predict
+        return Conditioned(self, self.encode(*context), xc.shape, yc.dtype)
 
     def takes_inputs(self, count: int) -> bool:
         return 0 < count <= self.dim_x if self.scales_from_context else count == self.dim_x
@@ -187,10 +178,15 @@ class NeuralProcess(LightningModule):
             return self._compiled_step.loss(self, self._prepared(batch))
         return self.loss(self._prepared(batch))
 
-    def validation_step(self, batch: Batch | None, batch_idx: int, dataloader_idx: int = 0) -> None:
-        if batch is not None:  # None: this rank has no batch left in the last round
-            batch = self._prepared(batch)
-            list(self._split_metrics.values())[dataloader_idx].update(self(batch), batch, self.units)
+    def validation_step(self, batch: Batch | None, batch_idx: int, dataloader_idx: int = 0) -> Tensor | None:
+        """Returns each task's log-likelihood per target."""
+        if batch is None:  # this rank has no batch left in the last round
+            return None
+        batch = self._prepared(batch)
+        prediction, (ours, theirs) = self(batch), list(self._split_metrics.values())[dataloader_idx]
+        ours.update(prediction, batch, self.units)
+        theirs.update(prediction, batch, self.units)
+        return ours.latest
 
     test_step = validation_step
 
@@ -200,20 +196,25 @@ class NeuralProcess(LightningModule):
             splits = list(loaders)
         else:
             splits = [str(index) for index in range(len(loaders) if isinstance(loaders, list | tuple) else 1)]
-        self._split_metrics = {split: TaskScores().to(self.device) for split in splits}
+        self._split_metrics = {
+            split: (TaskScores().to(self.device), UserMetrics(self.extra_metrics, self.device)) for split in splits
+        }
 
     on_test_epoch_start = on_validation_epoch_start
 
     def on_validation_epoch_end(self) -> None:
         self.scores = {
-            split: {name: value.item() for name, value in metric.compute().items()}
-            for split, metric in self._split_metrics.items()
+            split: {name: value.item() for name, value in ours.compute().items()} | theirs.compute()
+            for split, (ours, theirs) in self._split_metrics.items()
         }
         logged = {f"test/{split}": scores["log_likelihood"] for split, scores in self.scores.items()}
         if not self.trainer.testing:
             logged = {"val/log_likelihood": next(iter(logged.values()))}
         self.log_dict(logged, logger=False, sync_dist=True)  # for callbacks. The metric has gathered every rank already
         if not self.trainer.sanity_checking:
+            for split, (_, theirs) in self._split_metrics.items():
+                prefix = f"test/{split}_" if self.trainer.testing else "val/"
+                logged |= {prefix + name: value for name, value in theirs.compute().items()}
             send_to_loggers(self.trainer, logged)
 
     on_test_epoch_end = on_validation_epoch_end

@@ -51,6 +51,7 @@ class RunGuard(Callback):
         )
         self.wall_seconds = self.cpu_seconds = 0.0
         self.saved_step: int | None = None
+        self.training: dict[str, Any] | None = None  # the run's settings, for the records that its weights get later
         self._signal = 0
         self._waited = False
         self._previous_handlers: dict[int, Any] = {}
@@ -122,6 +123,7 @@ class RunGuard(Callback):
 
     def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
         checkpoint.setdefault(checkpoint_format.KEY, {})["run"] = self.facts() | {"steps": trainer.global_step}
+        checkpoint[checkpoint_format.KEY]["training"] = self.training
 
     def restore(self, facts: dict[str, Any]) -> None:
         self.saved_step = facts["steps"]

@@ -18,7 +18,16 @@ from np_lightning import checkpoint_format, config_files
 from np_lightning.errors import UsageError
 from np_lightning.files import is_stream
 
-RUN_FILES = ("config.yaml", "last.ckpt", "best.ckpt", "result.json", "predictions.png", "events.out.tfevents.*")
+RUN_FILES = (
+    "config.yaml",
+    "last.ckpt",
+    "best.ckpt",
+    "result.json",
+    "result.scores.npz",
+    "val_result.json",
+    "predictions.png",
+    "events.out.tfevents.*",
+)
 #: Every config.yaml that a run wrote has these. ``--print_config`` gives them too, but adds ``overwrite``.
 RESOLVED_KEYS = {"run_dir", "name", "seed_everything", "checkpoint_seconds", "keep_best", "recompute", "eval_batches"}
 

@@ -21,6 +21,8 @@ OPERATIONAL = (
     "threads",
     "checkpoint_seconds",
     "eval_batches",
+    "test",
+    "metrics",
     "data.init_args.num_workers",
     "data.init_args.cache_dir",
     "data.init_args.download",
@@ -45,6 +47,7 @@ class RunFolder:
         self.checkpoint = path / "last.ckpt"
         self.best = path / "best.ckpt"
         self.record = path / "result.json"
+        self.validation = path / "val_result.json"
         self.picture = path / "predictions.png"
 
     @contextmanager

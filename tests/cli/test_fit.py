@@ -100,16 +100,14 @@ def test_list_shows_a_config_for_every_model_and_task(cli):
     assert {f"{model}_{task}" for model in models for task in tasks} | {"isanp_celeba128"} <= set(listed)
 
 
-@pytest.mark.parametrize(
-    "name", [name for name in config_files.packaged_names() if "_" in name and "table" not in name]
-)
-def test_every_packaged_config_builds_its_model_and_data(name):
-    settings = config_files.load(config_files.find(name))
-    own_files = {"images": {"root": "."}}.get(name.rpartition("_")[2], {})
-    data = rebuild("data", None, config_files.merge(settings["data"], {"init_args": own_files}))
-    assert data.dim_y >= 1
-    assert type(rebuild("model", None, settings["model"])).__name__.lower() == name.rpartition("_")[0].replace("_", "")
-    assert set(settings) <= {"model", "data", "trainer", "recipe", "full_steps", "recompute"}
+@pytest.mark.parametrize("name", config_files.packaged_names("models"))
+def test_every_model_builds_on_every_task(name):
+    own_files = {"images": {"root": "."}, "table": {"path": "a.csv", "task": "t", "x": "x", "y": "y"}}
+    for task in config_files.packaged_names("tasks"):
+        settings = config_files.load(config_files.find(f"{name}_{task}"))
+        assert rebuild("data", None, config_files.merge(settings["data"], {"init_args": own_files.get(task, {})})).dim_y
+        assert type(rebuild("model", None, settings["model"])).__name__.lower() == name.replace("_", "")
+        assert set(settings) <= {"model", "data", "trainer", "recipe", "full_steps", "recompute", "keep_best"}
 
 
 CONFIG = "include: [tasks/gp.yaml]\nmodel: CNP\nrecipe:\n  lr: 5e-4\ntrainer:\n  max_steps: 1e5\n"

@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from np_lightning import config_files
 from np_lightning.data import WheelDataModule
 from np_lightning.data.wheel import expected_rewards
 
@@ -33,3 +34,13 @@ def test_the_clean_context_is_offered_only_on_request_and_only_for_training():
     denoising = WheelDataModule(hide_probability=0.5, denoise_context=True)
     assert torch.equal(denoising.batch("train", 0).yc_clean, clean.yc)
     assert clean.yc_clean is None and denoising.batch("val", 0).yc_clean is None
+
+
+def test_the_authors_wheels_share_their_points_and_leave_the_test_alone():
+    data = WheelDataModule(**config_files.load(config_files.find("recipes/authors_wheel"))["data"]["init_args"])
+    batch = data.batch("train", 5)
+    assert (batch.xc.shape, batch.xt.shape) == ((8, 512, 2), (8, 562, 2)) and (batch.xt == batch.xt[0]).all()
+    smallest_paying = batch.xt.norm(dim=-1).where(batch.yt.amax(dim=-1) > 25, 1).amin(dim=1)
+    assert smallest_paying.tolist() == pytest.approx([0.088, 0.132, 0.307, 0.49, 0.496, 0.634, 0.768, 0.896], abs=0.06)
+    assert data.digest(["val", "test"]) == WheelDataModule(train_context=9).digest(["val", "test"])
+    assert WheelDataModule(train_context=9).batch("train", 0).xc.shape[1] == 9

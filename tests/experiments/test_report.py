@@ -1,37 +1,20 @@
-import copy
 import csv
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from np_lightning.experiments.records import find_records, read_record
 from np_lightning.experiments.report import decision_figures, figures, write_report
 from np_lightning.experiments.report.rows import Results
-from tests.helpers import FIXTURES, REPOSITORY
-
-TEMPLATE = json.loads((FIXTURES / "format1" / "finished.json").read_text(encoding="utf-8"))
-
-
-def record(label, score, seed=0, steps=100_000, joint=False, official=True):
-    made = copy.deepcopy(TEMPLATE) | {"shortened_test": False}
-    made["model"] |= {"label": label, "joint": joint}
-    made["run"] |= {"seed": seed, "steps": steps, "full_steps": 100_000}
-    made["source"]["official"] = official
-    made["scores"]["rbf"]["log_likelihood"] = score
-    return made
-
-
-def rows_of(records, name="table4"):
-    write_report(records, Path("out"), draw=False, coverage=True)
-    lines = Path(f"out/{name}.md").read_text(encoding="utf-8").splitlines()
-    return [
-        [cell.strip() for cell in line.split(" | ")] for line in (line[2:-2] for line in lines if line.startswith("| "))
-    ][2:]
+from tests.experiments.made_up import TEMPLATE, record, rows_of
+from tests.fixtures.my_model import MeanPool
+from tests.helpers import REPOSITORY
 
 
 def test_a_cell_has_mean_spread_and_seeds_beside_the_published_value():
-    rows = rows_of([record("ISANP (8)", 1.2), record("ISANP (8)", 1.3, seed=1), record("TNP-A", 1.6, joint=True)])
+    rows = rows_of([record("ISANP", 1.2), record("ISANP", 1.3, seed=1), record("TNP-A", 1.6)])
     assert rows[0][:3] == ["ISANP (8)", "1.25 ± 0.07 (2)", "1.26 ± 0.02"]
     assert [row[0].partition(",")[0] for row in rows[1:]] == ["Exact GP", "**Joint density**", "TNP-A", "Exact GP"]
     first = next(csv.DictReader(Path("out/table4.csv").read_text(encoding="utf-8").splitlines()))
@@ -48,12 +31,12 @@ def test_shortened_and_stand_in_runs_are_marked_never_pooled_and_verify_nothing(
     assert [row[1] for row in rows_of(records)[:3]] == ["0.30 (1) †", "0.10 (1)", "0.30 (1) ‡"]
     assert "† shortened" in Path("out/table4.md").read_text(encoding="utf-8")
     verdicts = {row[0]: row[1:] for row in rows_of(records, "verification")}
-    assert verdicts["GP, RBF"][:3] == ["BNP", "CNP", "NP"] and len(verdicts["GP, RBF"][3].split(", ")) == 12
-    assert verdicts["CelebA32, test"] == ["", "", "", "All 16"]
+    assert verdicts["GP, RBF"][:4] == ["BNP", "CNP", "", "NP"] and len(verdicts["GP, RBF"][4].split(", ")) == 12
+    assert verdicts["CelebA32, test"] == ["", "", "", "", "All 16"]
 
 
 def test_a_mixtures_score_as_one_gaussian_stands_under_its_table():
-    records = [record("LocalISANP (32)", 1.45), record("TNP-D", 1.37)]
+    records = [record("LocalISANP", 1.45), record("TNP-D", 1.37)]
     records[0]["model"]["init_args"]["num_components"] = 3
     for scores in (scores for each in records for scores in each["scores"].values()):
         scores["gaussian_log_likelihood"] = 1.41
@@ -67,11 +50,11 @@ def test_a_score_that_rounds_to_zero_has_no_sign():
 
 
 def test_a_name_stays_text_in_every_format():
-    write_report([record(r"=a|b_$\x$<i>", 1.0)], Path("out"))
+    write_report([record(r"=a|b_$\x$<i>", 1.0, cls=MeanPool)], Path("out"))
     assert r"=a\|b\_\$\\x\$\<i\>" in Path("out/table4.md").read_text(encoding="utf-8")
     assert r"=a\textbar{}b\_\$\textbackslash{}x\$" in Path("out/table4.tex").read_text(encoding="utf-8")
     assert ",'=a|b" in Path("out/table4.csv").read_text(encoding="utf-8")
-    assert Path("out/figure3.png").exists()
+    assert Path("out/figure3.png").exists() and Path("out/figure3.pdf").read_bytes().startswith(b"%PDF")
 
 
 def test_one_wild_model_does_not_flatten_the_other_curves():
@@ -96,6 +79,21 @@ def test_another_wheel_protocol_is_marked_in_every_table_and_figure():
         texts = [axes.get_title() for axes in figure.axes] + [text.get_text() for text in legend.texts]
         assert {text.partition(":")[0] for text in texts if "§" in text} == {"LocalISANP (8) §"}
         assert "§ unpulled arms are NaN" in legend.get_title().get_text()
+
+
+def test_a_rows_references_play_the_same_runs():
+    short, full = committed("isanp_wheel_bandit"), committed("local_isanp_wheel_bandit")
+    short["rollout"]["runs"], short["references"]["Knows the rules"]["0.7"]["regret_percent"] = 7, 77
+    rows = rows_of([short, full], "table6")
+    assert [row[0] for row in rows[-4:-2]] == ["**7 runs of 2,000 steps**", rows[-3][0]] and "ISANP (8)" in rows[-3][0]
+    assert [row[1][:5] for row in rows if row[0] == "Knows the rules"] == ["0.05 ", "77.00"]
+
+
+def test_figure_3_shows_the_function_that_the_context_came_from():
+    (row,) = (results := Results([committed("cnp_gp")])).rows("test", results.tasks[0])
+    for curve in row.first["preview"]["examples"]:
+        assert np.interp(curve["xc"], curve["x"], curve["truth"]) == pytest.approx(curve["yc"], abs=0.07)
+    assert "true function" in [text.get_text() for text in figures.curves(results).legends[0].texts]
 
 
 def test_the_labels_of_completions_stay_on_the_page():

@@ -1,14 +1,16 @@
 import os
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import pytest
 
-from np_lightning.experiments import records
+from np_lightning.experiments import fingerprint
 from np_lightning.experiments.report.published import published_scores
 from np_lightning.experiments.suites import Suite, select
-from tests.helpers import FIXTURES, finish, record_of, start, wait_for
+from tests.experiments.made_up import rows_in
+from tests.helpers import FIXTURES, assert_same_weights, finish, record_of, start, wait_for
 
 SUITE = """
 tasks:
@@ -77,7 +79,7 @@ def test_a_killed_suite_continues_and_redoes_only_what_changed(cli):
     assert "1 rerun, 1 changed" in cli(*command, "--dry_run", "--rerun", "cnp")
 
 
-def test_a_users_model_joins_the_tables_and_a_failure_stops_nothing_else(cli):
+def test_a_users_model_joins_the_tables_and_a_failure_stops_nothing_else(cli, monkeypatch):
     source = Path(shutil.copy(FIXTURES / "my_model.py", "suite_model.py"))
     Path("suite.yaml").write_text(
         "tasks:\n  emnist: {data.download: false}\n  gp: {trainer.max_steps: 2, eval_batches: 1}\n"
@@ -92,10 +94,48 @@ def test_a_users_model_joins_the_tables_and_a_failure_stops_nothing_else(cli):
     assert "| MeanPool | failed |" in (report / "table3.md").read_text()
     assert "EMNIST is not in" in (report / "table3.md").read_text()
 
-    for addition, flagged in [("\n# A comment.\n", False), ("\nWIDER = 2\n", True)]:
-        source.write_text(source.read_text() + addition)
-        records._bare_source.cache_clear()
+    original = source.read_text()
+    for edited, flagged in [(f"{original}\nUNUSED = 2\n", False), (original.replace("0.01 +", "0.02 +"), True)]:
+        source.write_text(edited)
+        namespace = {"__name__": "suite_model"}
+        exec(edited, namespace)  # as a new process would find it
+        monkeypatch.setattr(sys.modules["suite_model"].MeanPool, "decode", namespace["MeanPool"].decode)
+        fingerprint._fingerprint.cache_clear()
         assert ("--rerun mine" in cli(*command, "--dry_run")) == flagged
+
+
+def test_a_sweep_tests_only_its_pick_and_follows_a_new_one(cli):
+    suite = SUITE.replace("  cnp: {}\n  np: {recipe.lr: 1e-3}", "  cnp: {sweep: {recipe.lr: [1e-9, 1e-3, 1e30]}}")
+    Path("suite.yaml").write_text(f"{suite}seeds: [0, 1]")
+    with pytest.raises(SystemExit, match="1 of 5 jobs failed"):  # the rate that diverges
+        cli("reproduce", "--suite=suite.yaml", "--workers=1")
+    folder = Path("runs/suite")
+    grid = rows_in(folder / "report/sweeps.md")[1:]
+    assert [(row[0], row[2]) for row in grid[:2]] == [("lr=1e-09", ""), ("lr=0.001", "picked")] and grid[2][
+        1
+    ] == "failed"
+    assert sorted(file.parent.name for file in folder.rglob("result.json")) == ["seed0", "seed1"]
+    assert_same_weights(folder / "cnp_gp/seed0", folder / "cnp_gp/sweep/recipe.lr=0.001")
+    assert "Continuing from step 4" in (folder / "cnp_gp/seed0/job.log").read_text()
+    (row, _) = rows_in(folder / "report/table4.md")
+    assert row[0] == "CNP [width=16, lr=0.001]" and "(2)" in row[1]
+
+    for values, states in [("1e-3", "4 finished"), ("1e-3, 1", "2 finished, 1 new, 2 waiting"), ("1e-9", "2 changed")]:
+        Path("suite.yaml").write_text(f"{suite}seeds: [0, 1]".replace("1e-3, 1e30", values))
+        assert states in cli("reproduce", "--suite=suite.yaml", "--dry_run")
+
+
+def test_a_users_task_gets_every_model_of_an_included_suite():
+    Path("tasks").mkdir()
+    Path("tasks/smooth.yaml").write_text("include: [tasks/gp.yaml]\ndata.lengthscale: [0.6, 1]")
+    Path("suite.yaml").write_text(
+        "include: [suites/paper.yaml]\ntasks: {smooth: {}, lines: {data: Lines, full_steps: 5}}"
+    )
+    suite = Suite("suite.yaml")
+    for task, data in {"smooth": "GPDataModule", "lines": "Lines"}.items():
+        jobs = select(suite.jobs(Path("out"), None, [0]), None, None, [task])
+        assert [job.entry for job in jobs] == list(suite.models)
+        assert {job.settings["data"]["class_path"] for job in jobs} == {data}
 
 
 def test_jobs_go_through_submitit_outlast_its_time_limit_and_a_rerun_deletes_nothing(cli, monkeypatch):
@@ -116,7 +156,11 @@ def test_jobs_go_through_submitit_outlast_its_time_limit_and_a_rerun_deletes_not
     ("text", "expected"),
     [
         (SUITE + "seed: [1]", "Did you mean 'seeds'?"),
-        (SUITE.replace("cnp:", "cpn:"), "cnp_gp"),
+        (SUITE.replace("cnp:", "cpn:"), "Did you mean 'cnp'?"),
+        (SUITE.replace("  gp:", "  pg:"), "tasks/pg.yaml"),
+        (SUITE.replace("cnp: {}", "cnp: {sweep: {recipe.lr: 0.1}}"), "a sweep must look like"),
+        (SUITE.replace("cnp: {}", "cnp: {sweep: {data.noise_std: [1, 2]}}"), "cannot be swept"),
+        (SUITE.replace("cnp: {}", "cnp: {sweep: {model.widht: [1, 2]}}"), "Did you mean 'width'?"),
         (SUITE.replace("model.width", "model.widht"), "Did you mean 'width'?"),
         ("tasks: [gp]\nmodels: {cnp: {}}", "mapping"),
     ],

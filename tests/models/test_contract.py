@@ -5,6 +5,7 @@ from np_lightning import models
 from np_lightning.data import GPDataModule
 from np_lightning.distributions import IndependentNormal
 from np_lightning.testing import check_model
+from tests.fixtures.my_model import MeanPool
 
 PARAMETERS = {
     "CNP": 215_682,
@@ -80,6 +81,23 @@ class HalvesItsHead(models.CNP):
         return IndependentNormal(full.mean @ torch.eye(self.dim_y, dtype=self.dtype), full.stddev, mask)
 
 
+class AddsTheBatchsMean(MeanPool):
+    def encode(self, xc, yc, mask):
+        state = super().encode(xc, yc, mask)
+        return state + state.mean(dim=0)
+
+
+class CountsTasks(models.CNP):
+    def encode(self, xc, yc, mask):
+        return super().encode(xc, yc / len(yc), mask)
+
+
+class ReadsTheAnswers(models.CNP):
+    def forward(self, batch):
+        honest = super().forward(batch)
+        return IndependentNormal(honest.mean + batch.yt, honest.stddev, batch.target_mask)
+
+
 @pytest.mark.parametrize(
     ("cls", "rule"),
     [
@@ -88,6 +106,9 @@ class HalvesItsHead(models.CNP):
         (CachesOnItself, "repeated after another conditioning"),
         (HasSpareWeights, "spare.weight gets no gradient"),
         (HalvesItsHead, "left float32"),
+        (AddsTheBatchsMean, "whichever tasks share its batch"),
+        (CountsTasks, "and alone"),
+        (ReadsTheAnswers, "whatever the targets' values are"),
     ],
 )
 def test_the_checks_catch_faulty_models(cls, rule):

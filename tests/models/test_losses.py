@@ -38,9 +38,40 @@ def test_losses_cover_the_right_points(cls, expected):
     assert standard_normal(cls()).loss(TINY).item() == pytest.approx(expected, abs=1e-5)
 
 
-def test_tnpd_also_scores_a_clean_context():
+@pytest.mark.parametrize("cls", [models.TNPD, models.TNPA])
+def test_a_tnp_also_scores_a_clean_context(cls):
     batch = TINY._replace(yc_clean=torch.full((1, 1, 1), 3.0))
-    assert standard_normal(models.TNPD()).loss(batch).item() == pytest.approx((4.5 + 0 + 2) / 3 - LOG_AT_MODE, abs=1e-5)
+    assert standard_normal(cls()).loss(batch).item() == pytest.approx((4.5 + 0 + 2) / 3 - LOG_AT_MODE, abs=1e-5)
+
+
+def test_tnpnd_adds_the_squared_error_of_a_clean_context():
+    model = models.TNPND(covariance="low_rank", loss_per_target=True)
+    torch.nn.init.zeros_(model.head.mean[-1].weight)
+    torch.nn.init.ones_(model.head.mean[-1].bias)
+    added = model.loss(TINY._replace(yc_clean=torch.full((1, 1, 1), 3.0))) - model.loss(TINY)
+    assert added.item() == pytest.approx((3 - 1) ** 2, abs=1e-5)
+
+
+def test_the_bootstrap_resamples_and_centres_the_standardised_residuals():
+    """A base model that always predicts N(2, 1) leaves residuals y - 2, so a new context is 2 + centred draws of y."""
+    model = standard_normal(models.BNP(width=8))
+    model.decoder.rest.mlp[-1].bias.data[0] = 2
+    xc, yc = torch.tensor([[[0.0], [1.0], [2.0]]]), torch.tensor([[[0.0], [3.0], [30.0]]])
+    x, y, _ = model.bootstrap(xc, yc, None, 500)
+    assert torch.equal(x, xc.expand(500, -1, -1)) and not y.requires_grad
+    draws = torch.cartesian_prod(*[yc.flatten()] * 3)
+    possible = {tuple(row) for row in (2 + draws - draws.mean(dim=1, keepdim=True)).round().tolist()}
+    assert {tuple(row) for row in y[..., 0].round().tolist()} == possible
+
+
+def test_the_bootstrap_reaches_the_decoder_through_its_one_linear_map():
+    model = models.BNP(width=8, num_samples=6)
+    xc, yc, xt = torch.randn(3, 2, 5, 1)
+    assert model.condition(xc, yc)(xt).loc.std(dim=0).min() > 0
+    torch.nn.init.zeros_(model.adaptation.weight)
+    base = models.CNP(width=8)
+    base.load_state_dict({name: value for name, value in model.state_dict().items() if "adaptation" not in name})
+    torch.testing.assert_close(model.condition(xc, yc)(xt).loc, base.condition(xc, yc)(xt).mean.expand(6, -1, -1, -1))
 
 
 def with_known_latents(model):

@@ -50,6 +50,7 @@ def test_two_ranks_share_the_batch_stop_continue_and_score_like_one(cli, monkeyp
         together = record_of("broken")["scores"][split]
         assert together["tasks"] == alone["tasks"] == 48
         assert together["log_likelihood"] == pytest.approx(alone["log_likelihood"], abs=1e-6)
+    assert cli("compare", "broken", "one").count("0.000]") == 3  # each task's score is in the same place
 
 
 def test_every_model_trains_on_two_ranks_and_data_is_prepared_once():

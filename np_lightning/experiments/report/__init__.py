@@ -1,9 +1,10 @@
 """Tables and figures, made from result records alone."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from np_lightning.experiments.report import decision_figures, figures, formats, tables
+from np_lightning.experiments.report import decision_figures, figures, formats, latex, tables
 from np_lightning.experiments.report.folder import write_files
 from np_lightning.experiments.report.rows import Results
 from np_lightning.plots import figure_bytes
@@ -13,11 +14,11 @@ class Report(NamedTuple):
     tables: list[formats.Table]
 
     def as_text(self) -> str:
-        return "\n".join(formats.as_text(table) for table in self.tables)
+        return "\n".join(formats.as_text(table) for table in self.tables if table.on_page)
 
 
-def write_report(records: list[dict[str, Any]], folder: Path, draw: bool = True, coverage: bool = False) -> Report:
-    """Write each table in three formats, each figure, and report.md, which shows them all.
+def write_report(records: Sequence[dict[str, Any]], folder: Path, draw: bool = True, coverage: bool = False) -> Report:
+    """Write each table in three formats, each figure in two, report.md, which shows them, and tables.tex.
 
     Args:
         draw: Whether to draw the figures, which takes far longer than the tables.
@@ -25,13 +26,14 @@ def write_report(records: list[dict[str, Any]], folder: Path, draw: bool = True,
     """
     results = Results(records)
     made = [table for table in tables.make_tables(results, coverage) if table.rows]
-    renderers = {"md": formats.as_markdown, "tex": formats.as_latex, "csv": formats.as_csv}
+    renderers = {"md": formats.as_markdown, "tex": latex.as_latex, "csv": formats.as_csv}
     files = {f"{table.name}.{suffix}": render(table).encode() for table in made for suffix, render in renderers.items()}
-    sections = [f"## {formats.as_markdown(table)}" for table in made]
+    sections = [f"## {formats.as_markdown(table)}" for table in made if table.on_page]
+    files["tables.tex"] = latex.as_document([table for table in made if table.on_page]).encode()
 
     for name, (caption, make) in (figures.FIGURES | decision_figures.FIGURES if draw else {}).items():
         if figure := make(results):
-            files[f"{name}.png"] = figure_bytes(figure, "png")
+            files |= {f"{name}.{suffix}": figure_bytes(figure, suffix) for suffix in ("png", "pdf")}
             sections.append(f"## {caption}\n\n![{caption}]({name}.png)\n")
     write_files(folder, files | {"report.md": "\n".join(["# Results\n", *sections]).encode()})
     return Report(made)

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from itertools import product
+from textwrap import fill
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,9 +12,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter
 
 from np_lightning.experiments.report.rows import Results, Row
+from np_lightning.experiments.report.scores import columns_of, over_seeds
 from np_lightning.experiments.report.style import colour_of, finished, line_style, panels
-from np_lightning.experiments.report.tables import ABLATED, APPENDIX, KERNEL_NAMES, TASK_NAMES, in_paper, over_seeds
-from np_lightning.plots import draw_curve, image_panels, show_image
+from np_lightning.experiments.report.tables import ABLATED, APPENDIX, has_ablation, in_paper
+from np_lightning.plots import draw_curve, image_panels, literal, show_image
 
 PHASE_NAMES = {
     "train": "Training step",
@@ -24,7 +27,7 @@ PHASE_NAMES = {
 
 def completions(results: Results, tasks: tuple[str, ...]) -> Figure | None:
     """For the first of the tasks that has results."""
-    for task in tasks:
+    for task in results.benchmarks(*tasks):
         rows = [row for row in results.rows("test", task) if row.family not in ABLATED or row.latents == 8]
         if rows := [row for row in rows if row.family not in APPENDIX] or rows:
             break
@@ -40,7 +43,11 @@ def completions(results: Results, tasks: tuple[str, ...]) -> Figure | None:
         for axes, pixels in zip(line, pictures, strict=True):
             shown = show_image(axes, pixels, largest_std)
         line[0].set_ylabel(f"{example['split']}, {np.sum(example['observed'])} px", fontsize=9)
-    titles = ["image", "context", *(f"{row.marked_label}\n{part}" for row in rows for part in ("mean", "std"))]
+    titles = [
+        "image",
+        "context",
+        *(f"{fill(row.marked_label, 20)}\n{part}" for row in rows for part in ("mean", "std")),
+    ]
     for axes, title in zip(grid[0], titles, strict=True):
         axes.set_title(title, fontsize=8)
     figure.colorbar(shown, ax=grid.ravel().tolist(), label="std", shrink=0.6)
@@ -49,7 +56,11 @@ def completions(results: Results, tasks: tuple[str, ...]) -> Figure | None:
 
 
 def curves(results: Results) -> Figure | None:
-    rows = [row for row in results.rows("test", "gp") if row.first["preview"] and in_paper(row.label)]
+    """Of the benchmark, or else of the first other prior. A model shows its packaged run, where it has one."""
+    tasks = [task for task in results.tasks if task.identity["key"] == "gp"]
+    rows = [row for task in tasks[:1] for row in results.rows("test", task) if row.first["preview"]]
+    as_packaged = {row.family for row in rows if not row.differences and in_paper(row.label)}
+    rows = [row for row in rows if row.family not in as_packaged or (not row.differences and in_paper(row.label))]
     if not rows:
         return None
     lines = math.ceil(len(rows) / 4)  # as few as hold four panels each, filled evenly
@@ -57,7 +68,7 @@ def curves(results: Results) -> Figure | None:
     for axes, row in zip(grid.flat, rows, strict=False):
         draw_curve(axes, row.first["preview"]["examples"][1], colour_of(row))
         axes.lines[0].set_label("_each model has its own colour")
-        axes.set_title(f"{row.marked_label}, ± 2 std", fontsize=10)
+        axes.set_title(fill(f"{row.marked_label}, ± 2 std", 42), fontsize=10)
     # One range for all panels, which a single wild model may overflow rather than flatten the others.
     limits = np.array([axes.get_ylim() for axes in grid.flat[: len(rows)]])
     usual = limits[np.ptp(limits, axis=1) <= 3 * np.median(np.ptp(limits, axis=1))]
@@ -67,28 +78,34 @@ def curves(results: Results) -> Figure | None:
 
 
 def ablation(results: Results) -> Figure | None:
-    by_task = {task: results.rows("test", task) for task in results.tasks()}
-    by_task = {task: rows for task, rows in by_task.items() if not all(in_paper(row.label) for row in rows)}
-    if not by_task:
+    """A line joins only runs that differ in nothing but their latents. TNP-D is shown where it trained alike."""
+    tasks = [task for task in results.tasks if has_ablation(results, task)]
+    if not tasks:
         return None
-    figure, grid = panels(1, len(by_task), (4.5, 3.2))
-    for axes, (task, rows) in zip(grid.flat, by_task.items(), strict=True):
-        split = next(iter(rows[0].first["scores"]))
-        for family in (*ABLATED, "TNP-D"):
-            own = [row for row in rows if row.family == family]
-            scores = [over_seeds(row, "scores", split, "log_likelihood") for row in own]
-            if own and family in ABLATED:
+    figure, grid = panels(1, len(tasks), (4.5, 3.2))
+    shown: list[Row] = []
+    for axes, task in zip(grid.flat, tasks, strict=True):
+        column, rows = columns_of([task])[0], results.rows("test", task)
+        swept = {_training(row) for row in rows if not in_paper(row.label)}
+        for family, training in product((*ABLATED, "TNP-D"), sorted(swept)):
+            if not (own := [row for row in rows if (row.family, _training(row)) == (family, training)]):
+                continue
+            shown += own
+            scores = [over_seeds(row, "scores", column.split, "log_likelihood") for row in own]
+            style = {"color": colour_of(own[0]), "label": own[0]._replace(name=family).marked_label}
+            if family in ABLATED:
                 means, spreads = [score.mean for score in scores], [score.spread or 0 for score in scores]
-                axes.errorbar(
-                    [row.latents for row in own], means, spreads, color=colour_of(own[0]), marker="o", label=family
-                )
-            elif own:
-                axes.axhline(scores[0].mean, color=colour_of(own[0]), label=family)
+                axes.errorbar([row.latents for row in own], means, spreads, marker="o", **style)
+            else:
+                axes.axhline(scores[0].mean, **style)
         axes.set_xscale("log", base=2)
         axes.xaxis.set_major_formatter(FormatStrFormatter("%g"))
-        title = f"{TASK_NAMES.get(task, task)}, {KERNEL_NAMES.get(split, split)} {rows[0].marks}"
-        axes.set(xlabel="latents", ylabel="log-likelihood per target", title=title)
-    return finished(figure, [row for rows in by_task.values() for row in rows])
+        axes.set(xlabel="latents", ylabel="log-likelihood per target", title=literal(column.title))
+    return finished(figure, shown)
+
+
+def _training(row: Row) -> tuple[int, tuple[str, ...]]:
+    return row.first["run"].get("steps") or 0, tuple(row.differences.values())
 
 
 def costs(results: Results) -> Figure | None:

@@ -23,6 +23,9 @@ def write_files(folder: Path, contents: dict[str, bytes]) -> None:
     write_text(folder / MANIFEST, json.dumps(known))
     for name, content in contents.items():
         write_bytes(folder / name, content)
+    for file in folder.glob("task_*"):  # a task's tables move when another of its name appears
+        if file.name in set(known) - set(contents) and _hash(file.read_bytes()) in known[file.name]:
+            file.unlink()
 
 
 def _written_hashes(folder: Path) -> dict[str, list[str]]:

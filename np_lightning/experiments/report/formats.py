@@ -1,4 +1,4 @@
-"""A table, and its Markdown, LaTeX, CSV and console forms."""
+"""A table, and its Markdown, CSV and console forms."""
 
 import csv
 import io
@@ -8,12 +8,8 @@ from typing import NamedTuple
 
 from np_lightning.experiments.report.rows import MARKS
 
-LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}"} | {
-    sign: f"\\{sign}" for sign in "&%$#_{}"
-}
-LATEX |= {"±": r"$\pm$", "†": r"$^\dagger$", "‡": r"$^\ddagger$", "δ": r"$\delta$", "²": "$^2$", "×": r"$\times$"}
-LATEX |= {"§": r"$^\S$"}
+#: Ends the title of a column of the paper's values.
+PUBLISHED = ", published"
 
 
 class Score(NamedTuple):
@@ -22,11 +18,16 @@ class Score(NamedTuple):
     seeds: int | None = None
     marks: str = ""
     decimals: int = 2
+    best: bool = False  # or tied with it
 
     def __str__(self) -> str:
         spread = "" if self.spread is None else f" ± {self.spread:.{self.decimals}f}"
         seeds = f" ({self.seeds})" if self.seeds else ""
-        return f"{self.mean:z.{self.decimals}f}{spread}{seeds} {self.marks}".strip()
+        return f"{self.digits}{spread}{seeds} {self.marks}".strip()
+
+    @property
+    def digits(self) -> str:
+        return f"{self.mean:z.{self.decimals}f}" if self.decimals else f"{self.mean:z,.0f}"
 
 
 Cell = Score | str
@@ -37,16 +38,23 @@ class Table(NamedTuple):
     title: str
     header: list[str]
     rows: list[list[Cell]]  # a row of one cell is a heading
-    notes: list[str]
+    notes: list[str]  # empty ones are left out
+    bold_note: str = ""  # for LaTeX
+    on_page: bool = True  # in report.md, and not only in files of its own
 
     def grid(self) -> list[list[str]]:
         rows: list[Sequence[Cell]] = [self.header, *self.rows]
-        return [[_one_line(cell) for cell in row] + [""] * (len(self.header) - len(row)) for row in rows]
+        return [[one_line(cell) for cell in row] + [""] * (len(self.header) - len(row)) for row in rows]
 
-    def all_notes(self) -> list[str]:
-        used = "".join(cell.marks for row in self.rows for cell in row if isinstance(cell, Score))
+    def scores(self) -> list[Score]:
+        return [cell for row in self.rows for cell in row if isinstance(cell, Score)]
+
+    def all_notes(self, seeds: str = "The number of training seeds is in brackets.") -> list[str]:
+        used = "".join(score.marks for score in self.scores())
         marks = [f"{mark} {meaning}." for mark, meaning in MARKS.items() if mark in used]
-        return [_one_line(note) for note in self.notes] + marks
+        first, *rest = self.notes or [""]
+        notes = [f"{first} {seeds}" if any(score.seeds for score in self.scores()) else first, *rest]
+        return [one_line(note) for note in notes if note] + marks
 
 
 def as_text(table: Table) -> str:
@@ -66,21 +74,11 @@ def as_markdown(table: Table) -> str:
     return "\n".join([escaped(table.title), "", *lines, "", *(f"- {escaped(note)}" for note in table.all_notes()), ""])
 
 
-def as_latex(table: Table) -> str:
-    def escaped(text: str) -> str:
-        return text.translate(str.maketrans(LATEX))
-
-    header, *rows = (" & ".join(map(escaped, row)) + r" \\" for row in table.grid())
-    caption = escaped(" ".join([f"{table.title}.", *table.all_notes()]))
-    tabular = [rf"\begin{{tabular}}{{{'l' * len(table.header)}}}", r"\hline", header, r"\hline", *rows, r"\hline"]
-    return "\n".join([r"\begin{table}", rf"\caption{{{caption}}}", *tabular, r"\end{tabular}", r"\end{table}", ""])
-
-
 def as_csv(table: Table) -> str:
     """One line for each cell, with its numbers in fields of their own."""
 
     def text(value: Cell) -> str:
-        return re.sub(r"^(?=[=+\-@])", "'", _one_line(value))  # or a spreadsheet would take it for a formula
+        return re.sub(r"^(?=[=+\-@])", "'", one_line(value))  # or a spreadsheet would take it for a formula
 
     out = io.StringIO()
     writer = csv.writer(out, lineterminator="\n")
@@ -97,5 +95,5 @@ def as_csv(table: Table) -> str:
     return out.getvalue()
 
 
-def _one_line(cell: Cell) -> str:
+def one_line(cell: Cell) -> str:
     return " ".join(str(cell).split())

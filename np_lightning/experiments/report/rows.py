@@ -2,45 +2,68 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from np_lightning.experiments.fingerprint import same_function
+from np_lightning.experiments.identity import NAMES
+from np_lightning.experiments.migration import upgraded
+from np_lightning.experiments.records import Record
+from np_lightning.experiments.report.labels import differences, varying
+from np_lightning.experiments.report.tasks import Task, group_by_task
 from np_lightning.experiments.scoring import is_shortened
-from np_lightning.models import MODELS
 from np_lightning.plots import literal
 
-NAMES = [cls.display_name or cls.__name__ for cls in MODELS]
-SHORTENED, STAND_IN, OWN_PROTOCOL = "†", "‡", "§"
+SHORTENED, STAND_IN, OWN_PROTOCOL, OUTSIDE = "†", "‡", "§", "¶"
 MARKS = {
     SHORTENED: "shortened training or evaluation",
     STAND_IN: "stand-in data, not the benchmark's official form",
     OWN_PROTOCOL: "unpulled arms are NaN, where the paper has noise",
+    OUTSIDE: "trained by a routine that is not in the project",
 }
 NO_REPEATS = ", no repeats"
-#: Settings that differ among the seeds of one row.
-PER_SEED = ("seed_everything", "compile")
 
 
 class Row(NamedTuple):
-    label: str
+    name: str  # the model's, with its number of latents
     records: list[dict[str, Any]]  # one for each seed
+    differences: dict[str, str]  # in words, by setting
+    marks: str = ""
+
+    @property
+    def label(self) -> str:
+        words = f" [{', '.join(self.differences.values())}]" * bool(self.differences)
+        return self.name + ("" if self.first.get("repeats", True) else NO_REPEATS) + words
 
     @property
     def first(self) -> dict[str, Any]:
         return self.records[0]
 
     @property
+    def model(self) -> dict[str, Any]:
+        """Its identity."""
+        return self.first["identity"]["model"]
+
+    @property
     def family(self) -> str:
-        return family_of(self.label)
+        return family_of(self.name)
 
     @property
     def latents(self) -> int | None:
         return self.first["model"]["init_args"].get("num_latents")
 
     @property
-    def marks(self) -> str:
-        shortened = any(is_shortened(record["run"]) or record["shortened_test"] for record in self.records)
-        stand_in = not self.first.get("source", {"official": True})["official"]
-        return SHORTENED * shortened + STAND_IN * stand_in + OWN_PROTOCOL * self.first.get("own_protocol", False)
+    def published_name(self) -> str | None:
+        """Only our own class, at the paper's size, stands beside a published score."""
+        resized = any(key.startswith("model.") for key in self.differences)
+        return self.name if self.model["packaged"] and not resized else None
+
+    @property
+    def follows_the_paper(self) -> bool:
+        """In its model, size, recipe, length, data and test."""
+        as_packaged = self.model["packaged"] and set(self.model["settings"]) <= {"num_latents"}
+        run = self.first["run"]
+        return as_packaged and self.model["training"] == {} and run["steps"] == run["full_steps"] and not self.marks
 
     @property
     def marked_label(self) -> str:
@@ -49,34 +72,33 @@ class Row(NamedTuple):
 
 
 class Results:
-    def __init__(self, records: list[dict[str, Any]]) -> None:
-        self.records = records
+    def __init__(self, records: Sequence[dict[str, Any]]) -> None:
+        self.records = _with_identities(records)
+        self.tasks = group_by_task(self.of_kind("test"), self._failures("test"))
+        self._rows: dict[tuple[str, Task | None], list[Row]] = {}
 
-    def rows(self, kind: str, task: str | None = None) -> list[Row]:
-        """In the paper's order. Runs of one model that differ in more than their seed get a row each."""
-        groups: dict[str, dict[str, dict[Any, dict]]] = defaultdict(lambda: defaultdict(dict))
-        for record in sorted(self.records, key=lambda record: record["written"]):  # the latest of a seed counts
-            if record["kind"] == kind and task in (None, record.get("source", {}).get("task")):
-                label = record["model"]["label"] + ("" if record.get("repeats", True) else NO_REPEATS)
-                groups[label][_experiment(record)][record["run"].get("seed") or 0] = record
-        rows = []
-        for label, experiments in groups.items():
-            seeds = [[by_seed[seed] for seed in sorted(by_seed)] for by_seed in experiments.values()]
-            rows += [Row(label + suffix, each) for suffix, each in zip(_suffixes(seeds), seeds, strict=True)]
-        return sorted(rows, key=lambda row: order_of(row.label))
+    def of_kind(self, kind: str) -> list[dict[str, Any]]:
+        return [record for record in self.records if record["kind"] == kind]
 
-    def tasks(self) -> list[str]:
-        scored = {record["source"]["task"] for record in self.records if record["kind"] == "test"}
-        return sorted(scored | {record["task"] for record in self.records if record["kind"] == "failure"})
+    def benchmarks(self, *keys: str) -> list[Task]:
+        return [task for key in keys for task in self.tasks if task.benchmark == key]
 
-    def failures(self, kind: str, task: str | None = None) -> dict[str, str]:
+    def rows(self, kind: str, task: Task | None = None) -> list[Row]:
+        """In the paper's order. Tests are asked for by their task."""
+        if (kind, task) not in self._rows:
+            self._rows[kind, task] = _make_rows(task.records if task else self.of_kind(kind), task)
+        return self._rows[kind, task]
+
+    def failures(self, kind: str, task: Task | None = None) -> dict[str, str]:
         """Reasons by label."""
-        failed = [record for record in self.records if record["kind"] == "failure" and record["failed"] == kind]
-        return {record["label"]: record["reason"] for record in failed if task in (None, record["task"])}
+        return {each["label"]: each["reason"] for each in self._failures(kind) if not task or task.has_failure(each)}
+
+    def _failures(self, kind: str) -> list[dict[str, Any]]:
+        return [record for record in self.of_kind("failure") if record["failed"] == kind]
 
 
 def family_of(label: str) -> str:
-    return label.partition(" ")[0]
+    return label.partition(" ")[0].removesuffix(",")
 
 
 def latents_of(label: str) -> int:
@@ -89,17 +111,95 @@ def order_of(label: str) -> tuple[int, str, int, str]:
     return NAMES.index(family) if family in NAMES else len(NAMES), family, latents_of(label), label
 
 
-def _experiment(record: dict[str, Any]) -> str:
-    settings = {key: value for key, value in record.get("settings", {}).items() if key not in PER_SEED}
-    facts = [record["run"].get("name"), record["run"].get("steps"), record["model"]["init_args"], settings]
-    return json.dumps([*facts, record.get("source"), record.get("rollout"), record["shortened_test"]], sort_keys=True)
+def tested_tasks(record: dict[str, Any]) -> int:
+    return int(sum(scores["tasks"] for scores in record.get("scores", {}).values()))
 
 
-def _suffixes(experiments: list[list[dict[str, Any]]]) -> list[str]:
-    if len(experiments) == 1:
-        return [""]
-    runs = [records[0]["run"] for records in experiments]
-    names = [
-        f"{run.get('name', 'unnamed')}" + (f", {run['steps']:,} steps" if run.get("steps") else "") for run in runs
-    ]
-    return [f" [{name}{f', variant {index + 1}' if names.count(name) > 1 else ''}]" for index, name in enumerate(names)]
+def _with_identities(records: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A checkpoint of an earlier version does not say how it was trained. Its run's own record does, if it is here."""
+
+    def run_of(record: dict[str, Any]) -> tuple:
+        return tuple(record.get("run", {}).get(fact) for fact in ("name", "seed", "train_seconds"))
+
+    settings = {run_of(record): record["settings"] for record in records if "settings" in record}
+    completed: list[dict[str, Any]] = []
+    for record in records:
+        own, training = record.get("identity"), settings.get(run_of(record))
+        if own is None or (own["model"]["training"] is None and training):
+            found = upgraded(record, training)
+            if own:
+                found["identity"]["task"] = own["task"]
+            record = Record(found, getattr(record, "path", None))
+        completed.append(record)
+    return completed
+
+
+def _make_rows(records: list[dict[str, Any]], task: Task | None) -> list[Row]:
+    groups = _seeds_together(records)
+    identities = [group[0]["identity"]["model"] for group in groups]
+    most_tasks = max(map(tested_tasks, records), default=0)
+    by_label = defaultdict(list)
+    for group, identity in zip(groups, identities, strict=True):
+        first, run = group[0], group[0]["run"]
+        latents = first["model"]["init_args"].get("num_latents")
+        words = differences(identity, identities)
+        if run.get("full_steps") and run["steps"] > run["full_steps"]:
+            words["steps"] = f"{run['steps']:,} steps"
+        shortened = identity["shortened"] or is_shortened(run) or first["shortened_test"]
+        marks = {
+            SHORTENED: shortened or tested_tasks(first) < most_tasks and task and not task.benchmark,
+            STAND_IN: task and task.benchmark and not first["source"]["official"],
+            OWN_PROTOCOL: first.get("own_protocol"),
+            OUTSIDE: any("trained_outside" in record["run"] for record in group),
+        }
+        name = identity["name"] + f" ({latents})" * (latents is not None)
+        row = Row(name, group, words, "".join(mark for mark, applies in marks.items() if applies))
+        by_label[row.label].append(row)
+    return sorted((row for rows in by_label.values() for row in _told_apart(rows)), key=lambda row: order_of(row.label))
+
+
+def _seeds_together(records: list[dict[str, Any]]) -> list[list[dict[str, Any]]]:
+    """The latest record of a run counts. A run under another name does not take its seed's place."""
+    alike: dict[str, list[dict[int, dict[str, Any]]]] = defaultdict(list)
+    for record in sorted(records, key=lambda record: record["written"]):
+        model, run = record["identity"]["model"], record["run"]
+        facts = [model[key] for key in ("class_path", "settings", "training")] + [
+            run.get("steps"),
+            tested_tasks(record),
+        ]
+        facts += [record.get(key) for key in ("rollout", "repeats", "context_sizes", "precision")]
+        facts += [record["source"]["official"]] if "source" in record else []
+        facts += [run.get("name")] if model["training"] is None else []
+        groups, seed = alike[json.dumps(facts, sort_keys=True)], run.get("seed") or 0
+        for group in groups:
+            functions = (each["model"].get("fingerprint") for each in group.values())
+            if group.get(seed, record)["run"].get("name") == run.get("name") and all(
+                same_function(function, record["model"].get("fingerprint")) for function in functions
+            ):
+                group[seed] = record
+                break
+        else:
+            groups.append({seed: record})
+    return [[group[seed] for seed in sorted(group)] for groups in alike.values() for group in groups]
+
+
+def _told_apart(rows: list[Row]) -> list[Row]:
+    """Rows of one label gain the first facts that are enough to tell them apart."""
+
+    def facts(row: Row) -> dict[str, str]:
+        run, sizes = row.first["run"], row.first.get("rollout", {})
+        return {
+            "class": row.model["class_path"],
+            "steps": f"{run.get('steps') or 0:,} steps",
+            "test": f"{tested_tasks(row.first):,} test tasks",
+            "rollout": ", ".join(f"{name}={size}" for name, size in sizes.items()),
+            "test precision": f"tested in {row.first.get('precision')}",
+            "run": str(run.get("name", "unnamed")),
+        }
+
+    for key in varying([facts(row) for row in rows]):
+        if len({row.label for row in rows}) < len(rows):
+            rows = [row._replace(differences=row.differences | {key: facts(row)[key]}) for row in rows]
+    if len({row.label for row in rows}) == len(rows):
+        return rows
+    return [row._replace(differences=row.differences | {"": f"version {i}"}) for i, row in enumerate(rows, start=1)]

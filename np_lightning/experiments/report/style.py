@@ -25,7 +25,7 @@ def colour_of(row: Row) -> Any:
 
 def line_style(row: Row) -> dict[str, Any]:
     dashes: Any = REFERENCES.get(row.label, "--" if (row.latents or 0) >= 128 else "-")
-    if NO_REPEATS in row.label:
+    if NO_REPEATS in row.label or row.differences:
         dashes = (0, (2, 1))
     return {"color": colour_of(row), "linestyle": dashes, "label": row.marked_label}
 
@@ -45,7 +45,7 @@ def finished(figure: Figure, rows: list[Row]) -> Figure:
         f"{mark} {meaning}" for mark, meaning in MARKS.items() if any(mark in row.marks for row in rows)
     )
     if entries:
-        columns = min(len(entries), int(figure.get_figwidth() / 2.3))
+        columns = max(1, min(len(entries), int(figure.get_figwidth() / max(2.3, 0.6 + max(map(len, entries)) / 13))))
         figure.legend(
             entries.values(),
             entries,

@@ -37,6 +37,12 @@ class FitCLI(NeuralProcessCLI):
         parser.add_argument(
             "--init", type=str | None, help="Start from this checkpoint's or these shipped weights' model."
         )
+        parser.add_argument(
+            "--test",
+            type=bool,
+            default=True,
+            help="false scores the validation tasks instead, into val_result.json: for choosing settings.",
+        )
         parser.add_class_arguments(Recipe, "recipe")
         for size in ("dim_x", "dim_y") if len(self.sections) == 2 else ():
             parser.link_arguments(f"data.{size}", f"model.init_args.{size}", apply_on="instantiate")

@@ -10,11 +10,13 @@ import yaml
 from jsonargparse import ArgumentError
 from lightning.pytorch import Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from torchmetrics import Metric
 
 from np_lightning import config_files
 from np_lightning.errors import UsageError, causes, require_positive
 from np_lightning.experiments.settings.classes import BASES
 from np_lightning.experiments.settings.messages import explain_refusal
+from np_lightning.metrics import OWN_SCORES
 
 TRAINER_DEFAULTS = {
     "devices": 1,
@@ -65,6 +67,11 @@ class NeuralProcessCLI(LightningCLI):
             help="CPU threads. By default torch's choice, and in fit fewer while the cores are busy.",
         )
         parser.add_argument("--eval_batches", type=int | None, help="Score at most this many batches of each split.")
+        parser.add_argument(
+            "--metrics",
+            type=dict[str, Metric] | None,
+            help="Further torchmetrics by name, such as '{mae: torchmetrics.MeanAbsoluteError}'.",
+        )
 
     def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_lightning_class_args(Trainer, "trainer")
@@ -91,6 +98,8 @@ class NeuralProcessCLI(LightningCLI):
     def before_instantiate_classes(self) -> None:
         given = {name: self.config[name] for name in ("threads", "eval_batches") if self.config[name] is not None}
         require_positive(**given)
+        for name in set(self.config.metrics or ()) & set(OWN_SCORES):
+            raise UsageError(f"Every record has '{name}' already. Give your metric another name.")
         if self.config.threads:
             torch.set_num_threads(self.config.threads)
 

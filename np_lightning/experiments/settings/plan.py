@@ -76,6 +76,7 @@ def make_plan(
         model = load(cli.config.init)
     model = cli.config_init.model if model is None else model
     model.recipe = cli.config_init.recipe
+    model.extra_metrics = cli.config_init.metrics or model.extra_metrics
     overwrite = bool(resolved.pop("overwrite"))  # kept out of config.yaml, which can be passed back in
     return Plan(
         model, cli.config_init.data if data is None else data, cli.trainer_arguments() | objects, resolved, overwrite

@@ -1,0 +1,48 @@
+"""A suite's unit of work."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from np_lightning.training.run_folder import essential, flatten
+
+RECORD_NAMES = {"test": "result", "validate": "val_result"}
+
+
+@dataclass(frozen=True)
+class Job:
+    """One command, with a folder of its own."""
+
+    kind: str  # of the record that it writes
+    entry: str  # its name under the suite's ``models``
+    task: str
+    seed: int
+    folder: Path
+    settings: dict[str, Any] = field(compare=False)  # the config of the model's training
+    options: dict[str, Any] = field(compare=False, default_factory=dict)  # flags of a rollout or measurement
+    needs: "Job | None" = None
+    ablation: bool = False
+    grid: tuple["Job", ...] = field(compare=False, default=())  # the sweep whose pick it trains
+    point: dict[str, Any] = field(compare=False, default_factory=dict)  # its settings, if it is part of one
+
+    @property
+    def name(self) -> str:
+        return "/".join(self.folder.parts[-3 if self.needs or self.point else -2 :])
+
+    @property
+    def record(self) -> Path:
+        return self.folder / f"{self.entry if self.kind == 'scaling' else RECORD_NAMES.get(self.kind, self.kind)}.json"
+
+    @property
+    def parts(self) -> str:
+        """Equal for jobs with the same model and data."""
+        return json.dumps([self.settings["model"], self.settings["data"]], sort_keys=True, default=str)
+
+    @property
+    def fingerprint(self) -> str:
+        """Of all that decides the job's result."""
+        settings = self.settings["model"] if self.kind == "scaling" else self.settings
+        decisive = [essential(flatten(settings)), settings.get("eval_batches"), self.options]
+        return hashlib.sha256(json.dumps(decisive, sort_keys=True, default=str).encode()).hexdigest()[:16]

@@ -1,0 +1,96 @@
+"""Scored records sorted by task: only those of one task share a column."""
+
+import json
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from np_lightning.experiments.identity import is_packaged
+from np_lightning.experiments.report.labels import as_setting, varying
+
+TASK_NAMES = {"gp": "GP", "emnist": "EMNIST", "digits": "Digits", "wheel": "Wheel"}
+TASK_NAMES |= {f"celeba{size}": f"CelebA{size}" for size in (32, 64, 128)}
+KERNEL_NAMES = {"rbf": "RBF", "matern52": "Matérn 5/2", "periodic": "Periodic"}
+IMAGE_SPLITS = {f"celeba{size}": ["test"] for size in (32, 64, 128)}
+IMAGE_SPLITS |= {name: ["seen", "unseen"] for name in ("emnist", "digits")}
+BENCHMARK_SPLITS = {"gp": list(KERNEL_NAMES), "wheel": ["test"], **IMAGE_SPLITS}
+
+
+@dataclass(eq=False)
+class Task:
+    identity: dict[str, Any]
+    records: list[dict[str, Any]]
+    title: str = ""
+    slug: str = ""  # for the names of files
+
+    @property
+    def benchmark(self) -> str | None:
+        """Its key, if it is a benchmark as packaged, on the official data or on a stand-in."""
+        return self.identity["key"] if self.identity["key"] in TASK_NAMES and not self.identity["settings"] else None
+
+    @property
+    def splits(self) -> list[str]:
+        return list(self.records[0]["scores"]) if self.records else BENCHMARK_SPLITS.get(self.identity["key"], ["test"])
+
+    @property
+    def description(self) -> str:
+        """Empty for a benchmark."""
+        settings = [as_setting(*each) for each in self.identity["settings"].items() if each[1] is not None]
+        return f"The task: {self.identity['class_path'].rpartition('.')[2]} with {', '.join(settings)}." * bool(
+            settings
+        )
+
+    def has_failure(self, failure: dict[str, Any]) -> bool:
+        if failure["task"] in TASK_NAMES:
+            return failure["task"] == self.benchmark
+        own_class = self.identity["class_path"].rpartition(".")[2]
+        return not self.benchmark and failure.get("data", failure["task"]).rpartition(".")[2] == own_class
+
+
+def group_by_task(scored: list[dict[str, Any]], failures: list[dict[str, Any]]) -> list[Task]:
+    alike: dict[str, dict[str | None, list[dict[str, Any]]]] = defaultdict(lambda: defaultdict(list))
+    for record in scored:
+        identity = record["identity"]["task"]
+        name = None if identity["key"] in TASK_NAMES else identity["name"]  # a benchmark's follows from the rest
+        facts = [identity["class_path"], identity["key"], name, identity["settings"], identity["data"]]
+        alike[json.dumps(facts, sort_keys=True)][identity["digest"]].append(record)
+    tasks = []
+    for _, by_digest in sorted(alike.items()):
+        if len(by_digest) == 2 and None in by_digest:  # format 1 has no digest, and there is just one that it can be
+            unknown = by_digest.pop(None)
+            next(iter(by_digest.values())).extend(unknown)
+        tasks += [Task(records[0]["identity"]["task"], records) for records in by_digest.values()]
+
+    for failure in failures:  # a task on which nothing has succeeded yet
+        if not any(task.has_failure(failure) for task in tasks):
+            name = failure["task"]
+            identity = {"class_path": failure.get("data", name), "key": name, "name": name, "settings": {}}
+            tasks.append(Task(identity, []))
+    _name(tasks)
+    return sorted(tasks, key=lambda task: (not task.benchmark, task.title))
+
+
+def _name(tasks: list[Task]) -> None:
+    """A benchmark's title has all that differs from it. Any other has what tells it from its namesakes."""
+    names = {task: TASK_NAMES.get(task.identity["key"]) or task.identity["name"] for task in tasks}
+    for task, name in names.items():
+        namesakes = [other.identity for other in tasks if names[other] == name]
+        settings = task.identity["settings"]
+        shown = settings if task.identity["key"] in TASK_NAMES else varying([each["settings"] for each in namesakes])
+        parts = [as_setting(key, value) for key, value in settings.items() if key in shown]
+        alike = [each for each in namesakes if each["settings"] == settings]
+        if len({each["name"] for each in alike}) > 1:
+            name = task.identity["name"]
+        elif len({each["class_path"] for each in alike}) > 1 and not is_packaged(task.identity["class_path"]):
+            parts.append(task.identity["class_path"])
+        task.title = name + f" [{', '.join(parts)}]" * bool(parts)
+
+    repeated = Counter(task.title for task in tasks)
+    slugs: Counter[str] = Counter()
+    for task in tasks:
+        if repeated[task.title] > 1:
+            task.title += f", data {task.identity.get('digest') or 'of an earlier version'}"
+        slug = "_".join(re.findall(r"[a-z0-9]+", task.title.lower()))[:60] or "unnamed"
+        slugs[slug] += 1
+        task.slug = slug + f"-{slugs[slug]}" * (slugs[slug] > 1)

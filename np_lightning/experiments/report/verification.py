@@ -1,0 +1,54 @@
+"""Which of the paper's cells our records confirm."""
+
+from np_lightning.experiments.report.formats import Cell, Table
+from np_lightning.experiments.report.published import published_scores
+from np_lightning.experiments.report.rows import Results, Row, order_of
+from np_lightning.experiments.report.scores import over_seeds
+from np_lightning.experiments.report.tasks import KERNEL_NAMES, TASK_NAMES
+
+AGREEMENT = 0.05
+VERIFIED, FELL_SHORT, ONE_SEED = "Verified", "Fell short", "One seed cannot tell"
+OTHERWISE, NEVER_RUN = "Shortened, stand-in or altered only", "Never run"
+NOTES = [
+    f"Verified: the paper's model, size, recipe and length, on the whole official test set, is within {AGREEMENT} of "
+    "the published score, or better; on the wheel, within the published spread.",
+    "Periodic scores vary by 0.4 or more between the authors' own runs, so one seed neither confirms nor refutes them.",
+]
+
+
+def verification_table(results: Results) -> Table:
+    rows = {key: [row for task in results.benchmarks(key) for row in results.rows("test", task)] for key in TASK_NAMES}
+    rows["wheel"] = results.rows("bandit")
+    verdicts: dict[tuple[str, str], dict[str, list[str]]] = {}
+    for task, split, name in published_scores():
+        ran = [
+            row
+            for row in rows[task]
+            if row.model["packaged"] and row.name == name and split in (row.first.get("scores") or row.first["results"])
+        ]
+        verdicts.setdefault((task, split), {}).setdefault(_verdict(ran, task, split), []).append(name)
+    header = [VERIFIED, FELL_SHORT, ONE_SEED, OTHERWISE, NEVER_RUN]
+
+    def cell(found: dict[str, list[str]], verdict: str) -> str:
+        names = sorted(found.get(verdict, []), key=order_of)
+        return f"All {len(names)}" if list(found) == [verdict] else ", ".join(names)
+
+    body: list[list[Cell]] = [
+        [f"{TASK_NAMES[task]}, {KERNEL_NAMES.get(split, split)}", *(cell(found, verdict) for verdict in header)]
+        for (task, split), found in verdicts.items()
+    ]
+    return Table("verification", "Published cells that have been checked", ["Task", *header], body, NOTES)
+
+
+def _verdict(ran: list[Row], task: str, split: str) -> str:
+    row = max((row for row in ran if row.follows_the_paper), key=lambda row: len(row.records), default=None)
+    if row is None:
+        return OTHERWISE if ran else NEVER_RUN
+    if split == "periodic" and len(row.records) == 1:
+        return ONE_SEED
+    published = published_scores()[task, split, row.name]
+    if task == "wheel":
+        met = over_seeds(row, "results", split, "regret_percent").mean <= published.mean + (published.spread or 0)
+    else:
+        met = over_seeds(row, "scores", split, "log_likelihood").mean >= published.mean - AGREEMENT
+    return VERIFIED if met else FELL_SHORT

@@ -1,0 +1,36 @@
+"""What ``condition`` returns."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+from torch.distributions import Distribution
+
+from np_lightning.distributions import Rescaled
+from np_lightning.hardware.devices import float64_device
+from np_lightning.models.inputs import checked_targets
+
+if TYPE_CHECKING:
+    from np_lightning.models.base import NeuralProcess
+
+
+class Conditioned:
+    """A model and the state that it has made of one context. A pickle holds both."""
+
+    def __init__(self, model: NeuralProcess, state: Any, x_shape: torch.Size, y_dtype: torch.dtype) -> None:
+        self.model, self.state = model, state
+        self.num_tasks, _, self.num_inputs = x_shape
+        dtype = torch.promote_types(y_dtype, torch.float32)
+        device = float64_device(model.device) if dtype == torch.float64 else model.device
+        self.y_map = model.units.y_map(torch.empty(0, dtype=dtype, device=device)) if model.units else None
+
+    def __call__(self, xt: Tensor, mask: Tensor | None = None) -> Distribution:
+        """``xt`` is [B, M, dx], and ``mask`` [B, M] is True for real targets."""
+        xt, mask = checked_targets(self.model, xt, mask, self.num_tasks, self.num_inputs)
+        self.model.warn_of_targets(self.state, xt, mask)
+        prediction = self.model.decode(self.state, xt, mask)
+        prediction = Rescaled(prediction, *self.y_map, mask) if self.y_map else prediction
+        prediction._validate_args = True
+        return prediction

@@ -1,0 +1,76 @@
+"""A task's config and a model's, side by side."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from np_lightning import config_files
+from np_lightning.experiments.settings.plan import make_plan
+from np_lightning.experiments.suites import Suite
+from np_lightning.models import ISANP
+from np_lightning.training.run_folder import flatten
+from tests.fixtures.my_model import MeanPool
+from tests.helpers import FIXTURES
+
+
+class Descendant(ISANP):
+    pass
+
+
+def settings_of(configs, flags=(), model=None):
+    return flatten(make_plan(configs, list(flags), model, None, None).config)
+
+
+def test_every_released_config_loads_the_settings_that_it_did():
+    for name, expected in json.loads((FIXTURES / "format1/configs.json").read_bytes()).items():
+        assert flatten(config_files.load(config_files.find(f"configs/{name}.yaml"))) == flatten(expected), name
+
+
+def test_a_released_suites_finished_jobs_stay_finished():
+    expected = json.loads((FIXTURES / "format1/paper_jobs.json").read_bytes())
+    assert {job.name: job.fingerprint for job in Suite("paper").jobs(Path("out"), None, [0])} == expected
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_two_files_give_the_run_of_their_joint_name(order):
+    assert settings_of(["tasks/wheel.yaml", "models/tnpnd.yaml"][::order]) == settings_of("tnpnd_wheel")
+
+
+@pytest.mark.parametrize("task", ["wheel", "emnist"])
+def test_a_subclass_gets_its_parents_protocol_by_flag_file_or_suite(task):
+    path, others = f"{__name__}.Descendant", ("name", "run_dir", "model.class_path")
+    Path("mine.yaml").write_text(f"model: {path}")
+    Path("suite.yaml").write_text(f"tasks: {{{task}: {{}}}}\nmodels: {{mine: {{model: {path}}}}}")
+    (job,) = Suite("suite.yaml").jobs(Path("out"), None)
+    expected = {key: value for key, value in settings_of(f"isanp_{task}").items() if key not in others}
+    for given in ([f"tasks/{task}.yaml", ["--model", path]], [[f"tasks/{task}.yaml", "mine.yaml"]], [job.settings]):
+        assert expected.items() <= settings_of(*given).items()
+
+
+def test_any_model_gets_what_it_can_take_and_its_own_settings_win():
+    on_wheel = settings_of("tasks/wheel.yaml", model=MeanPool(2, 5))
+    assert on_wheel["data.init_args.hide_probability"] == 0.5
+    assert "model.init_args.std_floor" not in settings_of([{"model": "MeanPool"}, "tasks/emnist.yaml"])
+    assert (
+        settings_of([{"model": "ISANP", "model.std_floor": 0.2}, "tasks/emnist.yaml"])["model.init_args.std_floor"]
+        == 0.2
+    )
+    assert (
+        settings_of(["tasks/emnist.yaml", {"model": "ISANP", "defaults_for": None}])["model.init_args.std_floor"] == 0
+    )
+
+
+def test_a_flag_that_changes_the_class_brings_that_classs_defaults():
+    found = settings_of(["tasks/celeba32.yaml", "models/isanp.yaml"], ["--model=CNP"])
+    assert found["model.init_args.pre_depth"] == 6
+
+
+def test_a_models_file_fits_it_to_the_data():
+    ranges = {task: settings_of([f"tasks/{task}.yaml", "models/local_isanp.yaml"]) for task in ("gp", "digits")}
+    assert [each["model.init_args.input_range"] for each in ranges.values()] == [[-2, 2], [-1, 1]]
+
+
+def test_a_misshapen_section_is_refused(refusal):
+    Path("task.yaml").write_text("include: [tasks/gp.yaml]\ndefaults_for: [CNP]")
+    assert "must map the names of classes" in refusal("fit", "--config=task.yaml", "--model=CNP")

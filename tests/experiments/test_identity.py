@@ -1,0 +1,169 @@
+"""Which results share a column, a row and a verdict."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import np_lightning
+from np_lightning import config_files, models
+from np_lightning.data import DigitsDataModule, GPDataModule, TableDataModule
+from np_lightning.experiments.identity import short_keys
+from np_lightning.experiments.records import find_records, read_record
+from np_lightning.experiments.report.rows import Results
+from tests.experiments.made_up import record, rows_in, rows_of
+from tests.fixtures.my_model import Lines, MeanPool
+from tests.helpers import FIXTURES, REPOSITORY
+
+QUICK = {"trainer.max_steps": 1, "eval_batches": 1, "trainer.accelerator": "cpu"}
+
+
+class Mine(models.TNPD):
+    pass
+
+
+def verified(records):
+    return {row[0]: row[1:] for row in rows_of(records, "verification")}["GP, RBF"][0]
+
+
+def test_a_subclass_has_its_own_name_and_no_published_score():
+    assert np_lightning.fit("tnpd_gp", QUICK, model=Mine(width=16, num_layers=1)).record["model"]["label"] == "Mine"
+    in_format_1 = [record("TNP-D", 1.39, cls=Mine)]
+    assert rows_of(in_format_1)[0][:3] == ["Mine", "1.39 (1)", ""] and verified(in_format_1) == ""
+
+
+MUON = short_keys(config_files.load(config_files.find("recipes/muon")))
+
+
+@pytest.mark.parametrize(
+    ("changes", "label", "marks"),
+    [
+        ({"model": {"width": 256}}, "CNP [width=256]", ""),
+        ({"settings": {"recipe.lr": 1e-3}}, "CNP [lr=0.001]", ""),
+        ({"settings": MUON}, "CNP [our muon recipe]", ""),
+        ({"settings": MUON | {"recipe.warmup_steps": 7}}, "CNP [our muon recipe, warmup_steps=7]", ""),
+        ({"settings": {"data.init_args.batch_size": 64}}, "CNP [batch_size=64]", ""),
+        ({"settings": {"data.init_args.kernel": "matern52"}}, "CNP [kernel=matern52]", ""),
+        ({"settings": {"full_steps": 3}, "steps": 3}, "CNP [full_steps=3]", " †"),
+        ({"settings": {"data.init_args.test_batches": 1}}, "CNP", " †"),
+        ({"steps": 200_000}, "CNP [200,000 steps]", ""),
+    ],
+)
+def test_a_row_names_what_differs_and_only_the_papers_run_is_verified(changes, label, marks):
+    altered = [record("CNP", 0.3, **changes)]
+    assert rows_of(altered)[0][:2] == [label, f"0.30 (1){marks}"]
+    assert (verified(altered), verified([record("CNP", 0.3)])) == ("", "CNP")
+
+
+def test_one_seed_cannot_settle_a_periodic_cell():
+    def periodic(records):
+        return {row[0]: row[1:4] for row in rows_of(records, "verification")}["GP, Periodic"]
+
+    assert periodic([record("CNP", 0)]) == ["", "", "CNP"]
+    assert periodic([record("CNP", 0), record("CNP", 0, seed=1)]) == ["CNP", "", ""]
+
+
+def test_each_prior_has_its_own_table_and_one_exact_gp():
+    other = record("CNP", 0.6, official=False, settings={"data.init_args.lengthscale": [0.6, 1.0]})
+    records = [record("CNP", 0.2), record("NP", 0.2), other]
+    records[1]["scores"]["rbf"]["baselines"]["exact_gp"] += 1e-12
+    assert [row[0] for row in rows_of(records)] == ["CNP", "NP", "Exact GP, 48,000 tasks"]
+    assert [row[:2] for row in rows_in(Path("out/task_gp_lengthscale_0_6_1_0.md"))][0] == ["CNP", "0.60 (1)"]
+
+
+def test_every_size_has_a_row():
+    for table in ("table4", "calibration"):
+        assert rows_of([record("ISANP", 1.3, model={"num_latents": 32})], table)[0][0] == "ISANP (32)"
+
+
+def test_seeds_are_pooled_across_versions_but_not_across_changes_of_the_code():
+    records = [record("CNP", 0.2, seed=seed) for seed in range(3)]
+    records[0]["settings"]["recipe.muon_momentum"] = 0.95  # a setting that came later
+    records[1]["model"]["fingerprint"] = [1.0]
+    assert rows_of(records)[0][1] == "0.20 ± 0.00 (3)"
+    records[2]["model"]["fingerprint"] = [1.1]
+    assert [row[0] for row in rows_of(records)[:2]] == ["CNP [version 1]", "CNP [version 2]"]
+
+
+def test_a_model_with_a_config_of_its_own_is_told_from_itself_under_the_tasks_recipe():
+    for seed, config in enumerate(["local_isanp_gp", ["tasks/gp.yaml", "models/local_isanp.yaml"]]):
+        np_lightning.fit(config, QUICK | {"seed": seed})
+    assert set(np_lightning.results("runs").label) == {"LocalISANP (32)", "LocalISANP (32) [the task's defaults]"}
+
+
+def test_a_run_under_another_name_keeps_its_row():
+    records = [record("CNP", 0.2), record("CNP", 0.1)]
+    records[1]["run"]["name"] = "again"
+    assert [row[0] for row in rows_of(records)[:2]] == ["CNP [CNP]", "CNP [again]"]
+
+
+def test_a_model_that_cannot_take_the_tasks_floor_says_so():
+    np_lightning.fit("tasks/digits.yaml", QUICK, model=MeanPool(2, 1))
+    assert set(np_lightning.results("runs").label) == {"MeanPool [no std_floor, no std_transform]"}
+
+
+def test_a_test_on_another_prior_names_the_one_that_trained_it(cli):
+    folder = np_lightning.fit("cnp_gp", QUICK | {"recipe.lr": 0.01}).folder
+    cli("test", "--ckpt_path", folder, "--data.noise_std=0.1", "--eval_batches=1", "--out=runs/noisy.json")
+    found = np_lightning.results("runs").query("split == 'rbf'")
+    assert dict(zip(found.task, found.label, strict=True)) == {
+        "GP": "CNP [lr=0.01]",
+        "GP [noise_std=0.1]": "CNP [lr=0.01, noise_std=0.02]",
+    }
+
+
+def test_a_users_task_has_no_mark_and_is_told_from_its_edited_self():
+    class Shifted(GPDataModule):
+        shift = 0
+
+        def make_batch(self, stream, index, rng):
+            return (batch := super().make_batch(stream, index, rng))._replace(yt=batch.yt + self.shift)
+
+    for name, data in {"a": Shifted(), "b": Shifted(), "c": Lines()}.items():
+        Shifted.shift += 1
+        np_lightning.fit(
+            {"model": "CNP", "model.width": 8}, QUICK | {"eval_batches": 4}, data=data, run_dir=f"runs/{name}"
+        )
+    found = np_lightning.results("runs")
+    assert found.task.nunique() == 3 and set(found.query("task == 'Lines'").marks) == {""}
+    assert all(task.startswith(("Shifted, data ", "Lines")) for task in found.task)
+
+
+@pytest.mark.parametrize("name", ["gp", "emnist", "wheel"])
+def test_a_tables_name_clashes_with_no_benchmark(name):
+    made = json.loads((REPOSITORY / "results/long/weather_table.json").read_bytes())
+    made["source"] |= {"task": name, "name": f"{name}.csv"}
+    assert rows_of([made, record("CNP", 0.2)], f"task_{name}_csv")[0][:2] == ["LocalISANP (16)", "-1.86 (1)"]
+
+
+def test_a_digest_follows_the_test_data_alone():
+    def of_table(last):
+        Path("t.csv").write_text("t,x,y\n" + "".join(f"{t},{x},{last * x}\n" for t in range(9) for x in range(3)))
+        (data := TableDataModule("t.csv", "t", "x", "y", batch_size=int(10 * last))).setup()
+        return data.digest(["test"])
+
+    assert of_table(1) == of_table(1.0) != of_table(1.000001)
+    (digits := DigitsDataModule()).setup()
+    before, seen = digits.digest(["seen"]), digits.sets["seen"]
+    seen.pixels[seen.rows[-1], 0, 0] += 1
+    assert digits.digest(["seen"]) != before
+
+
+def test_every_committed_record_opens_whole_and_has_a_row():
+    for found in find_records(REPOSITORY / "results"):
+        stored = json.loads(found.path.read_bytes())
+        assert all(found[key] == value for key, value in stored.items() if key != "preview")
+    for folder in (REPOSITORY / "results").glob("*/"):
+        results = Results(find_records(folder))
+        shown = [each for task in results.tasks for row in results.rows("test", task) for each in row.records]
+        assert len(shown) == len(results.of_kind("test")), folder
+
+
+def test_each_formats_record_opens_and_a_newer_one_is_refused(refusal):
+    for version in (1, 2):
+        found = read_record(FIXTURES / f"format{version}/finished.json")
+        assert (found["format_version"], found["identity"]["task"]["key"]) == (version, "gp")
+    path = Path(shutil.copy(FIXTURES / "format2/finished.json", "r.json"))
+    path.write_text(path.read_text(encoding="utf-8").replace('"format_version": 2', '"format_version": 3'), "utf-8")
+    assert "Upgrade np-lightning" in refusal("report", ".")
