@@ -8,26 +8,50 @@ import pytest
 
 from tests.helpers import QUICK, REPOSITORY
 
+QUICKER = {"fit": ["--trainer.max_steps=3", *QUICK], "test": QUICK, "reproduce": ["--workers=1"]}
+
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     ("page", "products"),
     [
         ("own-data.md", ["predictions.csv", "predictions.png", "forecast.csv", "runs/plants/best.ckpt"]),
-        ("architecture.md", ["runs/pooled_gp/seed0/result.json"]),
+        ("tutorial.md", ["runs/pooled_sines/seed0/result.json", "runs/study/report/task_sines.tex"]),
+        ("api.md", []),
     ],
 )
 def test_a_pages_examples_run(cli, monkeypatch, page, products):
     pytest.importorskip("botorch")
     monkeypatch.syspath_prepend(Path.cwd())
     text, names = (REPOSITORY / "docs" / page).read_text(encoding="utf-8"), {}
-    for language, code in re.findall(r"^```(python|bash)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
-        if file := re.match(r"# (\w+\.py)\n", code):
-            Path(file[1]).write_text(code)
+    for language, code in re.findall(r"^```(python|bash|yaml)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+        if file := re.match(r"# ([\w/]+\.(py|yaml))\n", code):
+            Path(file[1]).parent.mkdir(exist_ok=True)
+            Path(file[1]).write_text(re.sub(r"full_steps: \d+", "full_steps: 3\neval_batches: 2", code))
         elif language == "python":
             exec(code, names)
         else:
             for line in code.replace("\\\n", "").splitlines():
                 _, command, *args = shlex.split(line)
-                cli(command, *args, *{"fit": ["--trainer.max_steps=3", *QUICK], "test": QUICK}.get(command, []))
+                cli(command, *args, *QUICKER.get(command, []))
     assert [product for product in products if not Path(product).exists()] == []
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("page", ["README.md", "docs/training.md"])
+def test_a_pages_python_runs(page):
+    text, names = (REPOSITORY / page).read_text(encoding="utf-8"), {}
+    for code in re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+        exec(re.sub(r"(max_steps\W+)\d+", r"\g<1>2", code), names)
+    assert names["run"].record["run"]["steps"] == 2
+
+
+def test_every_link_leads_somewhere():
+    def anchors(file):
+        headings = re.findall(r"^#+ (.*)", file.read_text(encoding="utf-8"), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    for page in [REPOSITORY / "README.md", *(REPOSITORY / "docs").rglob("*.md")]:
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+            target = page.parent / name if name else page
+            assert target.exists() and (not anchor or anchor in anchors(target)), f"{page.name}: {name}#{anchor}"

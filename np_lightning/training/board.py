@@ -20,6 +20,9 @@ from np_lightning.seeding import seed_torch
 FIRST_PICTURE_GAP_SECONDS, LONGEST_PICTURE_GAP_SECONDS = 20.0, 600.0
 #: TensorBoard opens the first two groups in the alphabet, which these copies make "overview" and "predictions".
 OVERVIEW = {"train/loss": "overview/loss", "val/log_likelihood": "overview/validation_score"}
+#: Its table opens on the first five settings in the alphabet, where capitals come first.
+FIRST_COLUMNS = {"data": "Data", "recipe.lr": "Learning rate", "model": "Model", "seed_everything": "Seed"}
+FIRST_COLUMNS |= {"trainer.max_steps": "Steps"}
 
 
 class RunLogger(TensorBoardLogger):
@@ -41,7 +44,9 @@ class RunLogger(TensorBoardLogger):
 
         Without one it shows every run's settings, beside the last value of each score.
         """
-        shown = {key: value if isinstance(value, int | float) else str(value) for key, value in params.items()}
+        params = {FIRST_COLUMNS.get(key, key): value for key, value in params.items()}
+        params |= {key: params[key].rpartition(".")[2] for key in ("Data", "Model") if key in params}
+        shown = {key: value if type(value) in (int, float) else str(value) for key, value in params.items()}
         _, row, _ = hparams(shown, {})
         self.experiment.file_writer.add_summary(row)
 

@@ -97,8 +97,16 @@ def _panels(corner: str, titles: list[str], lines: list[Line], room: int) -> Ite
         label_width = min(labels, TEXT_WIDTH - sum(widths[index] + GAP for index in group))
         spare = (TEXT_WIDTH - label_width - sum(widths[index] + GAP for index in group)) / len(group)
         boxes = {index: widths[index] + spare for index in group}
-        header = [_boxed(corner, label_width, "b", "right"), *(_boxed(titles[i], boxes[i], "b", "left") for i in group)]
-        top = [rf"\begin{{tabular*}}{{\linewidth}}{{@{{\extracolsep{{\fill}}}}l{'r' * len(group)}@{{}}}}", r"\toprule"]
+        # Means line up on the left where spreads of any width follow them.
+        sides = {
+            index: "l" if any(map(_has_tail, (line.cells[index] for line in lines if line.cells))) else "r"
+            for index in group
+        }
+        header = [_boxed(corner, label_width, "b", "l"), *(_boxed(titles[i], boxes[i], "b", sides[i]) for i in group)]
+        top = [
+            rf"\begin{{tabular*}}{{\linewidth}}{{@{{\extracolsep{{\fill}}}}l{''.join(sides.values())}@{{}}}}",
+            r"\toprule",
+        ]
         top += [" & ".join(header) + r" \\", r"\midrule"]
         body: list[str] = []
         height = LINES_OF_A_PANEL
@@ -114,24 +122,29 @@ def _panels(corner: str, titles: list[str], lines: list[Line], room: int) -> Ite
 
 def _line(line: Line, label_width: float, boxes: dict[int, float]) -> tuple[str, int]:
     if not line.cells:
-        heading = _boxed(line.label, TEXT_WIDTH, "t", "right")
+        heading = _boxed(line.label, TEXT_WIDTH, "t", "l")
         return rf"\multicolumn{{{1 + len(boxes)}}}{{@{{}}l@{{}}}}{{\itshape {heading}}} \\", 2
-    label = r"\quad\textit{published}" if line.published else _boxed(line.label, label_width, "t", "right")
+    label = r"\quad\textit{published}" if line.published else _boxed(line.label, label_width, "t", "l")
     cells, sizes = [label], [(line.label, label_width)]
     for index, box in boxes.items():
         if isinstance(cell := line.cells[index], Score):
             cells.append(_score(cell))
         else:
-            cells.append(_boxed(one_line(cell), box, "t", "left"))
+            cells.append(_boxed(one_line(cell), box, "t", "l"))
             sizes.append((cell, box))
     heights = [1 if width(text) <= box else math.ceil(1.25 * width(text) / box) for text, box in sizes]
     return " & ".join(cells) + r" \\", max(heights)
 
 
-def _boxed(text: str, box: float, aligned: str, ragged: str) -> str:
+def _boxed(text: str, box: float, aligned: str, side: str) -> str:
     if width(text) <= box:
         return escaped(text)
+    ragged = "right" if side == "l" else "left"
     return rf"\parbox[{aligned}]{{{box / 8.5:.1f}em}}{{\ragged{ragged}\strut {escaped(text, box)}\strut}}"
+
+
+def _has_tail(cell: Cell) -> bool:
+    return bool(cell.spread is not None or cell.marks) if isinstance(cell, Score) else bool(cell)
 
 
 def _score(score: Score) -> str:

@@ -86,7 +86,8 @@ def likelihoods(
         body += _baseline_lines(scored[tasks[0]], columns, is_joint) if len(tasks) == 1 else []
 
     header = [text for each in columns for text in (each.title, each.title + PUBLISHED)[: 1 + each.is_published]]
-    notes = [SEEDS_NOTE, *([tasks[0].description, _hardware_note(every_row)] if len(tasks) == 1 else [])]
+    notes = [SEEDS_NOTE * any(len(row.records) > 1 for row in every_row)]
+    notes += [tasks[0].description, _hardware_note(every_row)] if len(tasks) == 1 else []
     notes += [note for task in tasks for note in failure_notes(failed[task], f" on {task.title}")]
     notes += [_mixture_note(label, columns, rows) for label in labels] + _sweep_notes(results, every_row)
     notes += _recipe_notes([row for task in tasks if task.benchmark for row in rows[task].values()])
