@@ -41,6 +41,6 @@ def test_the_tables_compile_and_fit_a_plain_article(source):
     for index, name in enumerate(NAMES if not records else []):
         records += [record(name, -100.0 * index - seed, seed, cls=MeanPool, model={"width": index}) for seed in (0, 1)]
     write_report(records, Path("out"), draw=False, coverage=True)
-    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "tables"]
+    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "all_tables"]
     log = subprocess.run(command, cwd="out", capture_output=True, text=True, errors="replace").stdout
     assert "Output written" in log and not re.findall("Overfull.*|Float too large.*", log), log[-2000:]

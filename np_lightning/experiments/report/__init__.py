@@ -18,7 +18,7 @@ class Report(NamedTuple):
 
 
 def write_report(records: Sequence[dict[str, Any]], folder: Path, draw: bool = True, coverage: bool = False) -> Report:
-    """Write each table in three formats, each figure in two, report.md, which shows them, and tables.tex.
+    """Write each table in three formats, each figure in two, report.md, which shows them, and all_tables.tex.
 
     Args:
         draw: Whether to draw the figures, which takes far longer than the tables.
@@ -29,7 +29,7 @@ def write_report(records: Sequence[dict[str, Any]], folder: Path, draw: bool = T
     renderers = {"md": formats.as_markdown, "tex": latex.as_latex, "csv": formats.as_csv}
     files = {f"{table.name}.{suffix}": render(table).encode() for table in made for suffix, render in renderers.items()}
     sections = [f"## {formats.as_markdown(table)}" for table in made if table.on_page]
-    files["tables.tex"] = latex.as_document([table for table in made if table.on_page]).encode()
+    files["all_tables.tex"] = latex.as_document([table for table in made if table.on_page]).encode()
 
     for name, (caption, make) in (figures.FIGURES | decision_figures.FIGURES if draw else {}).items():
         if figure := make(results):

@@ -7,6 +7,7 @@ import numpy as np
 
 from np_lightning.experiments.comparison import difference
 from np_lightning.experiments.report.formats import PUBLISHED, Cell, Score, Table
+from np_lightning.experiments.report.labels import as_setting
 from np_lightning.experiments.report.published import published_scores
 from np_lightning.experiments.report.rows import SHORTENED, STAND_IN, Results, Row, order_of
 from np_lightning.experiments.report.tasks import KERNEL_NAMES, Task
@@ -31,7 +32,9 @@ class Column(NamedTuple):
 def columns_of(tasks: Sequence[Task], titled: bool = True) -> list[Column]:
     """``titled`` puts the task's name in each."""
     return [
-        Column(f"{task.title} {name}".removesuffix(" test") if titled else name, task, split)
+        Column(
+            f"{task.title} {name}".removesuffix(" test") if titled else {"test": "Score"}.get(name, name), task, split
+        )
         for task in tasks
         for split in task.splits
         for name in [KERNEL_NAMES.get(split, split)]
@@ -167,9 +170,13 @@ def _recipe_notes(rows: list[Row]) -> list[str]:
 
 
 def _sweep_notes(results: Results, rows: list[Row]) -> list[str]:
-    tried = {sweep["name"]: len(sweep["points"]) for sweep in results.of_kind("sweep")}
-    picked = {row.label: tried[name] for row in rows if (name := row.first["run"].get("name")) in tried}
-    return [f"{label} validated best of {count} settings." for label, count in picked.items()]
+    sweeps = {sweep["name"]: sweep for sweep in results.of_kind("sweep") if sweep["picked"] is not None}
+    notes = []
+    for row in rows:
+        if sweep := sweeps.get(row.first["run"].get("name")):
+            pick = ", ".join(as_setting(*each) for each in sweep["points"][sweep["picked"]]["settings"].items())
+            notes.append(f"{row.name}: {pick} validated best of {len(sweep['points'])}.")
+    return notes
 
 
 def costs(results: Results, name: str, title: str, tasks: Sequence[Task]) -> Table:

@@ -44,7 +44,7 @@ def make_tables(results: Results, coverage: bool) -> Iterator[Table]:
             yield scores.calibration(results, f"task_{task.slug}_calibration", task)._replace(on_page=False)
         yield scores.further_metrics(results, task)
     yield _sweeps(results)
-    if coverage:
+    if coverage and (any(task.identity["key"] in TASK_NAMES for task in results.tasks) or results.rows("bandit")):
         yield verification_table(results)
 
 
