@@ -106,13 +106,18 @@ def packaged_names(folder: str = "") -> list[str]:
     return sorted(files if folder else files | set(_pairs()))
 
 
+def task_names() -> list[str]:
+    """Less wheel_hidden, which is a variant for other configs to include."""
+    return [name for name in packaged_names("tasks") if name != "wheel_hidden"]
+
+
 @cache
 def _pairs() -> dict[str, list[str]]:
     """Without a file of its own, MODEL_TASK stands for the two that it would include."""
     return {
         f"{model}_{task}": [f"tasks/{task}.yaml", f"models/{model}.yaml"]
         for model in packaged_names("models")
-        for task in packaged_names("tasks")
+        for task in task_names()
     }
 
 
@@ -212,5 +217,7 @@ def normalised(config: dict[str, Any]) -> dict[str, Any]:
                 name: item for name, item in value.items() if name not in ("class_path", "init_args", "dict_kwargs")
             }
             value = merge({name: item for name, item in value.items() if name not in loose}, {"init_args": loose})
+        elif first in ("model", "data") and value is not None:
+            raise UsageError(f"'{first}' must be the name of a class, or its settings, got {value!r}.")
         nested = merge(nested, {first: value})
     return nested

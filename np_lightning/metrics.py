@@ -10,6 +10,7 @@ from torchmetrics import Metric
 
 from np_lightning.batch import Batch, full_mask, masked_mean
 from np_lightning.distributions import IndependentNormal, Rescaled
+from np_lightning.errors import UsageError
 from np_lightning.mixture import marginal_cdf
 from np_lightning.units import Units
 
@@ -85,12 +86,16 @@ class UserMetrics:
         if units and self.metrics:
             prediction = Rescaled(prediction, *units.y_map(batch.yt), batch.target_mask)
             batch = batch._replace(yc=prediction.rescaled(batch.yc), yt=prediction.rescaled(batch.yt))
-        for metric in self.metrics.values():
-            if "batch" in inspect.signature(type(metric).update).parameters:
-                metric.update(prediction, batch)
-            else:
+        for name, metric in self.metrics.items():
+            arguments: tuple = (prediction, batch)
+            if "batch" not in inspect.signature(type(metric).update).parameters:
                 real = full_mask(batch.xt, batch.target_mask)
-                metric.update(prediction.mean[real].squeeze(-1), batch.yt[real].squeeze(-1))
+                arguments = (prediction.mean[real].squeeze(-1), batch.yt[real].squeeze(-1))
+            try:
+                metric.update(*arguments)
+            except (RuntimeError, TypeError, ValueError) as error:
+                cause = " ".join(str(error).split())[:200]
+                raise UsageError(f"The metric '{name}' cannot score these predictions: {cause}") from error
 
     def compute(self) -> dict[str, float]:
         """A metric with several values gives NAME_KEY, or NAME_0, NAME_1 and so on."""

@@ -11,7 +11,7 @@ import torch
 
 from np_lightning.batch import Batch
 from np_lightning.checkpoint_format import plain
-from np_lightning.models import NeuralProcess
+from np_lightning.models import MODELS, NeuralProcess
 from np_lightning.seeding import stream_rng
 
 TASKS, CONTEXT, TARGETS = 2, 6, 3
@@ -20,7 +20,7 @@ TOLERANCE = 1e-7
 
 
 def fingerprint(model: NeuralProcess) -> list[float] | None:
-    """Of its class and arguments, whatever its weights are. None if it cannot be rebuilt and run in float64."""
+    """Of its class and arguments, whatever its weights are. None unless it can be rebuilt and repeats in float64."""
     cls: type = type(model)
     return _fingerprint(cls, json.dumps(plain(model.hparams)))
 
@@ -32,13 +32,17 @@ def same_function(first: list[float] | None, second: list[float] | None) -> bool
 
 @cache
 def _fingerprint(cls: Any, arguments: str) -> list[float] | None:
-    try:
+    def build_and_probe() -> list[float]:
         with torch.random.fork_rng(devices=[]), torch.inference_mode(False), warnings.catch_warnings(action="ignore"):
             torch.default_generator.manual_seed(0)
-            numbers = probe(cls(**json.loads(arguments)))
+            return probe(cls(**json.loads(arguments)))
+
+    try:
+        numbers = build_and_probe()
+        repeats = cls in MODELS or same_function(numbers, build_and_probe())  # one may draw from numpy
     except Exception:  # a user's model need not take these sizes, and its run must still get a record
         return None
-    return numbers if all(map(math.isfinite, numbers)) else None
+    return numbers if repeats and all(map(math.isfinite, numbers)) else None
 
 
 def probe(model: NeuralProcess) -> list[float]:

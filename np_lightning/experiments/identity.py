@@ -33,7 +33,7 @@ from np_lightning import config_files
 from np_lightning.checkpoint_format import class_path_of, imported_class, init_parameters, plain
 from np_lightning.data.base import INCIDENTAL
 from np_lightning.errors import UsageError
-from np_lightning.experiments.settings.classes import BASES
+from np_lightning.experiments.settings.classes import BASES, names_class
 from np_lightning.experiments.settings.defaults import classes_in, defaults_of, with_defaults
 from np_lightning.models import MODELS
 from np_lightning.recipe import Recipe
@@ -212,14 +212,14 @@ def _files(folder: str) -> list[tuple[dict[str, Any], dict[str, type]]]:
 def _packaged_classes(config: dict[str, Any]) -> dict[str, type]:
     """Ours, even where a user has a class of the same name."""
     packages = {"model": "np_lightning.models", "data": "np_lightning.data"}
-    named = {section: config[section]["class_path"] for section in BASES if "class_path" in config.get(section, {})}
+    named = {section: config[section]["class_path"] for section in BASES if names_class(config, section)}
     return classes_in({section: {"class_path": f"{packages[section]}.{name}"} for section, name in named.items()})
 
 
 @cache
 def _task_files() -> dict[str, tuple[dict[str, Any], Any]]:
     tasks = zip(config_files.packaged_names("tasks"), _files("tasks"), strict=True)
-    return {name: (config, found["data"]) for name, (config, found) in tasks if name != "wheel_hidden"}
+    return {name: (config, found["data"]) for name, (config, found) in tasks if name in config_files.task_names()}
 
 
 def _class_of(path: str, section: str) -> Any:

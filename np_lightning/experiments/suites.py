@@ -7,6 +7,7 @@ from typing import Any
 from np_lightning import config_files
 from np_lightning.errors import UsageError, suggestion
 from np_lightning.experiments.job import Job
+from np_lightning.experiments.settings.classes import names_class
 from np_lightning.experiments.settings.defaults import with_defaults
 from np_lightning.experiments.sweeps import grid_of
 
@@ -80,6 +81,9 @@ class Suite:
             raise UsageError(f"{self.path} needs '{key}', a mapping from names to settings.")
         if unsafe := [name for name in entries if Path(str(name)).name != str(name) or str(name).startswith(".")]:
             raise UsageError(f"The name '{unsafe[0]}' under '{key}' cannot be a folder's name.")
+        for name, entry in entries.items():
+            if not isinstance((entry or {}).get("skip", []), list):
+                raise UsageError(f"In {self.path}, skip under '{name}' must be a list of tasks, such as [wheel].")
         return {str(name): entry or {} for name, entry in entries.items() if entry is not False}
 
     def _ablation_entries(self) -> dict[str, dict[str, Any]]:
@@ -119,14 +123,14 @@ class Suite:
         for layer in (for_task, for_model, {"name": f"{name}_{task}", "seed_everything": seed}):
             settings = config_files.merge(settings, layer)
         for section, culprit in {"model": name, "data": task}.items():
-            if "class_path" not in (settings.get(section) or {}):
+            if not names_class(settings, section):
                 raise UsageError(f"In {self.path}, '{culprit}' names no {section} class, and nor does its config.")
         return with_defaults(settings)
 
     def _config_of_both(self, name: str, entry: dict[str, Any], task: str) -> dict[str, Any] | None:
         """MODEL_TASK.yaml, unless the suite or a file beside it says what the model or the task is."""
         prefix, beside = entry.get("config", name), self.path.parent
-        inline = "config" not in entry and "class_path" in config_files.normalised(entry).get("model", {})
+        inline = "config" not in entry and names_class(config_files.normalised(entry), "model")
         own_files = any((beside / file).is_file() for file in (f"models/{prefix}.yaml", f"tasks/{task}.yaml"))
         if inline or "config" in self.tasks[task] or (own_files and not (beside / f"{prefix}_{task}.yaml").is_file()):
             return None
@@ -139,15 +143,15 @@ class Suite:
     def _config(self, folder: str, name: str, entry: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
         """The file of an entry under ``tasks`` or ``models``. One that names its class needs none."""
         config, beside = str(entry.get("config", name)), self.path.parent
-        names_class = "config" not in entry and "class_path" in own.get("data" if folder == "tasks" else "model", {})
-        if names_class and folder == "models":
+        inline = "config" not in entry and names_class(own, "data" if folder == "tasks" else "model")
+        if inline and folder == "models":
             return {}
         try:
             path = config_files.find(
                 config if config.endswith((".yaml", ".yml")) else f"{folder}/{config}.yaml", beside
             )
         except UsageError:
-            if names_class:
+            if inline:
                 return {}
             raise
         return config_files.load(path)

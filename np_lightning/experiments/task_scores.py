@@ -38,11 +38,11 @@ class KeepTaskScores(Callback):
             index = batch_idx * trainer.world_size + trainer.global_rank  # the ranks take turns
             self._batches.append((dataloader_idx, index, outputs.float().cpu().numpy()))
 
-    def on_test_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+    def on_test_end(self, trainer: Trainer, pl_module: Any) -> None:
         ranks = [self._batches] * trainer.world_size
         if trainer.world_size > 1:
             distributed.all_gather_object(ranks, self._batches)
-        found, names = defaultdict(list), list(trainer.test_dataloaders)  # type: ignore[arg-type]
+        found, names = defaultdict(list), list(pl_module.scores)
         for split, index, scores in sorted((each for rank in ranks for each in rank), key=lambda each: each[:2]):
             found[names[split]].append((scores, np.full(len(scores), index, np.int32)))
         self.splits = {name: SplitScores(*map(np.concatenate, zip(*each, strict=True))) for name, each in found.items()}

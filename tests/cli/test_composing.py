@@ -71,6 +71,15 @@ def test_a_models_file_fits_it_to_the_data():
     assert [each["model.init_args.input_range"] for each in ranges.values()] == [[-2, 2], [-1, 1]]
 
 
-def test_a_misshapen_section_is_refused(refusal):
-    Path("task.yaml").write_text("include: [tasks/gp.yaml]\ndefaults_for: [CNP]")
-    assert "must map the names of classes" in refusal("fit", "--config=task.yaml", "--model=CNP")
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("defaults_for: [CNP]", "must map the names of classes"),
+        ("defaults_for: {CNP: {model.widht: 3}}", "Did you mean 'width'?"),
+        ("data: true", "must be the name of a class"),
+        ("metrics: {a: torchmetrics.classification.BinaryAccuracy}\nfull_steps: 1", "The metric 'a' cannot score"),
+    ],
+)
+def test_mistakes_in_a_tasks_config(refusal, line, expected):
+    Path("task.yaml").write_text(f"include: [tasks/gp.yaml]\n{line}")
+    assert expected in refusal("fit", "--config=task.yaml", "--model=CNP")

@@ -103,7 +103,7 @@ def test_list_shows_a_config_for_every_model_and_task(cli):
 @pytest.mark.parametrize("name", config_files.packaged_names("models"))
 def test_every_model_builds_on_every_task(name):
     own_files = {"images": {"root": "."}, "table": {"path": "a.csv", "task": "t", "x": "x", "y": "y"}}
-    for task in config_files.packaged_names("tasks"):
+    for task in config_files.task_names():
         settings = config_files.load(config_files.find(f"{name}_{task}"))
         assert rebuild("data", None, config_files.merge(settings["data"], {"init_args": own_files.get(task, {})})).dim_y
         assert type(rebuild("model", None, settings["model"])).__name__.lower() == name.replace("_", "")

@@ -157,6 +157,7 @@ def test_jobs_go_through_submitit_outlast_its_time_limit_and_a_rerun_deletes_not
     [
         (SUITE + "seed: [1]", "Did you mean 'seeds'?"),
         (SUITE.replace("cnp:", "cpn:"), "Did you mean 'cnp'?"),
+        (SUITE.replace("cnp: {}", "cnp: {skip: gp}"), "must be a list"),
         (SUITE.replace("  gp:", "  pg:"), "tasks/pg.yaml"),
         (SUITE.replace("cnp: {}", "cnp: {sweep: {recipe.lr: 0.1}}"), "a sweep must look like"),
         (SUITE.replace("cnp: {}", "cnp: {sweep: {data.noise_std: [1, 2]}}"), "cannot be swept"),

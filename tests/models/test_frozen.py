@@ -5,6 +5,7 @@ paper's 14 models agree with the authors' code within 3e-15. A change to one of 
 """
 
 import json
+import random
 
 import pytest
 import torch
@@ -42,6 +43,14 @@ def test_a_fingerprint_sees_a_small_change_and_neither_weights_nor_the_generator
     state, weights = torch.get_rng_state(), same.latents.clone()
     assert fingerprint(same) == fingerprint(first) and not same_function(fingerprint(nudged), fingerprint(first))
     assert torch.equal(torch.get_rng_state(), state) and torch.equal(same.latents, weights)
+
+
+def test_a_model_that_does_not_repeat_has_no_fingerprint():
+    class Noisy(models.CNP):
+        def encode(self, xc, yc, mask):
+            return super().encode(xc, yc + random.random(), mask)
+
+    assert fingerprint(Noisy(width=8)) is None
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -29,6 +29,10 @@ def class_named(name: str, section: str) -> type:
     raise UsageError(f"There is no {section} class '{name}'.{nearest} If it is yours, pass --import FILE.py.")
 
 
+def names_class(settings: dict[str, Any], section: str) -> bool:
+    return isinstance(settings.get(section), dict) and "class_path" in settings[section]
+
+
 def take_flags(settings: dict[str, Any], args: list[str]) -> tuple[dict[str, Any], list[str]]:
     """Move ``--model``, ``--data`` and their dotted flags from the arguments into the settings."""
     rest = []

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from np_lightning.checkpoint_format import class_path_of, init_parameters
+from np_lightning.checkpoint_format import class_path_of, init_parameters, subclasses
 from np_lightning.config_files import DEFAULTS_FOR, merge
-from np_lightning.errors import UsageError
+from np_lightning.errors import UsageError, suggestion
 from np_lightning.experiments.settings.classes import BASES, class_named
 
 
@@ -47,7 +47,10 @@ def with_defaults(settings: Mapping[str, Any], classes: Mapping[str, type] | Non
     defaults = defaults_of(settings, classes)
     for section in set(BASES) & set(defaults):
         accepted = init_parameters(classes[section]) if section in classes else {}
-        offered = defaults.pop(section).get("init_args", {})
+        offered = (defaults.pop(section) or {}).get("init_args", {})
+        for name in set(offered) - set(accepted):
+            if not any(name in init_parameters(cls) for cls in subclasses(BASES[section])):
+                raise UsageError(f"In {DEFAULTS_FOR}, no {section} takes '{name}'.{suggestion(name, accepted)}")
         if taken := {name: value for name, value in offered.items() if name in accepted}:
             defaults[section] = {"init_args": taken}
     return merge(defaults, {key: value for key, value in settings.items() if key != DEFAULTS_FOR})

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from np_lightning import checkpoint_format, config_files, load
 from np_lightning.data import TaskDataModule
 from np_lightning.errors import UsageError
-from np_lightning.experiments.settings.classes import BASES, take_flags
+from np_lightning.experiments.settings.classes import BASES, names_class, take_flags
 from np_lightning.experiments.settings.defaults import classes_in, with_defaults
 from np_lightning.experiments.settings.fit_cli import DESCRIPTION, FitCLI
 from np_lightning.models import NeuralProcess
@@ -37,7 +37,7 @@ def merged_configs(configs: Config | Sequence[Config]) -> tuple[dict[str, Any], 
         else:
             path = config_files.find(config)
             layer = config_files.load(path)
-            named = [section for section in BASES if "class_path" in (layer.get(section) or {})]
+            named = [section for section in BASES if names_class(layer, section)]
             stems = dict.fromkeys(["first", *named], path.stem) | stems
         settings = config_files.merge(settings, layer)
     pair = dict.fromkeys(stems[section] for section in BASES if section in stems)
