@@ -158,7 +158,7 @@ def _training(trained: Flat, reference: Flat, tested: Spec | None, protocol: boo
         data = _changed(data, shaping)
         reference = reference | {f"data.{name}": value for name, value in shaping.items()}
     settings |= {f"data.{name}": value for name, value in data.items()}
-    named = {"init": "/".join(PurePath(init).parts[-2:])} if init else {}
+    named: Flat = {"init": "/".join(PurePath(init).parts[-2:])} if init else {}
     named |= {TASK_DEFAULTS: True} if TASK_DEFAULTS in reference else {}
     return (_changed(settings, reference) if protocol else settings) | named
 

@@ -49,7 +49,8 @@ def with_defaults(settings: Mapping[str, Any], classes: Mapping[str, type] | Non
         accepted = init_parameters(classes[section]) if section in classes else {}
         offered = (defaults.pop(section) or {}).get("init_args", {})
         for name in set(offered) - set(accepted):
-            if not any(name in init_parameters(cls) for cls in subclasses(BASES[section])):
+            known: list[type] = list(subclasses(BASES[section]))
+            if not any(name in init_parameters(cls) for cls in known):
                 raise UsageError(f"In {DEFAULTS_FOR}, no {section} takes '{name}'.{suggestion(name, accepted)}")
         if taken := {name: value for name, value in offered.items() if name in accepted}:
             defaults[section] = {"init_args": taken}
