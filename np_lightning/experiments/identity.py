@@ -148,6 +148,7 @@ def _training(trained: Flat, reference: Flat, tested: Spec | None, protocol: boo
     settings = {key: trained.get(key, default) for key, default in TRAINING_DEFAULTS.items()}
     if str(settings["trainer.precision"]) in ("None", "32"):
         settings["trainer.precision"] = "32-true"
+    settings["full_steps"] = settings["full_steps"] or trained["trainer.max_steps"]
     init = settings.pop("init")
     data_path = trained["data.class_path"]
     data = {name: value for name, value in _section(trained, "data").items() if name not in INCIDENTAL}

@@ -101,7 +101,7 @@ def test_a_report_replaces_an_earlier_one_until_it_is_edited(run, cli, refusal, 
         for name in (MANIFEST, "all_tables.tex", "figure3.pdf"):  # which format 1 did not write
             Path("paper", name).unlink()
     record = Path("run/result.json")
-    record.write_text(record.read_text().replace('"name": "', '"name": "New'))
+    record.write_text(record.read_text().replace('"label": "', '"label": "New'))
     cli("report", "run", "--out=paper")
     assert "New" in Path("paper/table4.tex").read_text()
     Path("paper/table4.tex").write_text("my edits")

@@ -92,6 +92,19 @@ def test_a_model_with_a_config_of_its_own_is_told_from_itself_under_the_tasks_re
     assert set(np_lightning.results("runs").label) == {"LocalISANP (32)", "LocalISANP (32) [the task's defaults]"}
 
 
+def test_a_run_that_is_not_as_long_as_the_others_says_so():
+    records = [record("CNP", 0.1, steps=400), record("NP", 0.1, steps=400), record("ANP", 0.5, steps=5000)]
+    assert [row[0] for row in rows_of(records)[:3]] == ["CNP", "NP", "ANP [5,000 steps]"]
+    for each in records:  # on a user's task, with no full length
+        each["settings"] |= {
+            "data.class_path": "mine.Mine",
+            "full_steps": None,
+            "trainer.max_steps": each["run"]["steps"],
+        }
+        each["run"]["full_steps"] = None
+    assert [row[0] for row in rows_of(records, "task_mine")[:3]] == ["CNP", "NP", "ANP [full_steps=5000]"]
+
+
 def test_a_run_under_another_name_keeps_its_row():
     records = [record("CNP", 0.2), record("CNP", 0.1)]
     records[1]["run"]["name"] = "again"

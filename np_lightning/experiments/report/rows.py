@@ -1,6 +1,7 @@
 """Records sorted into rows: the seeds of one model, trained and evaluated in one way."""
 
 import json
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -63,7 +64,8 @@ class Row(NamedTuple):
         """In its model, size, recipe, length, data and test."""
         as_packaged = self.model["packaged"] and set(self.model["settings"]) <= {"num_latents"}
         run = self.first["run"]
-        return as_packaged and self.model["training"] == {} and run["steps"] == run["full_steps"] and not self.marks
+        as_long = run.get("full_steps") in (None, run.get("steps"))
+        return as_packaged and self.model["training"] == {} and as_long and not self.marks
 
     @property
     def marked_label(self) -> str:
@@ -138,12 +140,14 @@ def _make_rows(records: list[dict[str, Any]], task: Task | None) -> list[Row]:
     groups = _seeds_together(records)
     identities = [group[0]["identity"]["model"] for group in groups]
     most_tasks = max(map(tested_tasks, records), default=0)
+    short_lengths = [group[0]["run"]["steps"] for group in groups if is_shortened(group[0]["run"])]
     by_label = defaultdict(list)
     for group, identity in zip(groups, identities, strict=True):
         first, run = group[0], group[0]["run"]
         latents = first["model"]["init_args"].get("num_latents")
         words = differences(identity, identities)
-        if run.get("full_steps") and run["steps"] > run["full_steps"]:
+        unusually_short = is_shortened(run) and 2 * short_lengths.count(run["steps"]) <= len(short_lengths)
+        if unusually_short or run.get("steps", 0) > (run.get("full_steps") or math.inf):
             words["steps"] = f"{run['steps']:,} steps"
         shortened = identity["shortened"] or is_shortened(run) or first["shortened_test"]
         marks = {
