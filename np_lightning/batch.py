@@ -72,6 +72,10 @@ class Batch(NamedTuple):
 
     @property
     def num_targets(self) -> Tensor | int:
+        return self.count_targets()
+
+    def count_targets(self) -> Tensor | int:
+        """For losses: torch 2.9 cannot compile a named tuple's property."""
         return self.xt.shape[1] if self.target_mask is None else self.target_mask.sum(dim=1)
 
 

@@ -81,8 +81,8 @@ class NeuralProcess(LightningModule):
         """Negative log-likelihood per target, averaged over tasks."""
         prediction = self(batch)
         if batch.yt_mean is not None and batch.yt_std is not None and isinstance(prediction, IndependentPrediction):
-            return -(prediction.expected_log_prob(batch.yt_mean, batch.yt_std) / batch.num_targets).mean()
-        return -(prediction.log_prob(batch.yt) / batch.num_targets).mean()
+            return -(prediction.expected_log_prob(batch.yt_mean, batch.yt_std) / batch.count_targets()).mean()
+        return -(prediction.log_prob(batch.yt) / batch.count_targets()).mean()
 
     def forward(self, batch: Batch) -> Distribution:
         """``condition`` and one query, without the checks. Padding must hold zeros."""

@@ -36,7 +36,7 @@ class BootstrapProcess(MixtureProcess):
         mean, std = self.decoder(preactivation)
         base = IndependentNormal(mean, std, batch.target_mask)
         mixture = self._mixture(state, preactivation, batch.xt, batch.target_mask)
-        return -((base.log_prob(batch.yt) + mixture.log_prob(batch.yt)) / batch.num_targets).mean()
+        return -((base.log_prob(batch.yt) + mixture.log_prob(batch.yt)) / batch.count_targets()).mean()
 
     @torch.no_grad()
     def bootstrap(

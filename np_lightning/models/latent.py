@@ -41,7 +41,7 @@ class LatentProcess(MixtureProcess):
             bound = log_likelihood[0] - _kl_divergence(posterior, prior).sum(dim=-1)
         else:
             bound = log_mean_exp(log_likelihood + (prior.log_prob(z) - posterior.log_prob(z)).sum(dim=-1))
-        return -(bound / batch.num_targets).mean()
+        return -(bound / batch.count_targets()).mean()
 
 
 class NP(LatentProcess):

@@ -88,7 +88,7 @@ class TransformerProcess(NeuralProcess):
         assert batch.yc_clean is not None
         mean, std = self.head(c)
         restored = IndependentNormal(mean, std, batch.context_mask).log_prob(batch.yc_clean)
-        return -((restored + targets) / batch.with_context_as_targets().num_targets).mean()
+        return -((restored + targets) / batch.with_context_as_targets().count_targets()).mean()
 
 
 class TNPD(TransformerProcess):
@@ -151,7 +151,7 @@ class TNPND(TransformerProcess):
         c, state = self.context_features(batch)
         log_prob = self.decode(state, batch.xt, batch.target_mask).log_prob(batch.yt)
         error = masked_mean((self.head.mean(c) - batch.yc_clean).square(), batch.context_mask)  # type: ignore[operator]
-        return error.mean() - (log_prob / (batch.num_targets if self.loss_per_target else 1)).mean()
+        return error.mean() - (log_prob / (batch.count_targets() if self.loss_per_target else 1)).mean()
 
 
 class TNPA(TransformerProcess):
@@ -176,7 +176,7 @@ class TNPA(TransformerProcess):
     def loss(self, batch: Batch) -> Tensor:
         shown = batch.yt + self.teacher_noise * torch.randn_like(batch.yt)
         if batch.yc_clean is None:
-            return -(self(batch).teacher_forced(shown).log_prob(batch.yt) / batch.num_targets).mean()
+            return -(self(batch).teacher_forced(shown).log_prob(batch.yt) / batch.count_targets()).mean()
         c, state = self.context_features(batch)
         prediction = self.decode(state, batch.xt, batch.target_mask).teacher_forced(shown)
         return self._with_restored_context(batch, c, prediction.log_prob(batch.yt))

@@ -40,7 +40,7 @@ def test_a_mixture_uses_one_component_for_a_whole_function():
 
 def test_the_cached_rollout_equals_teacher_forcing(monkeypatch):
     monkeypatch.setattr(torch, "randperm", torch.arange)
-    monkeypatch.setattr(IndependentNormal, "sample", lambda self: self.mean + self.stddev)
+    monkeypatch.setattr(IndependentNormal, "rsample", lambda self: self.mean + self.stddev)
     xc, yc, xt = (torch.randn(2, 5, 1) for _ in range(3))
     prediction = models.TNPA().double().condition(xc, yc)(xt)
     sample = prediction.sample()

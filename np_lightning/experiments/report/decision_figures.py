@@ -13,7 +13,7 @@ from np_lightning.experiments.report.style import colour_of, finished, line_styl
 from np_lightning.experiments.report.tasks import KERNEL_NAMES
 from np_lightning.plots import draw_band
 
-STRATEGY_DELTAS = ("0.7", "0.99")
+STRATEGY_DELTAS = ("0.7", "0.9", "0.99")
 
 
 def strategies(results: Results) -> Figure | None:
@@ -31,7 +31,7 @@ def strategies(results: Results) -> Figure | None:
             gambles = np.mean([record["results"][delta][stage]["gambles"] for record in row.records], axis=0)
             axes.stairs(gambles, np.linspace(0, 1, len(gambles) + 1), fill=True, color=colour_of(row), alpha=0.6)
             axes.axvline(float(delta), color="black", linestyle="--", label="δ: the optimal strategy gambles beyond it")
-            axes.set_title(fill(f"{row.marked_label}: {stage}, δ = {delta}", 44), fontsize=8)
+            axes.set_title(fill(f"{row.marked_label}:", 44) + f"\n{stage}, δ = {delta}", fontsize=8)
         line[0].set(ylabel="share of risky arms", ylim=(0, 1.02))
     for axes in grid[-1]:
         axes.set_xlabel("distance from the centre")

@@ -25,7 +25,7 @@ def colour_of(row: Row) -> Any:
 
 def line_style(row: Row) -> dict[str, Any]:
     dashes: Any = REFERENCES.get(row.label, "--" if (row.latents or 0) >= 128 else "-")
-    if NO_REPEATS in row.label or row.differences:
+    if NO_REPEATS in row.label or set(row.differences) - {"steps"}:
         dashes = (0, (2, 1))
     return {"color": colour_of(row), "linestyle": dashes, "label": row.marked_label}
 

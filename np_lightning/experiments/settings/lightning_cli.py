@@ -13,8 +13,8 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from torchmetrics import Metric
 
 from np_lightning import config_files
-from np_lightning.errors import UsageError, causes, require_positive
-from np_lightning.experiments.settings.classes import BASES
+from np_lightning.errors import UsageError, require_positive
+from np_lightning.experiments.settings.classes import BASES, class_named
 from np_lightning.experiments.settings.messages import explain_refusal
 from np_lightning.metrics import OWN_SCORES
 
@@ -111,10 +111,16 @@ class NeuralProcessCLI(LightningCLI):
     def instantiate_classes(self) -> None:
         try:
             self.config_init = self.parser.instantiate(self.config)
-        except ValueError as error:  # jsonargparse wraps what a constructor raises
-            if mistake := next((cause for cause in causes(error) if isinstance(cause, UsageError)), None):
-                raise mistake from None
+        except ValueError:  # jsonargparse wraps what a constructor raises, and some versions keep only its text
+            self._construct_directly()
             raise
+
+    def _construct_directly(self) -> None:
+        sizes = {}
+        for section in (name for name in ("data", "model") if name in self.sections):
+            given = self.config[section].as_dict()
+            built = class_named(given["class_path"], section)(**given.get("init_args", {}) | sizes)
+            sizes = {"dim_x": built.dim_x, "dim_y": built.dim_y}
 
     def resolved(self) -> dict[str, Any]:
         """Every setting, as plain values."""

@@ -8,6 +8,15 @@ from np_lightning.errors import UsageError, suggestion
 from np_lightning.experiments.settings.classes import BASES, check_keys, class_named, take_flags
 from np_lightning.training.run_folder import flatten
 
+NOISE = (
+    "Problem with given class",
+    "Errors:",
+    "Given value type",
+    "Subtypes:",
+    "Does not validate",
+    "Expected a <class 'None",
+)
+
 
 def explain_refusal(message: str, parser: ArgumentParser, settings: dict[str, Any], args: list[str]) -> UsageError:
     """Name the mistyped class or key and its nearest match, or else shorten the parser's own message."""
@@ -35,7 +44,5 @@ def explain_refusal(message: str, parser: ArgumentParser, settings: dict[str, An
 def condensed(message: str) -> str:
     """jsonargparse lists every type that a value failed to be."""
     lines = [line.strip(" -") for line in message.splitlines() if line.strip()]
-    telling = [
-        line for line in lines if not line.startswith(("Problem with given class_path", "Errors:", "Given value type"))
-    ]
+    telling = [line for line in lines if not line.startswith(NOISE)]
     return " ".join(list(dict.fromkeys(telling))[:5])[:500]
