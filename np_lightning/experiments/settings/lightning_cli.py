@@ -116,7 +116,7 @@ class NeuralProcessCLI(LightningCLI):
             raise
 
     def _construct_directly(self) -> None:
-        sizes = {}
+        sizes: dict[str, int] = {}
         for section in (name for name in ("data", "model") if name in self.sections):
             given = self.config[section].as_dict()
             built = class_named(given["class_path"], section)(**given.get("init_args", {}) | sizes)
