@@ -102,10 +102,15 @@ def copy_from(source, target, non_blocking=False):
     return target
 
 
-def linear_in_half_precision(*tensors):
-    """The one operation that autocast changes here."""
-    with torch.autocast("sim", enabled=False):
-        return aten.linear(*(each if each is None else each.to(torch.get_autocast_dtype("sim")) for each in tensors))
+def in_half_precision(operation):
+    """Autocast changes only the matrix products here."""
+
+    def cast_and_run(*tensors):
+        dtype = torch.get_autocast_dtype("sim")
+        with torch.autocast("sim", enabled=False):
+            return operation(*(each if each is None else each.to(dtype) for each in tensors))
+
+    return cast_and_run
 
 
 library = torch.library.Library("aten", "IMPL")
@@ -113,7 +118,8 @@ for factory in ("empty.memory_format", "empty_strided", "arange", "arange.start"
     name, _, overload = factory.partition(".")
     library.impl(factory, made_on_the_cpu(getattr(getattr(aten, name), overload or "default")), "PrivateUse1")
 library.impl("_copy_from", copy_from, "PrivateUse1")
-library.impl("linear", linear_in_half_precision, "AutocastPrivateUse1")
+for product in ("linear", "matmul"):
+    library.impl(product, in_half_precision(getattr(aten, product)), "AutocastPrivateUse1")
 fallbacks = torch.library.Library("_", "IMPL")
 fallbacks.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
 
