@@ -14,6 +14,7 @@ from np_lightning import checkpoint_format
 from np_lightning.data import TaskDataModule
 from np_lightning.data.base import TRAIN
 from np_lightning.errors import UsageError, explaining_memory
+from np_lightning.experiments.identity import short_keys
 from np_lightning.experiments.records import describe_model, read_record
 from np_lightning.experiments.scoring import is_shortened, score, summary, write_scored
 from np_lightning.experiments.settings.plan import Config, Plan, make_plan
@@ -183,8 +184,8 @@ def _recorded_settings(config: dict[str, Any]) -> dict[str, Any]:
 def _shown(settings: dict[str, Any]) -> dict[str, Any]:
     """Under the names of their flags."""
     return {
-        key.replace(".init_args", "").removesuffix(".class_path"): value
-        for key, value in settings.items()
+        key.removesuffix(".class_path"): value
+        for key, value in short_keys(settings).items()
         if value is not None and (not key.startswith("trainer.") or key.removeprefix("trainer.") in SHOWN_OF_TRAINER)
     }
 

@@ -9,7 +9,7 @@
     data        what its source says of the files
     digest      of its tasks, or None where that is unknown
 
-``model``. Runs are seeds of one row only if all of this is equal:
+``model``. Runs are seeds of one row only if its class, settings and training are equal:
 
     class_path  its own class
     name        for labels
@@ -182,8 +182,8 @@ def _references(model_class: type, data_class: type, key: str | None) -> list[tu
     own_file = next((config for config, found in _files("models") if found["model"] is model_class), {})
     configs = [(config_files.merge(_task_files()[key][0] if key else {}, own_file), classes, key is not None)]
     for config, found in _files(""):
-        if config.get("init"):
-            found = found | {"model": model_class} if issubclass(model_class, found["model"]) else found
+        if config.get("init") and issubclass(model_class, found["model"]):  # its checkpoint chooses the class
+            found = found | {"model": model_class}
         same_task = found["data"] is data_class or (key and issubclass(found["data"], data_class))
         if found["model"] is model_class and same_task and "max_steps" not in config.get("trainer", {}):
             configs.append((config, found, True))
