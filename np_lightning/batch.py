@@ -94,3 +94,10 @@ def masked_mean(points: Tensor, mask: Tensor | None) -> Tensor:
     if mask is None:
         return points.mean(dim=-2)
     return zero_padding(points, mask).sum(dim=-2) / mask.sum(dim=-1, keepdim=True)
+
+
+def seen_limits(points: Tensor, seen: Tensor) -> tuple[Tensor, Tensor]:
+    """The least and greatest seen value of each column of [B, N, d], each [B, 1, d], or zeros where none is seen."""
+    low = points.where(seen, torch.inf).amin(dim=1, keepdim=True)
+    high = points.where(seen, -torch.inf).amax(dim=1, keepdim=True)
+    return low.nan_to_num(posinf=0), high.nan_to_num(neginf=0)

@@ -3,14 +3,19 @@
 from np_lightning.models.base import NeuralProcess
 from np_lightning.models.bootstrap import BANP, BNP
 from np_lightning.models.conditional import CANP, CNP, IPNP
+from np_lightning.models.convcnp import ConvCNP
 from np_lightning.models.general import GeneralISANP
 from np_lightning.models.latent import ANP, NP
+from np_lightning.models.lattice import LatticeISANP
 from np_lightning.models.local import LocalISANP
 from np_lightning.models.pseudo_token import EQTNP, ISANP, ISANP2, LBANP
 from np_lightning.models.transformer import TNPA, TNPD, TNPND
 
-#: In the order of the paper's tables.
-MODELS = (CNP, CANP, NP, ANP, BNP, BANP, IPNP, TNPD, TNPND, TNPA, EQTNP, LBANP, ISANP, ISANP2, LocalISANP, GeneralISANP)
+#: In the order of the paper's tables, and then those that it lacks.
+MODELS = (
+    *(CNP, CANP, NP, ANP, BNP, BANP, IPNP, TNPD, TNPND, TNPA, EQTNP, LBANP, ISANP, ISANP2),
+    *(ConvCNP, LocalISANP, LatticeISANP, GeneralISANP),
+)
 
 __all__ = [
     "ANP",
@@ -28,7 +33,9 @@ __all__ = [
     "TNPA",
     "TNPD",
     "TNPND",
+    "ConvCNP",
     "GeneralISANP",
+    "LatticeISANP",
     "LocalISANP",
     "NeuralProcess",
 ]

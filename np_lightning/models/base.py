@@ -52,6 +52,10 @@ class NeuralProcess(LightningModule):
     #: Whether the model takes its scale from each context. It then gets float64 as given, and up to ``dim_x`` inputs.
     #: On a device that has no float64, ``condition`` leaves its points on the CPU.
     scales_from_context: ClassVar[bool] = False
+    #: Whether it reads inputs only as offsets from its context. It then gets them, but not the outputs, in that way.
+    follows_context: ClassVar[bool] = False
+    #: Whether the shapes of all its tensors follow from the batch's shapes, as ``compile_step`` needs.
+    static_shapes: ClassVar[bool] = True
 
     #: Further torchmetrics to score with, by name. ``UserMetrics`` says what each is given.
     extra_metrics: Mapping[str, Metric] = {}
@@ -148,6 +152,11 @@ class NeuralProcess(LightningModule):
 
     def compile_step(self, enabled: bool = True) -> None:
         """Train with the whole loss as one compiled graph, on batches padded to the data's ``padded_shapes()``."""
+        if enabled and not self.static_shapes:
+            raise UsageError(
+                f"{type(self).__name__} sizes its work by the context's values, so its step cannot be one graph. "
+                "Use --compile true or false."
+            )
         self._compiled_step = CompiledStep() if enabled else None
 
     def setup(self, stage: str) -> None:

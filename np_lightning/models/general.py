@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from np_lightning.batch import full_mask
+from np_lightning.batch import full_mask, seen_limits
 from np_lightning.distributions import IndependentPrediction
 from np_lightning.errors import OutsideTraining
 from np_lightning.models.local import LocalISANP, Memory
@@ -93,7 +93,8 @@ class GeneralISANP(LocalISANP):
 
     def _frame(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> Frame:
         seen = full_mask(xc, mask)[..., None] & ~yc.isnan()
-        (x_low, x_high), (y_low, y_high) = _limits(self._padded(xc), seen.any(dim=-1, keepdim=True)), _limits(yc, seen)
+        x_low, x_high = seen_limits(self._padded(xc), seen.any(dim=-1, keepdim=True))
+        y_low, y_high = seen_limits(yc, seen)
         x_gain = torch.where(x_high > x_low, 2 * HALF_RANGE / (x_high - x_low), 0)
         count = seen.sum(dim=1, keepdim=True).clamp_min(1)
         y_centre = torch.where(y_high > y_low, yc.where(seen, 0).sum(dim=1, keepdim=True) / count, y_low)
@@ -113,12 +114,3 @@ class GeneralISANP(LocalISANP):
 
     def _for_network(self, standard: Tensor) -> Tensor:
         return standard.to(self.dtype).to(self.device)
-
-
-def _limits(points: Tensor, seen: Tensor) -> tuple[Tensor, Tensor]:
-    """The least and greatest seen value of each column, or zeros where none is seen."""
-    low, high = (
-        points.where(seen, torch.inf).amin(dim=1, keepdim=True),
-        points.where(seen, -torch.inf).amax(dim=1, keepdim=True),
-    )
-    return low.nan_to_num(posinf=0), high.nan_to_num(neginf=0)

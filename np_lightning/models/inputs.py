@@ -74,7 +74,7 @@ def _cast(model: NeuralProcess, name: str, points: Tensor, mask: Tensor | None, 
     wide = float64_device(model.device)
     if model.units:
         points = (model.units.standard_y if name == "yc" else model.units.standard_x)(points.to(wide))
-    if model.scales_from_context and not model.units:
+    if (model.scales_from_context or (model.follows_context and name != "yc")) and not model.units:
         points = points.to(wide) if points.dtype == torch.float32 else points.to(wide).double()
     else:
         points = points.to(cast(torch.dtype, model.dtype)).to(model.device)

@@ -92,7 +92,7 @@ class LocalISANP(NeuralProcess):
         super().__init__(dim_x, dim_y)
         require_positive(num_latents=num_latents, width=width, feedforward=feedforward, num_layers=num_layers)
         query_layers = num_layers if query_layers is None else query_layers
-        require_positive(num_components=num_components, query_layers=query_layers, initial_scales=min(initial_scales))
+        require_positive(query_layers=query_layers, initial_scales=min(initial_scales))
         sizes = LocatedSizes(width, num_heads, feedforward, gated, initial_scales)
         low, high = input_range
         if not low < high:
@@ -105,13 +105,7 @@ class LocalISANP(NeuralProcess):
         self.layers = stack(LocalLayer(sizes, left == 1, left <= query_layers) for left in range(num_layers, 0, -1))
         self.norm = nn.LayerNorm(width)
         std = PositiveStd(std_floor, std_transform)
-        self.head: nn.Module
-        self.prediction_class: Callable[..., IndependentPrediction]
-        if num_components == 1:
-            self.head, self.prediction_class = GaussianHead(width, feedforward, dim_y, 2, std), IndependentNormal
-        else:
-            self.head = MixtureHead(width, feedforward, dim_y, num_components, std)
-            self.prediction_class = IndependentMixture
+        self.head, self.prediction_class = marginal_head(width, feedforward, dim_y, num_components, std)
 
     def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> Any:
         return self.read_context(self.latents.repeat(len(xc), 1, 1), xc, yc, mask)
@@ -147,6 +141,16 @@ class LocalISANP(NeuralProcess):
             parts.append(self.head(self.norm(q)))
         mean, *rest = (torch.cat(chunks, dim=-2) for chunks in zip(*parts, strict=True))
         return [mean.sinh() if self.compress_outputs else mean, *rest]
+
+
+def marginal_head(
+    dim_in: int, width: int, dim_y: int, num_components: int, std: PositiveStd
+) -> tuple[nn.Module, Callable[..., IndependentPrediction]]:
+    """A head, and the distribution that takes its outputs."""
+    require_positive(num_components=num_components)
+    if num_components == 1:
+        return GaussianHead(dim_in, width, dim_y, 2, std), IndependentNormal
+    return MixtureHead(dim_in, width, dim_y, num_components, std), IndependentMixture
 
 
 def _evenly_spread(count: int, dim: int) -> Tensor:

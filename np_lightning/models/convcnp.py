@@ -1,0 +1,142 @@
+"""The Convolutional Conditional Neural Process (Gordon et al., 2020), with a U-Net."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from np_lightning.batch import full_mask
+from np_lightning.distributions import IndependentPrediction
+from np_lightning.errors import UsageError, require_positive
+from np_lightning.models.base import NeuralProcess
+from np_lightning.models.local import marginal_head
+from np_lightning.nn.lattice import Lattice
+from np_lightning.nn.mlp import PositiveStd, StdTransform
+from np_lightning.nn.repeated import stack
+
+#: Points whose weights on all nodes are held at once.
+CHUNK = 1024
+
+
+class ConvCNP(NeuralProcess):
+    """It spreads the context on a grid, runs a U-Net over that, and reads the targets off it.
+
+    The grid follows the context and not the targets, so one conditioning serves every query. Beyond the margin all
+    targets get the same prediction. NaN in ``yc`` means "not observed".
+
+    Args:
+        dim_x: Size of an input: 1 or 2.
+        dim_y: Size of an output.
+        points_per_unit: The grid's density along each input.
+        margin: How far the grid goes beyond the context's ends, at the least.
+        max_nodes: A context whose range needs a larger grid is refused.
+        width: Channels.
+        num_layers: The U-Net's levels, each half as fine as the one before.
+        kernel_size: Of its convolutions. It is odd.
+        num_components: Gaussians in the mixture that predicts each output. The original has one.
+        std_floor: Each one's std is floor + (1 - floor) transform(s).
+        std_transform: Makes s positive.
+    """
+
+    accepts_missing = True
+    follows_context = True
+    static_shapes = False
+
+    def __init__(
+        self,
+        dim_x: int = 1,
+        dim_y: int = 1,
+        points_per_unit: float = 32.0,
+        margin: float = 0.5,
+        max_nodes: int = 100_000,
+        width: int = 64,
+        num_layers: int = 5,
+        kernel_size: int = 5,
+        num_components: int = 1,
+        std_floor: float = 0.0,
+        std_transform: StdTransform = "exp",
+    ) -> None:
+        super().__init__(dim_x, dim_y)
+        require_positive(points_per_unit=points_per_unit, margin=margin, max_nodes=max_nodes, width=width)
+        require_positive(num_layers=num_layers, kernel_size=kernel_size)
+        if dim_x > 2 or kernel_size % 2 == 0:
+            raise UsageError(f"ConvCNP takes one or two inputs and an odd kernel_size, not {dim_x} and {kernel_size}.")
+        self.spacing, self.margin, self.max_nodes = 1 / points_per_unit, margin, max_nodes
+        self.log_scales = nn.Parameter(torch.zeros(2))  # of spreading and of reading, in spacings
+        self.embedding = nn.Linear(2 * dim_y, width)
+        self.unet = UNet(dim_x, width, num_layers, kernel_size)
+        std = PositiveStd(std_floor, std_transform)
+        self.head, self.prediction_class = marginal_head(width, 2 * width, dim_y, num_components, std)
+
+    def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> tuple[Lattice, Tensor]:
+        seen = full_mask(yc, mask)[..., None] & ~yc.isnan()
+        anything, multiple = seen.any(dim=-1).to(xc.device), 2 ** len(self.unet.down)
+        grid = Lattice.around(xc, anything, self.spacing, self.margin, self.max_nodes, multiple)
+        channels = torch.cat([seen.to(yc.dtype), yc.where(seen, 0)], dim=-1)
+        formula = "bnc,bni->bic" if self.dim_x == 1 else "bnc,bni,bnj->bijc"
+        with torch.autocast(yc.device.type, enabled=False):
+            spread = [
+                torch.einsum(formula, values, *self._weights(grid, x, self.log_scales[0]))
+                for x, values in zip(xc.split(CHUNK, dim=1), channels.split(CHUNK, dim=1), strict=True)
+            ]
+        density, total = sum(spread[1:], spread[0]).chunk(2, dim=-1)
+        features = self.embedding(torch.cat([density, total / (density + 1e-6)], dim=-1))
+        return grid, self.unet(features.movedim(-1, 1), _inside(grid).to(yc.device))
+
+    def decode(self, state: tuple[Lattice, Tensor], xt: Tensor, mask: Tensor | None) -> IndependentPrediction:
+        grid, features = state
+        formula = "bci,bmi->bmc" if self.dim_x == 1 else "bcij,bmi,bmj->bmc"
+        read = [
+            torch.einsum(formula, features, *self._weights(grid, x, self.log_scales[1])) for x in xt.split(CHUNK, dim=1)
+        ]
+        return self.prediction_class(*self.head(torch.cat(read, dim=1)), mask)
+
+    def _weights(self, grid: Lattice, x: Tensor, log_scale: Tensor) -> list[Tensor]:
+        """exp(-(x - node)² / (2 s²)) along each input: [B, points, nodes]. Their product is the Gaussian kernel."""
+        u = grid.coordinates(x).to(log_scale.dtype).to(log_scale.device)
+        offsets = (u[..., axis, None] - torch.arange(count, device=u.device) for axis, count in enumerate(grid.shape))
+        return [(-0.5 * (each.clamp(-1e4, 1e4) / log_scale.exp()).square()).clamp_min(-60).exp() for each in offsets]
+
+
+def _inside(grid: Lattice) -> Tensor:
+    """[B, 1, *shape], True on each task's own grid."""
+    first, *others = (
+        torch.arange(count, device=grid.counts.device) < grid.counts[:, axis, None]
+        for axis, count in enumerate(grid.shape)
+    )
+    return (first[:, :, None] & others[0][:, None] if others else first)[:, None]
+
+
+class UNet(nn.Module):
+    """Features beyond a task's own grid are cleared at every level, which is the zero padding that it would get alone.
+
+    Kernels are kept as linear layers over a patch, so that Muon trains them as it does other models' matrices.
+    """
+
+    def __init__(self, dim: int, width: int, levels: int, kernel_size: int) -> None:
+        super().__init__()
+        self.kernel, self.padding = (kernel_size,) * dim, kernel_size // 2
+        taps = math.prod(self.kernel)
+        self.down = stack(nn.Linear(width * taps, width) for _ in range(levels))
+        self.up = stack(nn.Linear(width * taps * (2 if level else 1), width) for level in range(levels))
+        self.output = nn.Linear(2 * width, width)
+        for layer in (*self.down, *self.up):
+            nn.init.kaiming_uniform_(layer.weight, nonlinearity="relu")
+
+    def forward(self, features: Tensor, inside: Tensor) -> Tensor:
+        """[B, width, *shape] -> the same"""
+        flat = len(self.kernel) == 1
+        shrink, grow = (F.conv1d, F.conv_transpose1d) if flat else (F.conv2d, F.conv_transpose2d)
+        h, skipped = features * inside, []
+        for layer in self.down:
+            skipped.append((h, inside))
+            inside = inside[..., ::2] if flat else inside[..., ::2, ::2]
+            h = shrink(h, self._kernel(layer), layer.bias, 2, self.padding).relu() * inside
+        for layer, (skip, inside) in zip(self.up, reversed(skipped), strict=True):
+            h = grow(h, self._kernel(layer).transpose(0, 1), layer.bias, 2, self.padding, 1).relu() * inside
+            h = torch.cat([h, skip], dim=1)
+        return self.output(h.movedim(1, -1)).movedim(-1, 1) * inside
+
+    def _kernel(self, layer: nn.Linear) -> Tensor:
+        return layer.weight.unflatten(1, (-1, *self.kernel))

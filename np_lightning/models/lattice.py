@@ -1,0 +1,129 @@
+"""LatticeISANP: an ISANP whose pseudo-tokens lie on a lattice that follows the context."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from np_lightning.batch import full_mask
+from np_lightning.distributions import IndependentPrediction
+from np_lightning.errors import UsageError, require_positive
+from np_lightning.models.base import NeuralProcess
+from np_lightning.models.local import marginal_head
+from np_lightning.nn.lattice import MOST_POINTS, Lattice, Patch
+from np_lightning.nn.located import LocatedSizes
+from np_lightning.nn.mlp import FullPrecisionMLP, PositiveStd, StdTransform
+from np_lightning.nn.relative import RelativeBlock
+from np_lightning.nn.repeated import stack
+
+
+class LatticeISANP(NeuralProcess):
+    """It reads offsets between inputs and never an input itself, so it predicts alike wherever the context lies.
+
+    A token reads only the points within ``reach``, and a point only the tokens. So conditioning is linear in the
+    context's size and width, and a query's cost depends on neither. NaN in ``yc`` means "not observed".
+
+    Args:
+        dim_x: Size of an input: 1 or 2.
+        dim_y: Size of an output.
+        spacing: The distance between pseudo-tokens.
+        margin: How far they go beyond the context's ends.
+        reach: The distance at which attention has faded to nothing.
+        max_tokens: A context whose range needs more is refused.
+        width: Size of a token.
+        feedforward: Hidden size of the feed-forward networks and the head.
+        num_heads: Attention heads.
+        num_layers: Layers.
+        query_layers: Queries read this many of the last layers.
+        embedding_depth: Linear layers in the embedding of an output.
+        initial_scales: The distances over which a block's narrowest and widest heads attend at first.
+        num_components: Gaussians in the mixture that predicts each output.
+        std_floor: Each one's std is floor + (1 - floor) transform(s).
+        std_transform: Makes s positive.
+    """
+
+    accepts_missing = True
+    follows_context = True
+    static_shapes = False
+
+    def __init__(
+        self,
+        dim_x: int = 1,
+        dim_y: int = 1,
+        spacing: float = 0.15,
+        margin: float = 0.4,
+        reach: float = 2.0,
+        max_tokens: int = 2_000_000,
+        width: int = 64,
+        feedforward: int = 96,
+        num_heads: int = 4,
+        num_layers: int = 4,
+        query_layers: int = 2,
+        embedding_depth: int = 2,
+        initial_scales: tuple[float, float] = (0.12, 0.9),
+        num_components: int = 3,
+        std_floor: float = 0.0,
+        std_transform: StdTransform = "exp",
+    ) -> None:
+        super().__init__(dim_x, dim_y)
+        require_positive(spacing=spacing, max_tokens=max_tokens, width=width, feedforward=feedforward)
+        require_positive(num_layers=num_layers, query_layers=query_layers, initial_scales=min(initial_scales))
+        if dim_x > 2:
+            raise UsageError(f"LatticeISANP takes one or two inputs, not {dim_x}. LocalISANP takes more.")
+        if margin < 0 or reach <= spacing:
+            raise UsageError(f"margin must not be negative, and reach must exceed spacing. Got {margin} and {reach}.")
+        self.spacing, self.margin, self.reach, self.max_tokens = spacing, margin, reach, max_tokens
+        sizes = LocatedSizes(width, num_heads, feedforward, True, initial_scales)
+        self.token, self.query = (nn.Parameter(0.1 * torch.randn(width)) for _ in range(2))
+        self.embedding = FullPrecisionMLP(2 * dim_y, width, width, embedding_depth)
+        self.token_blocks, self.context_blocks, self.query_blocks = (
+            stack(RelativeBlock(sizes, dim_x) for _ in range(count))
+            for count in (num_layers, num_layers - 1, min(query_layers, num_layers))
+        )
+        self.norm = nn.LayerNorm(width)
+        std = PositiveStd(std_floor, std_transform)
+        self.head, self.prediction_class = marginal_head(width, feedforward, dim_y, num_components, std)
+
+    def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> tuple[Lattice, list[Tensor]]:
+        missing = yc.isnan()
+        seen = full_mask(xc, mask) & ~missing.all(dim=-1).to(xc.device)
+        lattice = Lattice.around(xc, seen, self.spacing, self.margin, self.max_tokens)
+        patches = lattice.patches(xc, seen, self.reach, self.token)
+        outputs = torch.cat([yc.masked_fill(missing, 0), missing.to(yc.dtype)], dim=-1)
+        c = [self.embedding(patch.take(outputs)).clone() for patch in patches]  # a compiled block wants no views
+        z, kept = self.token.repeat(lattice.size, 1), []
+        for layer, block in enumerate(self.token_blocks):
+            z = _tokens_from_points(block, z, c, patches)  # Z = Block(Z, C)
+            kept = [*kept, z] if len(self.token_blocks) - layer <= len(self.query_blocks) else []
+            for index, patch in enumerate(patches if layer < len(self.context_blocks) else ()):
+                c[index] = _points_from_tokens(self.context_blocks[layer], c[index], z, patch)  # C = Block(C, Z)
+        return lattice, kept
+
+    def decode(self, state: tuple[Lattice, list[Tensor]], xt: Tensor, mask: Tensor | None) -> IndependentPrediction:
+        lattice, kept = state
+        answers, places = [], []
+        for patch in lattice.patches(xt, full_mask(xt, None), self.reach, self.token):
+            q = self.query.repeat(*patch.points.shape, 1)
+            for block, z in zip(self.query_blocks, kept, strict=True):
+                q = _points_from_tokens(block, q, z, patch)  # Q = Block(Q, Z)
+            answers.append(self.head(self.norm(q).flatten(0, 1)))
+            places.append(patch.points.flatten())
+        order = torch.cat(places).argsort()[-xt.shape[0] * xt.shape[1] :]  # the unfilled slots come first
+        parts = (torch.cat(each, dim=-2).index_select(-2, order) for each in zip(*answers, strict=True))
+        return self.prediction_class(*(part.unflatten(-2, xt.shape[:2]) for part in parts), mask)
+
+
+def _tokens_from_points(block: RelativeBlock, z: Tensor, c: list[Tensor], patches: list[Patch]) -> Tensor:
+    sums = z.new_zeros(len(z), *block.sums_shape)
+    for points, patch in zip(c, patches, strict=True):
+        read = block.sums(F.embedding(patch.nodes, z), points, *patch.offsets_and_window())
+        sums.index_add_(0, patch.nodes.flatten(), read.flatten(0, 1).to(sums.dtype))
+    updated = torch.empty_like(z)
+    for start in range(0, len(z), MOST_POINTS):
+        part = slice(start, start + MOST_POINTS)
+        updated[part] = block.absorb(z[None, part], sums[None, part])[0]
+    return updated
+
+
+def _points_from_tokens(block: RelativeBlock, points: Tensor, z: Tensor, patch: Patch) -> Tensor:
+    offsets, window = (part.mT.contiguous() for part in patch.offsets_and_window())
+    return block.absorb(points, block.sums(points, F.embedding(patch.nodes, z), -offsets, window))

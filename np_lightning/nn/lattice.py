@@ -1,0 +1,105 @@
+"""A regular grid that follows a context, and the parts of it that points can reach."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from np_lightning.batch import seen_limits
+from np_lightning.errors import UsageError
+
+#: Points, and groups of points, that pass through a block at once. They bound its memory.
+MOST_POINTS, MOST_GROUPS = 8192, 256
+
+
+class Patch(NamedTuple):
+    """G groups of up to P points. All that a group's points reach lies in one box of L nodes."""
+
+    points: Tensor  # [G, P], places among all the tasks' points, or -1
+    nodes: Tensor  # [G, L], places among all the tasks' nodes
+    exists: Tensor  # [G, L], False beyond the task's own lattice
+    point_positions: Tensor  # [G, dx, 1, P], from the box's corner
+    node_positions: Tensor  # [dx, L, 1], likewise
+    reach: float
+
+    def take(self, values: Tensor) -> Tensor:
+        """[B, N, size] -> [G, P, size]"""
+        return values.flatten(0, 1)[self.points.clamp_min(0)]
+
+    def offsets_and_window(self) -> tuple[Tensor, Tensor]:
+        """Point - node [G, dx, L, P], and a weight [G, 1, L, P] that falls to zero at the reach."""
+        offsets = (self.point_positions - self.node_positions).clamp(-self.reach, self.reach)
+        window = (1 - (offsets / self.reach).square().sum(dim=1)).clamp_min(0)
+        return offsets, (window * (self.exists[:, :, None] & (self.points >= 0)[:, None]))[:, None]
+
+
+class Lattice(NamedTuple):
+    """For each task, nodes that are centred on its context. They are padded to the largest task's ``shape``."""
+
+    origin: Tensor  # [B, 1, dx], the first node
+    counts: Tensor  # [B, dx]
+    shape: tuple[int, ...]
+    spacing: float
+
+    @classmethod
+    def around(cls, x: Tensor, seen: Tensor, spacing: float, margin: float, limit: int, multiple: int = 1) -> "Lattice":
+        """For the points x [B, N, dx] that are ``seen`` [B, N]. Each count is a multiple of ``multiple``."""
+        low, high = seen_limits(x.detach(), seen[..., None])
+        # The slack keeps a range that is a whole number of spacings from turning on how it is rounded.
+        counts = multiple * (((high - low + 2 * margin) / spacing + 1) / multiple - 1e-3).ceil()
+        shape = counts.amax(dim=(0, 1)).tolist()
+        if not math.prod(shape) <= limit:
+            raise UsageError(
+                f"The context's inputs span {(high - low).max():.4g}, which needs {math.prod(shape):,.0f} points of a "
+                f"lattice {spacing:.3g} apart, and the limit is {limit:,}. Rescale the inputs, or split the context."
+            )
+        origin = (low + high) / 2 - spacing * (counts - 1) / 2
+        return cls(origin, counts[:, 0].long(), tuple(map(int, shape)), spacing)
+
+    @property
+    def size(self) -> int:
+        return len(self.counts) * math.prod(self.shape)
+
+    def coordinates(self, x: Tensor) -> Tensor:
+        """In spacings from the first node."""
+        return (x.to(self.origin.device) - self.origin) / self.spacing
+
+    def patches(self, x: Tensor, real: Tensor, reach: float, like: Tensor) -> list[Patch]:
+        """Sort the ``real`` points into tiles one reach wide. The cost does not depend on the lattice's size.
+
+        Positions are taken at x's precision, and only then given that of ``like``.
+        """
+        tile, u = math.ceil(reach / self.spacing), self.coordinates(x).flatten(0, 1)
+        shape = self.counts.new_tensor(self.shape)
+        strides = self.counts.new_tensor([math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))])
+        sides = [min(count, 3 * tile - 1) for count in self.shape]
+        box = torch.cartesian_prod(*map(torch.arange, sides)).view(-1, len(sides)).to(u.device)  # [L, dx]
+        corner = ((u.detach() / tile).floor() * tile - tile + 1).clamp_min(0).minimum(shape - box[-1] - 1).long()
+        task = torch.arange(len(x), device=u.device).repeat_interleave(x.shape[1])
+        first_node = task * math.prod(self.shape) + (corner * strides).sum(dim=-1)
+
+        groups = _groups(first_node, real.flatten().to(u.device))
+        node_positions = (self.spacing * box.T[..., None].to(u.dtype)).to(like.dtype).to(like.device)
+        patches = []
+        for points in groups.split(min(MOST_GROUPS, MOST_POINTS // groups.shape[1])) if len(groups) else ():
+            leader = points[:, :1]
+            nodes = first_node[leader] + (box * strides).sum(dim=-1)
+            exists = (corner[leader] + box < self.counts[task[leader]]).all(dim=-1)
+            positions = (self.spacing * (u[points.clamp_min(0)] - corner[leader])).mT[:, :, None].to(like.dtype)
+            moved = (part.to(like.device) for part in (points, nodes, exists, positions))
+            patches.append(Patch(*moved, node_positions, reach))  # type: ignore[call-arg]
+        return patches
+
+
+def _groups(keys: Tensor, real: Tensor) -> Tensor:
+    """[G, P]: the real places, with one key to a row, and -1 where it runs out. P is a key's mean share."""
+    places = real.nonzero()[:, 0]
+    keys, order = keys[places].sort(stable=True)
+    _, key_number, counts = keys.unique_consecutive(return_inverse=True, return_counts=True)
+    size = max(1, min(math.ceil(len(places) / max(1, len(counts))), MOST_POINTS))
+    rows = (counts + size - 1) // size
+    gaps = size * (rows.cumsum(0) - rows) - (counts.cumsum(0) - counts)  # the unfilled slots before each key
+    groups = places.new_full((size * int(rows.sum()),), -1)
+    groups[torch.arange(len(places), device=places.device) + gaps[key_number]] = places[order]
+    return groups.view(-1, size)
