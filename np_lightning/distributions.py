@@ -109,7 +109,11 @@ class Rescaled(Prediction):
 
     @property
     def variance(self) -> Tensor:
-        return (self.scale * self.standard.stddev.to(self.scale.device)).square()
+        return self.stddev.square()
+
+    @property
+    def stddev(self) -> Tensor:
+        return self.scale * self.standard.stddev.to(self.scale.device)
 
     def _log_prob(self, value: Tensor) -> Tensor:
         return self.standard.log_prob(self._standardised(value)).to(self.scale.device) - self._log_jacobian()

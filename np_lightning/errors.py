@@ -1,9 +1,11 @@
 """The errors that the command line reports as a short message instead of a traceback."""
 
 import signal
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from typing import Any
 
 #: How terminals and schedulers end a job, or warn it of its time limit. Windows has only the first two.
 STOP_SIGNALS = [
@@ -26,7 +28,22 @@ class RunStopped(Exception):
 
 
 class OutsideTraining(UserWarning):
-    """A context or query lies far from what the model was trained on."""
+    """A context or query lies far from what the model was trained on.
+
+    Where they are known, ``places`` has the positions that gave the ``cause``, such as {"task": 0, "input": 2}.
+    """
+
+    cause: str = ""
+    places: tuple[dict[str, int], ...] = ()
+
+
+def warn_where(flags: Any, axes: tuple[str, ...], cause: str) -> None:
+    """If any of a tensor of flags is set. ``axes`` names its dimensions."""
+    if places := tuple(dict(zip(axes, place, strict=True)) for place in flags.nonzero().tolist()):
+        first = ", ".join(f"{axis} {position}" for axis, position in places[0].items())
+        warning = OutsideTraining(f"{cause} See {first}{f', and {len(places) - 1:,} more' * (len(places) > 1)}.")
+        warning.cause, warning.places = cause, places
+        warnings.warn(warning, stacklevel=4)
 
 
 def require_positive(**values: float) -> None:

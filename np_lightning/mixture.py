@@ -1,6 +1,6 @@
 """A mixture of Gaussians for each target and output, and intervals that respect its shape."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import NormalDist
 
 import torch
@@ -29,6 +29,13 @@ class IndependentMixture(IndependentPrediction):
     @property
     def variance(self) -> Tensor:
         return self._average(self.scale.square() + (self.loc - self.mean).square())
+
+    @property
+    def stddev(self) -> Tensor:
+        """In units of the largest part, since float32 cannot hold the square of 1e20."""
+        gaps = self.loc - self.mean
+        unit = self.scale.maximum(gaps.abs()).amax(dim=0).detach()
+        return unit * self._average((self.scale / unit).square() + (gaps / unit).square()).sqrt()
 
     def _average(self, components: Tensor) -> Tensor:
         return (self.log_weights.exp() * components).sum(dim=0)
@@ -72,6 +79,38 @@ class IndependentMixture(IndependentPrediction):
         shape = (*sample_shape, *self.loc.shape)
         loc, scale = (part.expand(shape).gather(-4, chosen).squeeze(-4) for part in (self.loc, self.scale))
         return loc + scale * torch.randn_like(loc)
+
+
+class CorrelatedMixture(IndependentMixture):
+    """It scores each target by itself, and also knows how the targets vary together.
+
+    ``correlation(block, noise)`` gives their covariance over the product of their stds, which include the noise.
+    """
+
+    def __init__(
+        self, loc: Tensor, scale: Tensor, logits: Tensor, mask: Tensor | None, correlation: Callable[..., Tensor]
+    ) -> None:
+        super().__init__(loc, scale, logits, mask)
+        self.correlation = correlation
+
+    def covariance(self, noise: bool = True, block: int | None = None) -> Tensor:
+        """[B, dy, M, M] in float64, of new observations or else of the function itself. Outputs are independent.
+
+        With ``block``, only within each run of so many targets: [B, dy, M / block, block, block].
+        """
+        correlation = self.correlation(block or self.event_shape[0], noise)
+        std = self.stddev.mT.to(correlation.device).double().reshape(correlation.shape[:-1])
+        covariance = correlation * std[..., None] * std[..., None, :]
+        return covariance if block else covariance[:, :, 0]
+
+
+def covariance_of(prediction: Distribution, noise: bool = True, block: int | None = None) -> Tensor | None:
+    """``CorrelatedMixture.covariance``, also in a table's units. None for any other prediction."""
+    if isinstance(prediction, Rescaled):
+        if (standard := covariance_of(prediction.standard, noise, block)) is None:
+            return None
+        return standard * prediction.scale.to(standard.device).square().view(-1, *[1] * (standard.ndim - 2))
+    return prediction.covariance(noise, block) if isinstance(prediction, CorrelatedMixture) else None
 
 
 def marginal_cdf(prediction: Distribution, value: Tensor) -> Tensor:

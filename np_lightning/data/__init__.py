@@ -8,6 +8,7 @@ from np_lightning.data.emnist import EMNISTDataModule
 from np_lightning.data.gp import GPDataModule
 from np_lightning.data.image_folder import ImageFolderDataModule
 from np_lightning.data.table import TableDataModule
+from np_lightning.data.table_prior import TablePriorDataModule
 from np_lightning.data.wheel import WheelDataModule
 from np_lightning.data.wheel_history import WheelHistoryDataModule
 
@@ -19,6 +20,7 @@ __all__ = [
     "GPDataModule",
     "ImageFolderDataModule",
     "TableDataModule",
+    "TablePriorDataModule",
     "TaskDataModule",
     "WheelDataModule",
     "WheelHistoryDataModule",

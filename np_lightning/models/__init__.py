@@ -5,6 +5,7 @@ from np_lightning.models.bootstrap import BANP, BNP
 from np_lightning.models.conditional import CANP, CNP, IPNP
 from np_lightning.models.convcnp import ConvCNP
 from np_lightning.models.general import GeneralISANP
+from np_lightning.models.kernel import KernelNP
 from np_lightning.models.latent import ANP, NP
 from np_lightning.models.lattice import LatticeISANP
 from np_lightning.models.local import LocalISANP
@@ -14,7 +15,7 @@ from np_lightning.models.transformer import TNPA, TNPD, TNPND
 #: In the order of the paper's tables, and then those that it lacks.
 MODELS = (
     *(CNP, CANP, NP, ANP, BNP, BANP, IPNP, TNPD, TNPND, TNPA, EQTNP, LBANP, ISANP, ISANP2),
-    *(ConvCNP, LocalISANP, LatticeISANP, GeneralISANP),
+    *(ConvCNP, LocalISANP, LatticeISANP, GeneralISANP, KernelNP),
 )
 
 __all__ = [
@@ -35,6 +36,7 @@ __all__ = [
     "TNPND",
     "ConvCNP",
     "GeneralISANP",
+    "KernelNP",
     "LatticeISANP",
     "LocalISANP",
     "NeuralProcess",

@@ -19,6 +19,7 @@ from np_lightning.distributions import IndependentPrediction
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.hardware.devices import float64_device
 from np_lightning.metrics import TaskScores, UserMetrics
+from np_lightning.mixture import covariance_of
 from np_lightning.models.compiled_step import CompiledStep
 from np_lightning.models.conditioned import Conditioned
 from np_lightning.models.inputs import checked_context, warn_if_far
@@ -121,11 +122,17 @@ class NeuralProcess(LightningModule):
     ) -> Tensor:
         """Draw coherent functions at ``xt``: [num_samples, B, M, dy]. ``mask`` is the context's.
 
-        Independent outputs would sample as white noise, so they are rolled out: the targets are visited
-        in a random order, and each draw joins the context of the next.
+        A prediction with a covariance gives Gaussian draws in one pass. Independent outputs would sample as white
+        noise, so they are rolled out: the targets are visited in a random order, and each draw joins the context of
+        the next.
         """
         require_positive(num_samples=num_samples)
         prediction = self.condition(xc, yc, mask)(xt)
+        if (covariance := covariance_of(prediction)) is not None:
+            variances, axes = torch.linalg.eigh(covariance)  # which a nearly noiseless one survives
+            noise = variances.clamp_min(0).sqrt() * variances.new_empty(num_samples, *variances.shape).normal_()
+            mean = prediction.mean
+            return mean + torch.einsum("bymk,sbyk->sbmy", axes, noise).to(mean.dtype).to(mean.device)
         if not isinstance(getattr(prediction, "standard", prediction), IndependentPrediction):
             return prediction.sample(torch.Size([num_samples]))
 

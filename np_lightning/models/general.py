@@ -1,6 +1,5 @@
 """A LocalISANP for data on any scale: it takes its units from each context."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import torch
@@ -9,7 +8,8 @@ from torch.nn import functional as F
 
 from np_lightning.batch import full_mask, seen_limits
 from np_lightning.distributions import IndependentPrediction
-from np_lightning.errors import OutsideTraining
+from np_lightning.errors import warn_where
+from np_lightning.models.inputs import warn_if_beyond, warn_if_constant
 from np_lightning.models.local import LocalISANP, Memory
 
 #: The context's range maps to ± this, inside the latents' ± 2.
@@ -66,27 +66,15 @@ class GeneralISANP(LocalISANP):
 
     def warn_of_context(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> None:
         super().warn_of_context(xc, yc, mask)
-        if full_mask(xc, mask).sum(dim=1).max() > 3 * self.max_context:
-            warnings.warn(
-                f"The context is far larger than the {self.max_context} points that the model trained on.",
-                OutsideTraining,
-                stacklevel=3,
-            )
-        if (self._frame(xc, yc, mask).y_spread == 0).any():
-            warnings.warn(
-                "The context's outputs do not vary, so the predicted std is only a guess.",
-                OutsideTraining,
-                stacklevel=3,
-            )
+        cause = f"The context is far larger than the {self.max_context} points that the model trained on."
+        warn_where(full_mask(xc, mask).sum(dim=1) > 3 * self.max_context, ("task",), cause)
+        if not self.units:
+            warn_if_constant(yc, mask)
 
     def warn_of_targets(self, state: Any, xt: Tensor, mask: Tensor | None) -> None:
-        beyond = ((self._padded(xt) - state[0].x_centre) * state[0].x_gain).abs().amax(dim=-1) > 3 * HALF_RANGE
-        if (beyond & full_mask(xt, mask)).any():
-            warnings.warn(
-                "Some targets lie outside the context's range by more than its width. Do not trust those predictions.",
-                OutsideTraining,
-                stacklevel=3,
-            )
+        centre, gain = (part[..., : xt.shape[-1]] for part in state[0][:2])
+        half_width = torch.where(gain > 0, HALF_RANGE / gain, 0)
+        warn_if_beyond(centre - half_width, centre + half_width, xt, mask)
 
     def _padded(self, x: Tensor) -> Tensor:
         return F.pad(x, (0, self.dim_x - x.shape[-1]))
@@ -98,7 +86,8 @@ class GeneralISANP(LocalISANP):
         x_gain = torch.where(x_high > x_low, 2 * HALF_RANGE / (x_high - x_low), 0)
         count = seen.sum(dim=1, keepdim=True).clamp_min(1)
         y_centre = torch.where(y_high > y_low, yc.where(seen, 0).sum(dim=1, keepdim=True) / count, y_low)
-        y_spread = ((yc - y_centre).where(seen, 0).square().sum(dim=1, keepdim=True) / count).sqrt()
+        y_span = (y_high - y_low).where(y_high > y_low, 1)  # in units of which no square overflows
+        y_spread = y_span * (((yc - y_centre) / y_span).where(seen, 0).square().sum(dim=1, keepdim=True) / count).sqrt()
         if self.units:  # a table's own scales are known, so even one point has a place and a spread
             x_low = x_high = torch.zeros_like(x_low)
             x_gain = self._padded(torch.full_like(xc[:, :1], HALF_RANGE / 2))

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import TYPE_CHECKING, cast
 
 import torch
 from torch import Tensor
 
-from np_lightning.batch import zero_padding
-from np_lightning.errors import OutsideTraining, UsageError
+from np_lightning.batch import full_mask, seen_limits, zero_padding
+from np_lightning.errors import UsageError, warn_where
 from np_lightning.hardware.devices import float64_device
 
 if TYPE_CHECKING:
@@ -33,7 +32,10 @@ def checked_context(
     mask = _checked_mask(model, mask, "xc", xc)
     if mask is not None and not mask.any(dim=1).all():
         raise UsageError("mask leaves a task with an empty context. Every task needs at least one point.")
-    return _cast(model, "xc", xc, mask), _cast(model, "yc", yc, mask, allow_nan=model.accepts_missing), mask
+    xc, yc = _cast(model, "xc", xc, mask), _cast(model, "yc", yc, mask, allow_nan=model.accepts_missing)
+    if model.scales_from_context and not (full_mask(yc, mask)[..., None] & ~yc.isnan()).any(dim=1).all():
+        raise UsageError("yc has a task in which an output is never observed, so nothing tells its scale.")
+    return xc, yc, mask
 
 
 def checked_targets(
@@ -48,9 +50,26 @@ def checked_targets(
 
 def warn_if_far(role: str, x: Tensor, y: Tensor | None = None) -> None:
     """For standardised points: training inputs span [-2, 2], and outputs have unit variance."""
-    if (x.abs() > 3).any() or (y is not None and (y.abs() > 10).any()):
-        message = f"Some {role} points lie far outside the table that the model was trained on."
-        warnings.warn(message, OutsideTraining, stacklevel=4)
+    cause = f"Some {role} points lie far outside the table that the model was trained on."
+    warn_where((x.abs() > 3).any(dim=1), ("task", "input"), cause)
+    if y is not None:
+        warn_where((y.abs() > 10).any(dim=1), ("task", "output"), cause)
+
+
+def warn_if_constant(yc: Tensor, mask: Tensor | None) -> None:
+    low, high = seen_limits(yc, full_mask(yc, mask)[..., None] & ~yc.isnan())
+    cause = "The context's outputs do not vary, so the predicted std is only a guess."
+    warn_where((low == high)[:, 0], ("task", "output"), cause)
+
+
+def warn_if_beyond(low: Tensor, high: Tensor, xt: Tensor, mask: Tensor | None) -> None:
+    """For a model that takes its scale from the context, whose inputs span ``low`` to ``high`` [B, 1, dx]."""
+    beyond = (((xt - (low + high) / 2).abs() > 1.5 * (high - low)) & full_mask(xt, mask)[..., None]).any(dim=1)
+    varies = (high > low)[:, 0]
+    cause = "Some targets lie outside the context's range by more than its width. Do not trust those predictions."
+    warn_where(beyond & varies, ("task", "input"), cause)
+    cause = "An input has one value in the context and another in some targets. Its effect is unknown, and ignored."
+    warn_where(beyond & ~varies, ("task", "input"), cause)
 
 
 def _check_shape(name: str, points: Tensor, layout: str, size: int) -> None:

@@ -1,0 +1,85 @@
+"""Three GPs that each see a task in their own way, and their mixture."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from np_lightning.kernel.algebra import Points, Posterior
+from np_lightning.kernel.cycles import Cycle
+from np_lightning.kernel.warps import Warp
+
+#: By expert: whether its inputs are bent, whether its output is, and whether it has the cycle.
+BENDS_X, BENDS_Y, HAS_CYCLE = [0, 1, 1], [0, 0, 1], [1, 0, 1]
+#: Standardised inputs grow only logarithmically beyond this.
+STRAIGHT_WITHIN = 6.0
+
+
+class Views(NamedTuple):
+    """How each expert standardises a task. The warps' parts are [B, E, 1, ·]."""
+
+    x_warp: Warp
+    y_warp: Warp
+    cycle: Cycle
+    has_cycle: Tensor  # [E]
+
+    def points(self, x: Tensor) -> Points:
+        """[B, P, d] -> [B, E, P, ·]"""
+        standard = self.x_warp.forward(x[:, None])
+        inside = standard.clamp(-STRAIGHT_WITHIN, STRAIGHT_WITHIN)
+        waves = self.cycle.waves(x)[:, None] * self.has_cycle[:, None, None]
+        return Points.of(inside + (standard - inside).asinh(), waves)
+
+    def outputs(self, y: Tensor) -> Tensor:
+        """[B, P] -> [B, E, P]"""
+        return self.y_warp.forward(y[:, None, :, None])[..., 0]
+
+    def unbent(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+        """Each [B, E, P], from the experts' own scales to the task's."""
+        mean, variance = self.y_warp.mean_and_variance(mean[..., None], variance[..., None])
+        return mean[..., 0], variance[..., 0]
+
+    def of_expert(self, expert: int) -> "Views":
+        return Views(self.x_warp.select([expert]), self.y_warp.select([expert]), self.cycle, self.has_cycle[[expert]])
+
+
+def posterior_of_expert(posterior: Posterior, expert: int) -> Posterior:
+    kernel, support, seen, *rest, _ = posterior
+    kernel, support = (type(each)(*(part[:, [expert]] for part in each)) for each in (kernel, support))  # type: ignore[assignment]
+    return Posterior(kernel, support, seen, *(part[:, [expert]] for part in rest))  # type: ignore[arg-type, index, call-overload]
+
+
+def mixed(shares: Tensor, means: Tensor, variances: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean and variance [B, P] of a mixture with ``shares`` [B, E] of parts [B, E, P]."""
+    mean = (shares[..., None] * means).sum(dim=1)
+    return mean, (shares[..., None] * (variances + (means - mean[:, None]).square())).sum(dim=1)
+
+
+class Answer:
+    """The mixture's prediction at x [B, M, d], noise included: ``mean`` and ``variance`` are [B, M]."""
+
+    def __init__(self, views: Views, posterior: Posterior, shares: Tensor, x: Tensor) -> None:
+        self.views, self.posterior, self.shares, self.points = views, posterior, shares, views.points(x)
+        self.projection, squared = posterior.project(self.points)
+        self.own_means, latent = posterior.marginals(self.points, self.projection)
+        self.own_noise = posterior.scale * posterior.kernel.noise
+        self.own_variances = latent + self.own_noise
+        self.means, variances = views.unbent(self.own_means, self.own_variances)
+        self.mean, self.variance = mixed(shares, self.means, variances)
+        self.squared_distances = (shares[..., None, None] * squared).sum(dim=1).mT  # [B, M, N]
+        self.noise_share = (shares[..., None] * self.own_noise / self.own_variances).sum(dim=1)
+        self.agreement = (shares[..., None] * variances).sum(dim=1) / self.variance
+
+    def covariance(self, block: int, noise: bool) -> Tensor:
+        """Within each run of ``block`` targets: [B, M / block, block, block]."""
+
+        def outer(values: Tensor) -> Tensor:
+            runs = values.reshape(*self.means.shape[:2], -1, block)
+            return runs[..., :, None] * runs[..., None, :]
+
+        own = self.posterior.covariance(self.points, self.projection, block)
+        if noise:
+            own = own + self.own_noise[..., None, None] * torch.eye(block, dtype=own.dtype, device=own.device)
+        _, size, gain = self.views.y_warp.moments(self.own_means[..., None], self.own_variances[..., None])
+        each = outer(size) * (outer(gain) * own).expm1() + outer(self.means - self.mean[:, None])
+        return (self.shares[..., None, None, None] * each).sum(dim=1)
