@@ -5,6 +5,6 @@ model:
   num_components: 3
 data:
   batch_size: 32
-full_steps: 16000
+full_steps: 27000
 trainer:
   val_check_interval: 1000

@@ -27,6 +27,10 @@ class RunStopped(Exception):
         self.exit_code = exit_code
 
 
+class FileWarning(UserWarning):
+    """A file has been read in a way that its owner should know of."""
+
+
 class OutsideTraining(UserWarning):
     """A context or query lies far from what the model was trained on.
 

@@ -17,4 +17,5 @@ models:
 ablation: {models: [isanp], latents: [8, 16], tasks: [gp]}
 bandit: {runs: 2, steps: 10}
 bo: {functions: 2, steps: 3, repeats: true}
+diagnose: {tasks: [gp], skip: [cnp, isanp, local_isanp], batches: 1, shifts: [0, 2], widths: [1, 2], context_sizes: [4, 8]}
 scaling: {context_sizes: [16, 32, 64], skip: [tnpa]}

@@ -44,9 +44,9 @@ def bandit(
     if not all(0 < delta < 1 for delta in deltas or DELTAS):
         raise UsageError(f"deltas must lie between 0 and 1, got {deltas}.")
     path, sizes = Path(out, "bandit.json").expanduser(), {"runs": runs, "steps": steps}
-    _check([path], overwrite, samples, seed, sizes)
+    check_records([path], overwrite, samples, seed, sizes)
     rollouts = Rollouts(model, path, choose_device(device, threads), samples, sizes, seed)
-    _show(run_bandit(rollouts, deltas or DELTAS), path.parent, report)
+    show(run_bandit(rollouts, deltas or DELTAS), path.parent, report)
 
 
 def bo(
@@ -87,15 +87,15 @@ def bo(
     path, sizes = Path(out, "bo.json").expanduser(), {"functions": functions, "steps": steps}
     second = path.with_name("bo_no_repeats.json")
     rules = {path: True, second: False} if repeats is None else {path: repeats}
-    _check([path, second], overwrite, samples, seed, sizes)
+    check_records([path, second], overwrite, samples, seed, sizes)
     rollouts = Rollouts(model, path, choose_device(device, threads), samples, sizes, seed)
     records = run_bo(rollouts, kernels or KERNELS, fitted_gp, rules)
     if second not in records:  # an earlier search's, which a report would mix with this one
         second.unlink(missing_ok=True)
-    _show(records, path.parent, report)
+    show(records, path.parent, report)
 
 
-def _check(records: list[Path], overwrite: bool, samples: int | None, seed: int, sizes: dict[str, int]) -> None:
+def check_records(records: list[Path], overwrite: bool, samples: int | None, seed: int, sizes: dict[str, int]) -> None:
     require_positive(**sizes, samples=1 if samples is None else samples)
     if seed < 0:
         raise UsageError(f"seed must not be negative, got {seed}.")
@@ -105,7 +105,7 @@ def _check(records: list[Path], overwrite: bool, samples: int | None, seed: int,
             raise UsageError(f"{record} exists already. Choose another --out, or pass --overwrite.")
 
 
-def _show(records: dict[Path, Record], folder: Path, report: bool) -> None:
+def show(records: dict[Path, Record], folder: Path, report: bool) -> None:
     if report:
         print(write_report(list(records.values()), folder).as_text())
         print(f"Tables and figures: {folder / 'report.md'}")

@@ -50,7 +50,7 @@ def reproduce(
         suite: paper, laptop, smoke or a YAML file. By default paper where there is a GPU, and laptop elsewhere.
         out: The folder for runs and the report, by default runs/SUITE.
         data_root: The folder that holds EMNIST and CelebA, by default data.
-        tables: Only the jobs behind these: 1 to 6, bo, ablation.
+        tables: Only the jobs behind these: 1 to 6, bo, diagnose, ablation.
         models: Only these of the suite's models.
         seeds: Training seeds, in place of the suite's.
         rerun: Models to do again, as after a change to their code.

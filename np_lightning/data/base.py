@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from lightning.pytorch import LightningDataModule
@@ -22,12 +22,20 @@ from np_lightning.units import Units
 TRAIN, VAL = "train", "val"
 # Validation and test tasks never depend on the training seed.
 EVALUATION_SEED = 0
-EVAL_BATCH_SIZE = 16
+EVAL_BATCH_SIZE, STRETCHED_TARGETS = 16, 32
 BATCHES_SAMPLED_FOR_SHAPES = 100
 #: Arguments that say where the data lies, or how many of the same tasks are taken at a time or in all.
 INCIDENTAL = ("root", "path", "cache_dir", "download", "num_workers", "val_batches", "test_batches")
 
 Condition = Callable[..., Callable[..., Distribution]]
+
+
+class TrainingLimits(NamedTuple):
+    """The largest sizes of inputs and outputs in training, and whether targets only ever follow the context."""
+
+    x: float = math.inf
+    y: float = math.inf
+    forecasts_only: bool = False
 
 
 class TaskDataModule(LightningDataModule):
@@ -96,6 +104,11 @@ class TaskDataModule(LightningDataModule):
         others = ("batch_size", *INCIDENTAL, *cls.training_settings)
         return {name: value for name, value in arguments.items() if name not in others}
 
+    @classmethod
+    def training_limits(cls, arguments: Mapping[str, Any]) -> TrainingLimits:
+        """What a model trained with these arguments has met, so that ``predict`` can warn of anything else."""
+        return TrainingLimits()
+
     def digest(self, streams: Iterable[str]) -> str | None:
         """Tells apart tasks that the arguments do not, as when a file or the code has changed.
 
@@ -108,6 +121,19 @@ class TaskDataModule(LightningDataModule):
     def baselines(self, stream: str, num_batches: int) -> dict[str, float]:
         """Scores of reference methods, log-likelihoods unless named otherwise, on the first batches of a stream."""
         return {}
+
+    def exact_prediction(self, stream: str, index: int) -> Distribution | None:
+        """For ``diagnose``: the best prediction for that batch, where it is known."""
+        return None
+
+    def stretched_batch(
+        self, rng: np.random.Generator, num_context: int, width: float = 1.0
+    ) -> tuple[Batch, Distribution | None] | None:
+        """For ``diagnose``: test tasks with that many context points, whose inputs' range is ``width`` times the usual.
+
+        Also their best prediction, where it is known. None if the task has no such form.
+        """
+        return None
 
     def preview(self, condition: Condition) -> dict[str, Any] | None:
         """A model's predictions on fixed examples, as the arrays that ``plots.draw_preview`` takes."""

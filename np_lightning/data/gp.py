@@ -1,6 +1,6 @@
 """Regression on functions drawn from Gaussian processes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,16 +11,18 @@ from np_lightning.batch import Batch
 from np_lightning.data.base import (
     EVAL_BATCH_SIZE,
     EVALUATION_SEED,
+    STRETCHED_TARGETS,
     TRAIN,
     VAL,
     Condition,
     TaskDataModule,
+    TrainingLimits,
     check_max_points,
     draw_sizes,
     shapes_within,
 )
 from np_lightning.data.gp_prior import KERNELS, X_LIMIT, GPPrior, KernelName, posterior_from, sample_from
-from np_lightning.distributions import IndependentNormal
+from np_lightning.distributions import IndependentNormal, JointNormal
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.seeding import stream_rng
 
@@ -107,6 +109,10 @@ class GPDataModule(TaskDataModule):
         factor = gps.select(share).cholesky(x[share])
         return Batch.split(x[share], factor @ noise[share], num_context), factor
 
+    @classmethod
+    def training_limits(cls, arguments: Mapping[str, Any]) -> TrainingLimits:
+        return TrainingLimits(X_LIMIT, 4 * arguments.get("signal_std", GPPrior.signal_std)[1])
+
     def source(self) -> dict[str, Any]:
         protocol = (self.dim_x, self.max_points, self.prior) == (1, 50, GPPrior())
         return {"task": "gp", "name": "GP draws" if protocol else "GP draws from another prior", "official": protocol}
@@ -120,6 +126,19 @@ class GPDataModule(TaskDataModule):
             marginal = IndependentNormal(joint.mean, joint.stddev)
             totals += torch.stack([marginal.log_prob(batch.yt), joint.log_prob(batch.yt)]).mean(1) / batch.num_targets
         return dict(zip(("exact_gp", "exact_gp_joint"), (totals / num_batches).tolist(), strict=True))
+
+    def exact_prediction(self, stream: str, index: int) -> JointNormal:
+        batch, factor = self._draw(stream, stream_rng(EVALUATION_SEED, stream, index))
+        return posterior_from(factor, batch.yc.double())
+
+    def stretched_batch(
+        self, rng: np.random.Generator, num_context: int, width: float = 1.0
+    ) -> tuple[Batch, JointNormal]:
+        gps, shape = self.prior.draw(KERNELS[0], EVAL_BATCH_SIZE, rng), (num_context + STRETCHED_TARGETS, self.dim_x)
+        x = torch.from_numpy(width * rng.uniform(-X_LIMIT, X_LIMIT, (EVAL_BATCH_SIZE, *shape)))
+        factor = gps.cholesky(x)
+        batch = Batch.split(x, sample_from(factor, rng), num_context)
+        return batch, posterior_from(factor, batch.yc.double())
 
     def preview(self, condition: Condition) -> dict[str, Any] | None:
         if self.dim_x != 1:

@@ -2,7 +2,7 @@
 
 import math
 import socket
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -16,10 +16,12 @@ from np_lightning.batch import Batch
 from np_lightning.data.base import (
     EVAL_BATCH_SIZE,
     EVALUATION_SEED,
+    STRETCHED_TARGETS,
     TRAIN,
     VAL,
     Condition,
     TaskDataModule,
+    TrainingLimits,
     check_max_points,
     digest_of,
     draw_sizes,
@@ -72,6 +74,10 @@ class ImageDataModule(TaskDataModule):
         """The sets for "train" and each test split. Without one for "val", training images are held out."""
         raise NotImplementedError
 
+    @classmethod
+    def training_limits(cls, arguments: Mapping[str, Any]) -> TrainingLimits:
+        return TrainingLimits(1, 0.5)
+
     def setup(self, stage: str | None = None) -> None:
         if self.sets:
             return
@@ -94,9 +100,20 @@ class ImageDataModule(TaskDataModule):
         positions = self._positions(stream, index)
         images = torch.from_numpy(self.sets[stream].take(positions[share])).flatten(1, 2)
         num_context, num_targets = draw_sizes(self.max_points, rng)
-        # The largest of one random number per pixel are distinct pixels in a random order.
-        draws = torch.from_numpy(rng.random((len(positions), images.shape[1])))
-        chosen = draws[share].topk(num_context + num_targets).indices
+        return self._split(images, rng.random((len(positions), images.shape[1]))[share], num_context, num_targets)
+
+    def stretched_batch(
+        self, rng: np.random.Generator, num_context: int, width: float = 1.0
+    ) -> tuple[Batch, None] | None:
+        if width != 1 or num_context + STRETCHED_TARGETS > self.size**2:
+            return None
+        pictures = self.sets[self.test_splits[0]]
+        images = torch.from_numpy(pictures.take(rng.integers(len(pictures.rows), size=EVAL_BATCH_SIZE))).flatten(1, 2)
+        return self._split(images, rng.random(images.shape[:2]), num_context, STRETCHED_TARGETS), None
+
+    def _split(self, images: torch.Tensor, draws: np.ndarray, num_context: int, num_targets: int) -> Batch:
+        """The largest of one random number per pixel are distinct pixels in a random order."""
+        chosen = torch.from_numpy(draws).topk(num_context + num_targets).indices
         return Batch.split(
             self.coordinates[chosen], images.take_along_dim(chosen[..., None], 1) / 255 - 0.5, num_context
         )

@@ -1,7 +1,7 @@
 """Related curves in a table: a task is the rows that share their task columns."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,7 +10,16 @@ import torch
 from torch import Tensor
 
 from np_lightning.batch import Batch
-from np_lightning.data.base import EVAL_BATCH_SIZE, EVALUATION_SEED, TRAIN, VAL, Condition, TaskDataModule, digest_of
+from np_lightning.data.base import (
+    EVAL_BATCH_SIZE,
+    EVALUATION_SEED,
+    TRAIN,
+    VAL,
+    Condition,
+    TaskDataModule,
+    TrainingLimits,
+    digest_of,
+)
 from np_lightning.data.pooled_baseline import PooledBaseline
 from np_lightning.data.table_file import Dialect, TableFile, column_list
 from np_lightning.errors import UsageError, require_positive
@@ -36,9 +45,10 @@ class TableDataModule(TaskDataModule):
         context: A random subset of each curve, or for forecasting a prefix in the order of the first input.
         held_out: The share of tasks, or of split_by's groups, for validation, and again for the test.
         max_points: A longer curve is sampled: at random, or as a window for a prefix.
-        decimal: The decimal mark. By default a point, or a comma where semicolons separate numbers that have one.
-        date_format: For dates that are not ISO 8601, such as %d/%m/%Y.
-        missing: One more mark of a missing value, such as -99.99.
+        decimal: The decimal mark. The other mark may then group thousands. By default a point, or a comma where
+            semicolons separate numbers that have one.
+        date_format: For dates that are not ISO 8601, such as %d/%m/%Y. With none, digits such as 202307 are numbers.
+        missing: One more mark of a missing value, such as -99.99, or a list of them.
         encoding: The file's text encoding.
         batch_size: Tasks in a training step, shared among all devices.
         num_workers: Processes that make batches. With 0 the training process makes them.
@@ -56,7 +66,7 @@ class TableDataModule(TaskDataModule):
         max_points: int = 200,
         decimal: Literal[".", ","] | None = None,
         date_format: str | None = None,
-        missing: float | str | None = None,
+        missing: float | str | list[float | str] | None = None,
         encoding: str = "utf-8-sig",
         batch_size: int = 32,
         num_workers: int = 0,
@@ -83,6 +93,7 @@ class TableDataModule(TaskDataModule):
         if self.curves:
             return
         file = TableFile(self.path, [*self.task, *self.x, *self.y, *self.split_by], self.dialect)
+        file.drop_summary_row()
         values = np.hstack([file.numbers(self.x, allow_dates=True), file.numbers(self.y)])
         tasks, groups = file.labels(self.task), file.labels(self.split_by)
         complete = (
@@ -139,6 +150,10 @@ class TableDataModule(TaskDataModule):
         shift, scale = self.units.x_shift + self.units.y_shift, self.units.x_scale + self.units.y_scale
         c, t = (torch.from_numpy(((points - shift) / scale).astype(np.float32)) for points in (context, targets))
         return c[:, : self.dim_x], c[:, self.dim_x :], t[:, : self.dim_x], t[:, self.dim_x :]
+
+    @classmethod
+    def training_limits(cls, arguments: Mapping[str, Any]) -> TrainingLimits:
+        return TrainingLimits(forecasts_only=arguments.get("context") == "prefix")
 
     def source(self) -> dict[str, Any]:
         tasks = {split: len(curves) for split, curves in self.curves.items()}

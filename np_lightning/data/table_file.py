@@ -3,29 +3,27 @@
 import csv
 import itertools
 import unicodedata
-from dataclasses import dataclass
+import warnings
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from np_lightning.errors import UsageError, suggestion
+from np_lightning.data.table_cells import MISSING as MISSING
+from np_lightning.data.table_cells import Cells
+from np_lightning.data.table_cells import Dialect as Dialect
+from np_lightning.errors import FileWarning, UsageError, suggestion
 
 LARGEST_FILE_BYTES = 200_000_000
 SEPARATORS, HEADER_SEARCH_LINES = ",;\t|", 30
-MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?")
+SUMMARY_LABELS = ("total", "totals", "grand total", "sum", "average", "mean")
+DAY = pd.Timedelta(days=1)
 
 
-@dataclass
-class Dialect:
-    """What cannot be told from a file. ``prefix`` is how the options are spelt, for messages."""
-
-    decimal: Literal[".", ","] | None = None
-    date_format: str | None = None
-    missing: str | float | None = None
-    encoding: str = "utf-8-sig"
-    prefix: str = "--"
+def in_days(times: pd.Series) -> pd.Series:
+    """Since 1970. A time with no zone counts as UTC."""
+    return (times - pd.Timestamp("1970-01-01", tz=times.dt.tz and "UTC")) / DAY
 
 
 def column_list(columns: str | list[str] | None) -> list[str]:
@@ -57,6 +55,7 @@ class TableFile:
                 skip_blank_lines=False,
                 encoding=dialect.encoding,
             ).fillna("")
+            ends, widths = np.array(list(self._line_and_width_of_rows())).T
         except (UnicodeError, LookupError) as error:
             raise UsageError(
                 f"{path} is not {dialect.encoding.removesuffix('-sig')} text. Save it as CSV in UTF-8, or pass "
@@ -65,21 +64,18 @@ class TableFile:
         except (pd.errors.ParserError, csv.Error) as error:
             cause = str(error).rpartition("C error: ")[2].strip()
             raise UsageError(
-                f"{path} has a row with more fields than its header, or an unclosed quote: {cause}."
+                f"{path} has a row with more fields than its header, or an unclosed quote: {cause}. "
+                f"For decimal commas in a file of one column, pass {dialect.prefix}decimal ,"
             ) from error
         self.header: list[str] = cells.iloc[0].tolist()
-        cells.index += above + 1  # line numbers
+        cells.index = pd.Index(np.r_[0, ends][above : above + len(cells)] + 1)  # the line on which each row starts
         self.cells = cells.iloc[1:][cells.iloc[1:].apply(lambda column: column.str.strip() != "").any(axis=1)]
         if self.cells.empty:
             raise UsageError(f"{path} has no rows under its header.")
+        self._check_short_rows(pd.Series(widths[above : above + len(cells)], cells.index)[self.cells.index], columns)
 
     def text(self, column: str) -> pd.Series:
-        positions = [index for index, name in enumerate(self.header) if _key(name) == _key(column)]
-        if len(positions) > 1:
-            positions = [index for index in positions if self.header[index].strip() == column]
-        if len(positions) != 1:
-            raise UsageError(f"{self.path} has several columns called '{column}'. Rename one.")
-        return self.cells[positions[0]].str.strip()
+        return self.cells[self._position(column)].str.strip()
 
     def labels(self, columns: list[str]) -> pd.DataFrame:
         return pd.DataFrame(
@@ -88,41 +84,81 @@ class TableFile:
 
     def numbers(self, columns: list[str], allow_dates: bool = False) -> np.ndarray:
         """[rows, columns], with NaN where a value is missing. A date is a number of days since 1970."""
-        return np.stack([self._numbers(column, allow_dates) for column in columns], axis=1)
+        found = [self.column(name, "numbers or dates" if allow_dates else "numbers") for name in columns]
+        found = [in_days(each) if name in self.dates else each for name, each in zip(columns, found, strict=True)]
+        return np.stack([each.to_numpy() for each in found], axis=1)
 
-    def _numbers(self, column: str, allow_dates: bool) -> np.ndarray:
-        text = self.text(column).str.replace("\u2212", "-")
-        absent = text.str.lower().isin([*MISSING, str(self.dialect.missing).lower()])
-        text = text.mask(absent)
-        digits = text
-        if self.dialect.decimal == "," or (
-            self.dialect.decimal is None and self.separator == ";" and text.str.contains(",").any()
+    def column(self, name: str, kind: str = "any") -> pd.Series:
+        """With a type of its own, indexed by line. ``kind`` may be numbers, numbers or dates, or categories."""
+        cells = Cells(self.text(name), name, str(self.path), self.dialect, self.separator)
+        if kind == "categories":
+            return cells.categories()
+        values = cells.of_any_kind() if kind == "any" else cells.numbers(allow_dates=kind != "numbers")
+        self.dates |= {name} if values.dtype.kind == "M" else set()
+        self.decimal = "," if cells.decimal == "," and values.dtype.kind == "f" else self.decimal
+        return values
+
+    def drop_summary_row(self) -> None:
+        """The last row, if its first text says "Total" or the like, as no other cell of that column does."""
+        last = self.cells.iloc[-1].str.strip()
+        position = (last != "").idxmax()
+        if (
+            last[position].lower().rstrip(":") in SUMMARY_LABELS
+            and (self.cells[position] == self.cells.iloc[-1, position]).sum() == 1
         ):
-            self.decimal = ","
-            digits = text.str.replace(".", "?").str.replace(",", ".")  # there a point groups thousands
-        values = pd.to_numeric(digits, errors="coerce").astype(float)
-        if allow_dates and not absent.all() and (values.isna().all() or self.dialect.date_format):
-            dates = pd.to_datetime(text, format=self.dialect.date_format or "ISO8601", errors="coerce", utc=True)
-            if dates.notna().any():
-                self.dates.add(column)
-                values = (dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
-        if (bad := ~np.isfinite(values) & ~absent).any():
-            line, option = bad.idxmax(), self.dialect.prefix
-            remedy = f"Write it without units or thousands separators. Pass {option}decimal , for decimal commas, "
-            remedy += f"{option}date_format (such as %d/%m/%Y) for dates, " * allow_dates
-            wanted = "date" if column in self.dates else "finite number"
-            raise UsageError(
-                f"{self.path}, line {line}: {text[line][:40]!r} in the column '{column}' is not a {wanted}.\n"
-                f"{remedy}or {option}missing for a mark of missing values."
+            message = f"{self.path}, line {last.name}: the row {last[position]!r} is taken for a summary, and left out."
+            warnings.warn(message, FileWarning, stacklevel=2)
+            self.cells = self.cells.iloc[:-1]
+
+    def _position(self, column: str) -> int:
+        positions = [index for index, name in enumerate(self.header) if _key(name) == _key(column)]
+        if len(positions) > 1:
+            positions = [index for index in positions if self.header[index].strip() == column]
+        if len(positions) != 1:
+            raise UsageError(f"{self.path} has several columns called '{column}'. Rename one.")
+        return positions[0]
+
+    def _line_and_width_of_rows(self) -> Iterator[tuple[int, int]]:
+        """Each row's last line and number of fields, neither of which pandas tells."""
+        with self.path.open(encoding=self.dialect.encoding, newline="") as file:
+            reader = csv.reader(file, delimiter=self.separator)
+            yield from ((reader.line_num, len(row)) for row in reader)
+
+    def _check_short_rows(self, widths: pd.Series, columns: list[str]) -> None:
+        """A short row may have left off empty last cells, or lost one in the middle and so shifted the rest."""
+        full, short = self.cells[widths >= widths.max()], widths[widths < widths.max()]
+        wanted = [self._position(name) for name in columns]
+        for width, lines in short.groupby(short).groups.items():
+            if width > max(wanted) + 1 or width <= min(wanted):
+                continue
+            own, following, last = (
+                _loosely(part) for part in (full[width - 1], full[width], self.cells[width - 1][lines])
             )
-        return values.mask(values == pd.to_numeric(str(self.dialect.missing), errors="coerce")).to_numpy()
+            gap = 2 * (own.max() - own.min())
+            shifted = ~last.between(own.min() - gap, own.max() + gap) & last.between(following.min(), following.max())
+            if shifted.any():
+                raise UsageError(
+                    f"{self.path}, line {shifted.idxmax()} has {width} cells where others have {widths.max()}, and "
+                    f"its last fits '{self.header[width]}' and not '{self.header[width - 1]}'. "
+                    "Add a separator for each empty cell."
+                )
+        if len(short):
+            more = f" and {len(short) - 1:,} more have" if len(short) > 1 else " has"
+            message = f"{self.path}: line {short.index[0]}{more} fewer cells than others. The last ones count as empty."
+            warnings.warn(message, FileWarning, stacklevel=3)
 
     def _find_header(self, columns: list[str]) -> tuple[int, str]:
-        with self.path.open(encoding=self.dialect.encoding, newline="") as file:
-            lines = list(itertools.islice(file, HEADER_SEARCH_LINES))
+        csv.field_size_limit(max(csv.field_size_limit(), LARGEST_FILE_BYTES))
+        preferred = ";" if self.dialect.decimal == "," else self.dialect.separator or ","
+        rows = {}
+        for separator in dict.fromkeys(preferred + SEPARATORS):
+            with self.path.open(encoding=self.dialect.encoding, newline="") as file:
+                rows[separator] = list(itertools.islice(csv.reader(file, delimiter=separator), HEADER_SEARCH_LINES))
         candidates = []
-        for (above, line), separator in itertools.product(enumerate(lines), SEPARATORS):
-            names = [name.strip() for name in next(csv.reader([line], delimiter=separator), [])]
+        for above, separator in itertools.product(range(HEADER_SEARCH_LINES), rows):
+            if above >= len(rows[separator]):
+                continue
+            names = [name.strip() for name in rows[separator][above]]
             absent = [column for column in columns if _key(column) not in map(_key, names)]
             if not absent:
                 return above, separator
@@ -138,3 +174,7 @@ class TableFile:
 
 def _key(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def _loosely(text: pd.Series) -> pd.Series:
+    return pd.to_numeric(text.str.replace(",", "."), errors="coerce").astype(float)

@@ -1,5 +1,6 @@
 """The wheel bandit (Riquelme et al., 2018): five arms whose rewards depend on a point in the unit disk."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,15 @@ import torch
 from torch import Tensor
 
 from np_lightning.batch import Batch
-from np_lightning.data.base import EVAL_BATCH_SIZE, EVALUATION_SEED, TRAIN, VAL, Condition, TaskDataModule
+from np_lightning.data.base import (
+    EVAL_BATCH_SIZE,
+    EVALUATION_SEED,
+    TRAIN,
+    VAL,
+    Condition,
+    TaskDataModule,
+    TrainingLimits,
+)
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.seeding import stream_rng
 
@@ -132,6 +141,10 @@ class WheelDataModule(TaskDataModule):
         batch = Batch.split(x, draw_rewards(expected_rewards(x, delta), wheel_rng, self.noise_std), num_context)
         hidden = torch.from_numpy(hiding_rng.random(batch.yc.shape, dtype=np.float32) < self.hide_probability)
         return batch._replace(yc=torch.where(hidden, draw_noise(batch.yc, hiding_rng), batch.yc), yc_clean=batch.yc)
+
+    @classmethod
+    def training_limits(cls, arguments: Mapping[str, Any]) -> TrainingLimits:
+        return TrainingLimits(1, 50)
 
     def source(self) -> dict[str, Any]:
         protocol = (self.num_context, self.num_targets, self.noise_std) == (512, 50, NOISE_STD)

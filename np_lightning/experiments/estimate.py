@@ -19,6 +19,7 @@ TIMED_POINTS = {"cpu": 1200, "cuda": 60_000}  # larger batches are extrapolated
 FORWARD_SHARE = 0.25  # of a training step
 SECONDS_TO_START, SECONDS_TO_MEASURE = 3, 20
 TYPICAL_TEST_BATCHES, TYPICAL_VALIDATION_BATCHES = 3000, 100
+POINTS_A_DIAGNOSED_BATCH = 35_000
 
 
 def seconds_per_point(model: NeuralProcess, data: TaskDataModule, device: str) -> float:
@@ -43,6 +44,8 @@ def job_seconds(job: Job, model: NeuralProcess, data: TaskDataModule, per_point:
     if job.kind == "bandit":
         sizes: dict[str, Any] = FULL_BANDIT | job.options
         return forward * len(sizes.get("deltas", DELTAS)) * sizes["runs"] * sizes["steps"] ** 2 / 2 + SECONDS_TO_START
+    if job.kind == "diagnose":
+        return forward * job.options.get("batches", 50) * POINTS_A_DIAGNOSED_BATCH + SECONDS_TO_START
     if job.kind == "bo":
         sizes = FULL_BO | job.options
         # Large queries have none of a small training batch's overheads.

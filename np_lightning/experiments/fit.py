@@ -16,7 +16,7 @@ from np_lightning.data.base import TRAIN
 from np_lightning.errors import UsageError, explaining_memory
 from np_lightning.experiments.identity import short_keys
 from np_lightning.experiments.records import describe_model, read_record
-from np_lightning.experiments.scoring import is_shortened, score, summary, write_scored
+from np_lightning.experiments.scoring import is_shortened, score, summary, verdict, write_scored
 from np_lightning.experiments.settings.plan import Config, Plan, make_plan
 from np_lightning.experiments.settings.trainer import make_trainer, max_seconds
 from np_lightning.experiments.task_scores import KeepTaskScores
@@ -116,7 +116,7 @@ class Training:
             return None
         record = read_record(self.record)
         picture = f"\nPicture: {folder.picture}" if folder.picture.exists() else ""
-        say(f"{summary(record)}\nRecord: {self.record}{picture}\n{watch}")
+        say(f"{summary(record)}\nRecord: {self.record}{picture}\n{watch}\n{verdict(record)}".rstrip())
         return record
 
     def _train(self, resume: bool) -> None:

@@ -11,7 +11,7 @@ from np_lightning.experiments.settings.classes import names_class
 from np_lightning.experiments.settings.defaults import with_defaults
 from np_lightning.experiments.sweeps import grid_of
 
-KEYS = ("seeds", "tasks", "models", "ablation", "bandit", "bo", "scaling", "stand_ins", "imports")
+KEYS = ("seeds", "tasks", "models", "ablation", "bandit", "bo", "diagnose", "scaling", "stand_ins", "imports")
 #: The keys of an entry that are not settings of ``fit``.
 OF_A_MODEL, OF_A_TASK = ("config", "import", "sweep", "tasks", "skip"), ("config", "import", "sweep", "optional")
 #: What a model trained on a task goes on to do.
@@ -24,6 +24,7 @@ OUTPUTS = {
     **dict.fromkeys(("3", "5"), ("test", IMAGE_TASKS)),
     **dict.fromkeys(("6", "bandit"), ("bandit", ("wheel",))),
     "bo": ("bo", ("gp",)),
+    "diagnose": ("diagnose", ()),  # any
 }
 
 
@@ -62,10 +63,11 @@ class Suite:
 
     def _followers(self, fit: Job, out: Path, first_seed: bool) -> list[Job]:
         jobs = []
-        for kind in (ROLLOUTS.get(fit.task), "scaling" if fit.task == "gp" and first_seed else None):
+        diagnosed = "diagnose" if fit.task in (self.content.get("diagnose") or {}).get("tasks", self.tasks) else None
+        for kind in (ROLLOUTS.get(fit.task), diagnosed, "scaling" if fit.task == "gp" and first_seed else None):
             if kind is None or self.content.get(kind) is None or fit.entry in self.content[kind].get("skip", []):
                 continue
-            options = {key: value for key, value in self.content[kind].items() if key != "skip"}
+            options = {key: value for key, value in self.content[kind].items() if key not in ("skip", "tasks")}
             if kind == "scaling":
                 jobs.append(replace(fit, kind=kind, options=options, folder=out / kind / fit.entry))
             else:
@@ -173,7 +175,7 @@ def select(
     def feeds(job: Job, table: str) -> bool:
         if table == "ablation":
             return job.kind == "test" and (job.settings["model"]["class_path"], job.task) in ablated
-        return not job.ablation and job.kind == OUTPUTS[table][0] and job.task in OUTPUTS[table][1]
+        return not job.ablation and job.kind == OUTPUTS[table][0] and job.task in (OUTPUTS[table][1] or [job.task])
 
     chosen = {
         job

@@ -7,9 +7,11 @@ import numpy as np
 import torch
 
 from np_lightning import checkpoint_format, load
-from np_lightning.mixture import marginal_quantile
+from np_lightning.errors import UsageError
+from np_lightning.mixture import covariance_of, marginal_quantile
 from np_lightning.models import NeuralProcess
 
+DEFAULT_WEIGHTS = "kernel"
 QUERY_CHUNK = 4096
 
 
@@ -46,6 +48,13 @@ class Conditioned:
             quantiles = (marginal_quantile(prediction, share) for share in shares)
             parts.append(torch.stack([prediction.mean, prediction.stddev, *quantiles]))
         return _columns(torch.cat(parts, dim=2))
+
+    @torch.no_grad()
+    def covariance(self, x: np.ndarray) -> np.ndarray:
+        """Of new observations at x: [dy, M, M]."""
+        if (covariance := covariance_of(self.predict(self._for_each_task(x)))) is None:
+            raise UsageError(f"A {type(self.model).__name__} gives no covariance. The weights `kernel` do.")
+        return covariance.flatten(0, 1).cpu().numpy()
 
     def samples(self, x: np.ndarray, count: int, seed: int) -> np.ndarray:
         """Coherent draws at x: [count, M, dy]."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from np_lightning.experiments.report import decision_figures, figures, formats, latex, tables
+from np_lightning.experiments.report import decision_figures, diagnoses, figures, formats, latex, tables
 from np_lightning.experiments.report.folder import write_files
 from np_lightning.experiments.report.rows import Results
 from np_lightning.plots import figure_bytes
@@ -31,7 +31,8 @@ def write_report(records: Sequence[dict[str, Any]], folder: Path, draw: bool = T
     sections = [f"## {formats.as_markdown(table)}" for table in made if table.on_page]
     files["all_tables.tex"] = latex.as_document([table for table in made if table.on_page]).encode()
 
-    for name, (caption, make) in (figures.FIGURES | decision_figures.FIGURES if draw else {}).items():
+    drawings = figures.FIGURES | decision_figures.FIGURES | diagnoses.diagnosis_figures(results)
+    for name, (caption, make) in drawings.items() if draw else ():
         if figure := make(results):
             files |= {f"{name}.{suffix}": figure_bytes(figure, suffix) for suffix in ("png", "pdf")}
             sections.append(f"## {caption}\n\n![{caption}]({name}.png)\n")

@@ -77,6 +77,7 @@ class Results:
     def __init__(self, records: Sequence[dict[str, Any]]) -> None:
         self.records = _with_identities(records)
         self.tasks = group_by_task(self.of_kind("test"), self._failures("test"))
+        self.diagnosed = group_by_task(self.of_kind("diagnose"), [])
         self._rows: dict[tuple[str, Task | None], list[Row]] = {}
 
     def of_kind(self, kind: str) -> list[dict[str, Any]]:
@@ -86,7 +87,7 @@ class Results:
         return [task for key in keys for task in self.tasks if task.benchmark == key]
 
     def rows(self, kind: str, task: Task | None = None) -> list[Row]:
-        """In the paper's order. Tests are asked for by their task."""
+        """In the paper's order. Tests and diagnoses are asked for by their task."""
         if (kind, task) not in self._rows:
             self._rows[kind, task] = _make_rows(task.records if task else self.of_kind(kind), task)
         return self._rows[kind, task]

@@ -16,6 +16,7 @@ from np_lightning.metrics import COVERAGE_PERCENTS, OWN_SCORES
 
 SEEDS_NOTE = "Mean ± standard deviation over training seeds."
 BASELINE_NAMES = {"exact_gp": "Exact GP", "exact_gp_joint": "Exact GP", "pooled": "Pooled baseline"}
+BASELINE_NAMES |= {"default": "Untrained default"}
 COST_TITLES = ["Parameters", "Training, min"]
 
 
@@ -82,11 +83,15 @@ def likelihoods(
         section = [label for label in labels if (label in joint) == is_joint]
         scored = {task: [row for label, row in rows[task].items() if label in section] for task in tasks}
         best = {column: _best_and_tied(scored[column.task], column.split) for column in columns}
-        body += [["Joint density"]] if is_joint and section else []
+        diagnosed = (
+            _diagnosed_lines(results, columns, labels) if is_joint and len(tasks) == 1 and wanted("TNP-A") else []
+        )
+        body += [["Joint density"]] if is_joint and (section or diagnosed) else []
         for label in section:
             body.append([label, *(cell for column in columns for cell in cells(column, label, best[column]))])
             body[-1] += _costs(rows[tasks[0]].get(label)) if len(tasks) == 1 else []
         body += _baseline_lines(scored[tasks[0]], columns, is_joint) if len(tasks) == 1 else []
+        body += diagnosed
 
     header = [text for each in columns for text in (each.title, each.title + PUBLISHED)[: 1 + each.is_published]]
     notes = [SEEDS_NOTE * any(len(row.records) > 1 for row in every_row)]
@@ -96,6 +101,37 @@ def likelihoods(
     notes += _recipe_notes([row for task in tasks if task.benchmark for row in rows[task].values()])
     header = ["Model", *header, *(COST_TITLES if len(tasks) == 1 else [])]
     return Table(name, f"{title}: log-likelihood per target", header, body, notes, _bold_note(every_row))
+
+
+def joint_lines(rows: list[Row], splits: Sequence[str]) -> list[list[Cell]]:
+    """The joint scores that ``diagnose`` found, and the exact GP's on the same tasks."""
+    lines: list[list[Cell]] = []
+    exact: dict[int, list[Cell]] = {}
+    for row in rows:
+        found = [row.first["results"]["joint"][split] for split in splits]
+        count, how = found[0]["tasks"], ", autoregressive" * (not row.first["model"]["joint"])
+        lines.append(
+            [f"{row.label}{how}, {count:,} tasks", *(over_seeds(row, "results", "joint", s, "model") for s in splits)]
+        )
+        if "exact" in found[0]:
+            exact[count] = [f"Exact GP, {count:,} tasks", *(Score(each["exact"]) for each in found)]
+    return lines + list(exact.values())
+
+
+def _diagnosed_lines(results: Results, columns: Sequence[Column], labels: list[str]) -> list[list[Cell]]:
+    """For a table of one task. The paper's joint models stand beside them, even where we have no run of those."""
+    task = columns[0].task
+    same = [each for each in results.diagnosed if each.identity | {"digest": 0} == task.identity | {"digest": 0}]
+    rows = [row for each in same for row in results.rows("diagnose", each) if not row.first["model"]["joint"]]
+    lines: list[list[Cell]] = []
+    for name in ("TNP-ND", "TNP-A") if rows else ():
+        theirs = [published_scores().get((str(task.benchmark), column.split, name), "") for column in columns]
+        if name not in labels and all(theirs):
+            lines.append([name, *(cell for score in theirs for cell in ("", score))])
+    for label, *scores in joint_lines(rows, [column.split for column in columns]):
+        pairs = zip(scores, columns, strict=True)
+        lines.append([label, *(cell for score, column in pairs for cell in (score, "")[: 1 + column.is_published])])
+    return lines
 
 
 def _best_and_tied(rows: list[Row], split: str) -> set[str]:

@@ -13,6 +13,8 @@ TAB20 = colormaps["tab20"]
 COLOURS = {"ISANP": 0, "ISANP-2": 2, "LBANP": 4, "TNP-D": 6, "LocalISANP": 8, "CNP": 10, "CANP": 12, "NP": 16}
 COLOURS |= {"ANP": 18, "BNP": 11, "BANP": 13, "TNP-ND": 7, "TNP-A": 9, "EQTNP": 5, "IPNP": 17}
 REFERENCES = {"Random search": ":", "Always the quadrant's arm": ":", "Fitted GP": "-.", "Knows the rules": "-."}
+REFERENCES |= {"Exact GP": "-."}
+OTHER_COLOURS = {"LatticeISANP": "goldenrod", "ConvCNP": "teal"}
 
 
 def colour_of(row: Row) -> Any:
@@ -20,7 +22,7 @@ def colour_of(row: Row) -> Any:
         return "black"
     if row.family in COLOURS:
         return TAB20(COLOURS[row.family])
-    return colormaps["tab20b"](4 * (zlib.crc32(row.family.encode()) % 5))
+    return OTHER_COLOURS.get(row.family) or colormaps["tab20b"](4 * (zlib.crc32(row.family.encode()) % 5))
 
 
 def line_style(row: Row) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from np_lightning.evaluation.scaling import PHASES
 from np_lightning.experiments.report import scores
 from np_lightning.experiments.report.decision_tables import bandit_tables, bayesopt_table
+from np_lightning.experiments.report.diagnoses import diagnosis_tables
 from np_lightning.experiments.report.formats import PUBLISHED, Cell, Score, Table
 from np_lightning.experiments.report.labels import as_setting
 from np_lightning.experiments.report.published import COMPLEXITIES
@@ -43,6 +44,7 @@ def make_tables(results: Results, coverage: bool) -> Iterator[Table]:
         if task not in gp_tasks[:1]:
             yield scores.calibration(results, f"task_{task.slug}_calibration", task)._replace(on_page=False)
         yield scores.further_metrics(results, task)
+    yield from diagnosis_tables(results)
     yield _sweeps(results)
     if coverage and (any(task.identity["key"] in TASK_NAMES for task in results.tasks) or results.rows("bandit")):
         yield verification_table(results)

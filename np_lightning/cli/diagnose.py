@@ -1,0 +1,90 @@
+"""``np-lightning diagnose``"""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from np_lightning import checkpoint_format, config_files
+from np_lightning.cli.components import rebuild
+from np_lightning.cli.decide import check_records, show
+from np_lightning.cli.hardware import choose_device
+from np_lightning.cli.options import parse_options
+from np_lightning.errors import UsageError, require_positive
+from np_lightning.evaluation.diagnostics import CONTEXT_SIZES, SHIFTS, WIDTHS, Diagnostics
+from np_lightning.experiments.identity import identify
+from np_lightning.experiments.records import describe_model, read_record, write_record
+from np_lightning.models.loading import model_from
+from np_lightning.progress import progress_bar
+from np_lightning.seeding import seed_torch
+
+FULL_BATCHES = 50
+
+
+def diagnose(
+    model: str,
+    out: str = "runs/diagnose",
+    config: str | None = None,
+    batches: int = FULL_BATCHES,
+    shifts: list[float] | None = None,
+    widths: list[float] | None = None,
+    context_sizes: list[int] | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+    overwrite: bool = False,
+    report: bool = True,
+) -> None:
+    """Score a model on shifted inputs, wider ranges and larger contexts, its calibration, and its joint score.
+
+    Args:
+        model: A checkpoint, a run folder or shipped weights.
+        out: The folder for the record, tables and figures.
+        config: A config whose data to use, such as tasks/gp.yaml. By default the data that the model trained on.
+        batches: Batches of 16 tasks for each score.
+        shifts: What to add to every input, by default 0 0.5 1 2 4 10 100.
+        widths: Multiples of the inputs' range, by default 1 2 4 8. For GP draws.
+        context_sizes: By default 3 10 30 100 300 1000. For GP draws and images.
+        device: Such as cpu or cuda:1. auto takes a GPU if there is one.
+        threads: CPU threads. By default torch chooses.
+        overwrite: Replace a record that is in the folder.
+        report: Also make the tables and figures.
+    """
+    values = {"shift": shifts or SHIFTS, "width": widths or WIDTHS, "context": context_sizes or CONTEXT_SIZES}
+    require_positive(widths=min(values["width"]), context_sizes=min(values["context"]))
+    if not all(math.isfinite(value) for each in values.values() for value in each):
+        raise UsageError("shifts and widths must be finite.")
+    path = Path(out, "diagnose.json").expanduser()
+    check_records([path], overwrite, None, 0, {"batches": batches})
+    checkpoint = checkpoint_format.read(model)
+    saved, network = checkpoint[checkpoint_format.KEY], model_from(checkpoint).to(choose_device(device, threads))
+    data = rebuild(
+        "data", saved.get("data"), config_files.load(config_files.find(config)).get("data", {}) if config else {}
+    )
+    data.units = network.units
+    data.prepare_data()
+    data.setup("test")
+    network.check_sizes(data.batch(data.test_splits[0], 0))
+
+    tests = Diagnostics(network, data, batches)
+    measures: dict[str, Any] = {"shift": tests.shifted, "width": tests.widened, "context": tests.with_context}
+    work = [(part, f"{value:g}", measures[part], value) for part in values for value in sorted(set(values[part]))]
+    work += [("joint", split, tests.joint, split) for split in data.test_splits]
+    results: dict[str, Any] = {part: {} for part in (*values, "joint")}
+    seed_torch(0, "diagnose", 0, network.device)
+    with torch.no_grad(), progress_bar("Diagnosing", len(work) + 1, "test") as bar:
+        for part, key, measure, value in work:
+            results[part] |= {key: found} if (found := measure(value)) else {}
+            bar.update()
+        results["calibration"] = tests.calibration()
+        bar.update()
+
+    record = {"model": describe_model(network), "run": saved.get("run", {}), "source": data.source()}
+    record |= {"rollout": {"batches": batches}, "shortened_test": batches < FULL_BATCHES, "results": results}
+    identity = identify(record, checkpoint_format.spec_of(data), saved.get("training"), data.digest(data.test_splits))
+    write_record(path, "diagnose", record | {"identity": identity}, network.device)
+    show({path: read_record(path)}, path.parent, report)
+
+
+def run(command: str, args: list[str]) -> None:
+    diagnose(**parse_options(command, diagnose, args))

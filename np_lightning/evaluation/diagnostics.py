@@ -1,0 +1,122 @@
+"""How a model fares away from its training tasks, how well it is calibrated, and its joint score.
+
+Every score is a mean over tasks of a mean over targets, for the ``model`` and, where it is known, the ``exact`` answer.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.distributions import Distribution
+
+from np_lightning.batch import Batch, full_mask, masked_mean
+from np_lightning.data import TaskDataModule
+from np_lightning.data.base import EVALUATION_SEED
+from np_lightning.distributions import IndependentNormal, Prediction, normal_quantile
+from np_lightning.models import NeuralProcess
+from np_lightning.seeding import stream_rng
+
+SHIFTS, WIDTHS, CONTEXT_SIZES = (0, 0.5, 1, 2, 4, 10, 100), (1, 2, 4, 8), (3, 10, 30, 100, 300, 1000)
+#: The context at width 1, which on GP draws is six points to a unit. Contexts of over twice this get fewer batches.
+USUAL_CONTEXT = 24
+#: The levels of the quantiles behind CRPS and the calibration curve.
+LEVELS = [(step + 0.5) / 50 for step in range(50)]
+
+Tasks = Iterable[tuple[Batch, Distribution | None]]
+Scores = dict[str, Any]
+
+
+class Diagnostics:
+    """On the first ``num_batches`` batches of the first test split, or as many made for the purpose."""
+
+    def __init__(self, model: NeuralProcess, data: TaskDataModule, num_batches: int) -> None:
+        self.model, self.data, self.num_batches = model, data, num_batches
+        # A table's batches are standardised, and its scores are in its own units.
+        self.scale = torch.tensor(data.units.y_scale if data.units else [1.0])
+
+    def shifted(self, shift: float) -> Scores:
+        tasks = self._tests(self.data.test_splits[0])
+        return self._marginal((b._replace(xc=b.xc + shift, xt=b.xt + shift), exact) for b, exact in tasks)
+
+    def widened(self, width: float) -> Scores | None:
+        """At a constant density."""
+        if (
+            self.data.stretched_batch(stream_rng(EVALUATION_SEED, "trial"), 1, 2.0) is None
+            or width**self.data.dim_x > 64
+        ):
+            return None
+        return self._stretched(round(USUAL_CONTEXT * width**self.data.dim_x), width)
+
+    def with_context(self, size: int) -> Scores | None:
+        return self._stretched(size, 1.0)
+
+    def calibration(self) -> Scores:
+        """CRPS = 2 ∫ pinball(τ) dτ over the LEVELS, and the share of targets ``below`` the quantile at each."""
+        found, levels = defaultdict(list), torch.tensor(LEVELS)[:, None, None, None]
+        for batch, exact in self._tests(self.data.test_splits[0]):
+            for name, prediction in self._predictions(batch, exact):
+                own = prediction.icdf if isinstance(prediction, Prediction) else None
+                quantiles = own(levels) if own else normal_quantile(levels, prediction.mean, prediction.stddev)
+                gaps = batch.yt - quantiles.cpu().float()  # [levels, B, M, dy]
+                crps = 2 * self.scale * (gaps * (levels - 1.0 * (gaps < 0))).mean(dim=0, keepdim=True)
+                found[name].append(masked_mean(torch.cat([crps, gaps <= 0]), batch.target_mask).mean(dim=-1))
+        means = {name: torch.cat(parts, dim=1).mean(dim=1).tolist() for name, parts in found.items()}
+        return {name: {"crps": crps, "below": below} for name, (crps, *below) in means.items()}
+
+    def joint(self, split: str) -> Scores:
+        """Each target's true value joins the context of the next (Bruinsma et al., 2023), unless the model is joint."""
+        found = defaultdict(list)
+        for batch, exact in self._tests(split):
+            steps = [batch] if self.model.joint else _one_at_a_time(batch)
+            total = sum(self._predict(step).log_prob(step.yt.to(self.model.device)).cpu() for step in steps)
+            found["model"].append(total / batch.count_targets())
+            found["exact"] += [] if exact is None else [exact.log_prob(batch.yt) / batch.count_targets()]
+        return self._means(found)
+
+    def _tests(self, split: str) -> Tasks:
+        for index in range(min(self.num_batches, self.data.num_batches(split))):
+            yield self.data.batch(split, index), self.data.exact_prediction(split, index)
+
+    def _stretched(self, size: int, width: float) -> Scores | None:
+        def made(index: int) -> Any:
+            return self.data.stretched_batch(stream_rng(EVALUATION_SEED, "stretched", index), size, width)
+
+        count = math.ceil(self.num_batches * min(1, 2 * USUAL_CONTEXT * width / size))
+        return (first := made(0)) and self._marginal(first if index == 0 else made(index) for index in range(count))
+
+    def _marginal(self, tasks: Tasks) -> Scores:
+        found = defaultdict(list)
+        for batch, exact in tasks:
+            for name, prediction in self._predictions(batch, exact):
+                if name == "exact" or self.model.joint:
+                    prediction = IndependentNormal(prediction.mean.cpu(), prediction.stddev.cpu(), batch.target_mask)
+                found[name].append(
+                    prediction.log_prob(batch.yt.to(prediction.mean.device)).cpu() / batch.count_targets()
+                )
+        return self._means(found)
+
+    def _predictions(self, batch: Batch, exact: Distribution | None) -> Iterator[tuple[str, Distribution]]:
+        yield "model", self._predict(batch)
+        if exact is not None:
+            yield "exact", exact
+
+    @torch.no_grad()
+    def _predict(self, batch: Batch) -> Distribution:
+        return self.model(Batch(*(None if part is None else part.to(self.model.device) for part in batch)))  # type: ignore[arg-type]
+
+    def _means(self, found: dict[str, list[Tensor]]) -> Scores:
+        means = {
+            name: (torch.cat(parts).mean() - self.scale.log().sum()).item() for name, parts in found.items() if parts
+        }
+        return means | {"tasks": sum(map(len, found["model"]))}
+
+
+def _one_at_a_time(batch: Batch) -> Iterator[Batch]:
+    x, y = torch.cat([batch.xc, batch.xt], dim=1), torch.cat([batch.yc, batch.yt], dim=1)
+    real = torch.cat([full_mask(batch.xc, batch.context_mask), full_mask(batch.xt, batch.target_mask)], dim=1)
+    for n in range(batch.xc.shape[1], x.shape[1]):
+        masks = (None, None) if real.all() else (real[:, :n], real[:, n, None])
+        yield Batch(x[:, :n], y[:, :n], x[:, n, None], y[:, n, None], *masks)

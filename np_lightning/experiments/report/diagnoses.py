@@ -1,0 +1,130 @@
+"""Tables and figures of ``diagnose``."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import FormatStrFormatter
+
+from np_lightning.evaluation.diagnostics import LEVELS
+from np_lightning.experiments.report.formats import Cell, Table
+from np_lightning.experiments.report.rows import SHORTENED, Results, Row
+from np_lightning.experiments.report.scores import SEEDS_NOTE, joint_lines, over_seeds
+from np_lightning.experiments.report.style import finished, line_style, panels
+from np_lightning.experiments.report.tasks import KERNEL_NAMES, Task
+from np_lightning.plots import literal
+
+#: By part: what varies, and how a column names its value.
+PARTS = {
+    "shift": ("the shift of the inputs", "By {}"),
+    "width": ("the width of the inputs' range, at a constant density", "{} times"),
+    "context": ("the number of context points", "{} points"),
+}
+SHOWN_LEVELS = (0.05, 0.25, 0.75, 0.95)
+#: A figure goes this far below the best score, and lets a model that fails run off it.
+DEPTH = 4.0
+
+
+def diagnosis_tables(results: Results) -> Iterator[Table]:
+    for task in results.diagnosed:
+        rows, name = results.rows("diagnose", task), f"diagnose_{task.slug}"
+        where = _first_split(task)
+        for part, (varied, column) in PARTS.items():
+            keys = sorted({key for row in rows for key in row.first["results"][part]}, key=float)
+            body: list[list[Cell]] = [
+                [label, *(_score(row, part, key, who) for key in keys)] for label, row, who in _lines(rows) if keys
+            ]
+            title = f"{where}: log-likelihood per target against {varied}"
+            yield Table(
+                f"{name}_{part}", title, ["Model", *map(column.format, keys)], body, [SEEDS_NOTE, _marginals(rows)]
+            )
+
+        body = []
+        for label, row, who in _lines(rows):
+            score = partial(over_seeds, row, "results", "calibration", who)
+            body.append([label, score("crps", decimals=4), *(score("below", LEVELS.index(p)) for p in SHOWN_LEVELS)])
+        header = ["Model", "CRPS", *(f"Below the {level:.0%} quantile" for level in SHOWN_LEVELS)]
+        yield Table(f"{name}_calibration", f"{where}: CRPS and calibration", header, body, [SEEDS_NOTE])
+
+        splits = list(rows[0].first["results"]["joint"])
+        header = ["Model", *(KERNEL_NAMES.get(split, split) for split in splits)]
+        title = f"{task.title}: joint log-likelihood per target"
+        yield Table(f"{name}_joint", title, header, joint_lines(rows, splits), [SEEDS_NOTE])
+
+
+def diagnosis_figures(results: Results) -> dict[str, tuple[str, Callable[[Results], Figure | None]]]:
+    figures: dict = {}
+    for task in results.diagnosed:
+        name, where = f"diagnose_{task.slug}", _first_split(task)
+        for part, (varied, _) in PARTS.items():
+            figures[f"{name}_{part}"] = f"{where}: the score against {varied}", partial(_against, task, part)
+        figures[f"{name}_calibration"] = f"{where}: calibration curves", partial(_calibration, task)
+        figures[f"{name}_joint"] = f"{where}: marginal and joint scores", partial(_joint, task)
+    return figures
+
+
+def _first_split(task: Task) -> str:
+    split = next(iter(task.records[0]["results"]["joint"]))
+    return f"{task.title}, {KERNEL_NAMES.get(split, split)}".removesuffix(", test")
+
+
+def _lines(rows: list[Row]) -> list[tuple[str, Row, str]]:
+    """Each model, then the exact answer once for each size of test."""
+    exact = {
+        row.first["rollout"]["batches"]: Row("Exact GP", [row.first], {}, SHORTENED * row.first["shortened_test"])
+        for row in rows
+        if "exact" in row.first["results"]["calibration"]
+    }
+    labels = {count: f"Exact GP{f', {count} batches' * (len(exact) > 1)}" for count in exact}
+    return [(row.label, row, "model") for row in rows] + [(labels[n], row, "exact") for n, row in exact.items()]
+
+
+def _score(row: Row, part: str, key: str, who: str) -> Cell:
+    known = all(key in record["results"][part] for record in row.records)
+    return over_seeds(row, "results", part, key, who) if known else ""
+
+
+def _marginals(rows: list[Row]) -> str:
+    return "Joint models are scored by their marginals." * any(row.first["model"]["joint"] for row in rows)
+
+
+def _against(task: Task, part: str, results: Results) -> Figure | None:
+    rows = [row for row in results.rows("diagnose", task) if row.first["results"][part]]
+    if not rows:
+        return None
+    figure, ((axes,),) = panels(1, 1, (7, 3.2))
+    for _, row, who in _lines(rows):
+        keys = [key for key in row.first["results"][part] if _score(row, part, key, who)]
+        scores = [over_seeds(row, "results", part, key, who).mean for key in keys]
+        axes.plot(list(map(float, keys)), scores, marker=".", **line_style(row))
+    low, high = axes.dataLim.intervaly
+    axes.set_ylim((high - DEPTH, high + 0.2) if high - low > DEPTH else (None, None))
+    axes.set_xscale(
+        "symlog" if part == "shift" else "log", **{"linthresh": 1, "linscale": 0.5} if part == "shift" else {}
+    )
+    axes.set_xticks(sorted({float(key) for row in rows for key in row.first["results"][part]}))
+    axes.minorticks_off()
+    axes.xaxis.set_major_formatter(FormatStrFormatter("%g"))
+    axes.set(xlabel=PARTS[part][0], ylabel="log-likelihood per target", title=literal(_first_split(task)))
+    return finished(figure, rows)
+
+
+def _calibration(task: Task, results: Results) -> Figure:
+    rows, (figure, ((axes,),)) = results.rows("diagnose", task), panels(1, 1, (7, 3.2))
+    for _, row, who in _lines(rows):
+        below = np.mean([record["results"]["calibration"][who]["below"] for record in row.records], axis=0)
+        axes.plot(LEVELS, below - LEVELS, **line_style(row))
+    axes.axhline(0, color="0.7", linewidth=0.8)
+    axes.set(xlabel="a quantile's level", ylabel="share of targets below it, less the level")
+    return finished(figure, rows)
+
+
+def _joint(task: Task, results: Results) -> Figure:
+    rows, (figure, ((axes,),)) = results.rows("diagnose", task), panels(1, 1, (7, 3.2))
+    for _, row, who in _lines(rows):
+        split, unshifted = next(iter(row.first["results"]["joint"])), _score(row, "shift", "0", who)
+        joint = over_seeds(row, "results", "joint", split, who).mean
+        axes.plot(["marginal", "joint"], [getattr(unshifted, "mean", np.nan), joint], marker="o", **line_style(row))
+    axes.set(ylabel="log-likelihood per target")
+    return finished(figure, rows)

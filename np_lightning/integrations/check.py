@@ -1,0 +1,112 @@
+"""``predict --check``: cross-validation on the context, beside the mean and a straight line."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from np_lightning.errors import UsageError
+from np_lightning.integrations.batches import Problem, marginals
+from np_lightning.integrations.files import FEWEST_WITH_A_BAR, Context
+from np_lightning.models import NeuralProcess
+from np_lightning.progress import progress_bar
+from np_lightning.seeding import stream_rng
+
+FOLDS, ORIGINS, FEWEST_KEPT = 10, 3, 3
+#: A context above this size gets half as many folds.
+LARGE = 1000
+MODEL, MEAN, LINE = "this model", "the mean", "a straight line"
+
+
+class Check(NamedTuple):
+    method: str  # in words
+    interval: float
+    truth: np.ndarray  # [rows, dy], in the file's units
+    predicted: dict[str, np.ndarray]  # by method: the mean, std, lower and upper end, [4, rows, dy]
+
+    def scores(self, output: int) -> tuple[int, dict[str, tuple[float, float]]]:
+        """The number of values held out, and each method's RMSE and coverage."""
+        known = ~np.isnan(self.truth[:, output] + self.predicted[MODEL][0, :, output])
+        truth, found = self.truth[known, output], {}
+        for name, parts in self.predicted.items() if known.any() else ():
+            mean, _, lower, upper = parts[:, known, output]
+            slack = 1e-9 * np.abs(truth)  # an exact fit's interval is narrower than its rounding
+            inside = (lower - slack <= truth) & (truth <= upper + slack)
+            found[name] = np.sqrt(np.mean(np.square(mean - truth))), inside.mean()
+        return len(truth), found
+
+    def as_text(self, outputs: list[str]) -> str:
+        lines = [f"Checked on the context, {self.method}."]
+        for output, name in enumerate(outputs):
+            count, scores = self.scores(output)
+            lines += [
+                f"{name}: {count:,} held-out values",
+                f"{'':19}{'RMSE':>10}   in {100 * self.interval:g}% interval",
+            ]
+            lines += [f"  {method:<17}{error:10.4g}{share:18.0%}" for method, (error, share) in scores.items()]
+            lines += self._verdicts(count, scores) if scores else []
+        return "\n".join(lines)
+
+    def _verdicts(self, count: int, scores: dict[str, tuple[float, float]]) -> list[str]:
+        (error, share), best = scores[MODEL], min((MEAN, LINE), key=lambda name: scores[name][0])
+        if error < 0.95 * scores[best][0]:
+            verdicts = [f"  Its error is {1 - error / scores[best][0]:.0%} below that of {best}."]
+        else:
+            verdicts = [f"  It does no better here than {best}."]
+        if share < self.interval - 2 * np.sqrt(self.interval * (1 - self.interval) / count):
+            verdicts.append("  Its intervals are too narrow here.")
+        return verdicts
+
+
+def check(model: NeuralProcess, context: Context, interval: float, horizon: int | None = None) -> Check:
+    problems, truths = [], []
+    for task, (x, y) in context.points.items():
+        for kept, held in _forward(x, horizon) if horizon else _folds(x):
+            problems.append(Problem(x[kept], y[kept], x[held]))
+            truths.append(context.outputs.to_numpy()[context.rows[task][held]])
+    if not problems:
+        raise UsageError(f"--check needs a task with more than {FEWEST_KEPT} different inputs.")
+    ends, total = (0.5 - interval / 2, 0.5 + interval / 2), sum(truth.size for truth in truths)
+    with progress_bar("Checking", total, "value", enabled=total >= FEWEST_WITH_A_BAR) as bar:
+        found = {MODEL: marginals(model, problems, ends, bar.update)[0]}
+    for name, inputs in ((MEAN, slice(0)), (LINE, slice(None))):
+        found[name] = [_least_squares(xc[:, inputs], yc, xt[:, inputs], ends[1]) for xc, yc, xt in problems]
+    method = (
+        f"forecasting up to {horizon:,} steps from up to {ORIGINS} earlier ends" if horizon else "by cross-validation"
+    )
+    predicted = {name: context.in_own_units(np.concatenate(parts, axis=1)) for name, parts in found.items()}
+    return Check(method, interval, np.concatenate(truths), predicted)
+
+
+def _folds(x: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Rows with the same inputs are held out together, or each would give the others away."""
+    distinct, group = np.unique(x, axis=0, return_inverse=True)
+    count = min(len(distinct), FOLDS // (1 + (len(x) > LARGE))) if len(distinct) > FEWEST_KEPT else 0
+    fold = stream_rng(0, "folds").permutation(len(distinct))[group.ravel()] % max(count, 1)
+    yield from ((fold != each, fold == each) for each in range(count))
+
+
+def _forward(x: np.ndarray, horizon: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """At least half of a series stays in each context."""
+    times, step = np.unique(x[:, 0], return_inverse=True)
+    earliest = max(FEWEST_KEPT, len(times) // 2)
+    for end in {max(earliest, len(times) - back * horizon) for back in range(1, ORIGINS + 1)}:
+        if end < len(times):
+            yield step < end, (end <= step) & (step < end + horizon)
+
+
+def _least_squares(xc: np.ndarray, yc: np.ndarray, xt: np.ndarray, upper_share: float) -> np.ndarray:
+    """[4, M, dy], with the textbook interval for a new observation."""
+    parts = np.full((4, len(xt), yc.shape[1]), np.nan)
+    centre, spread = xc.mean(axis=0), np.where(np.ptp(xc, axis=0) > 0, xc.std(axis=0), np.inf)
+    known, asked = (np.c_[np.ones(len(x)), (x - centre) / spread] for x in (xc, xt))
+    for output, y in enumerate(yc.T):
+        if (seen := ~np.isnan(y)).any():
+            inverse = np.linalg.pinv(known[seen], rcond=1e-9)
+            weights, freedom = inverse @ y[seen], max(1, seen.sum() - round(np.sum(inverse.T * known[seen])))
+            leverage = np.sum((asked @ (inverse @ inverse.T)) * asked, axis=1)
+            std = np.sqrt(np.sum(np.square(y[seen] - known[seen] @ weights)) / freedom * (1 + leverage))
+            mean, half = asked @ weights, stdtrit(freedom, upper_share) * std
+            parts[..., output] = mean, std, mean - half, mean + half
+    return parts
