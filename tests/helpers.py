@@ -20,7 +20,8 @@ SILENT = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar",
 
 
 def small(cls, **settings):
-    depth = {"num_layers": 2, "feedforward": 16} if "num_layers" in init_parameters(cls) else {}
+    depth = {"num_layers": 2, "feedforward": 16, "num_rounds": 2}
+    depth = {name: size for name, size in depth.items() if name in init_parameters(cls)}
     return cls(width=16, **depth | settings)
 
 

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import torch
 from botorch.acquisition import qLogExpectedImprovement
-from scipy.spatial import KDTree
 
 from np_lightning.errors import UsageError
 from np_lightning.integrations import steps
@@ -68,7 +67,10 @@ def choose(
     low, span = candidates.min(axis=0), np.ptp(np.r_[candidates, xc], axis=0).clip(1e-300)
 
     def differ_from(points: np.ndarray) -> np.ndarray:
-        return KDTree((points - low) / span).query((candidates - low) / span, p=np.inf)[0] > within
+        own, theirs = (torch.tensor((each - low) / span) for each in (candidates, points))
+        return (
+            torch.cat([torch.cdist(part, theirs, torch.inf).amin(dim=1) for part in own.split(CHUNK)]).numpy() > within
+        )
 
     # BoTorch's smoothing of the improvement expects outputs of about unit size.
     shift, scale = yc.mean(), yc.std() or 1

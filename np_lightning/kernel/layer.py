@@ -68,7 +68,7 @@ class KernelLayer(nn.Module):
 
         if is_large:
             best = int(shares.argmax())
-            views, shares = views.of_expert(best), torch.ones_like(shares[:, :1])
+            views, shares = views.of_expert(best), shares[:, [best]] ** 0  # DDP wants a gradient for the gate
             parts = zip(all_x.split(CHUNK, dim=1), all_y.split(CHUNK, dim=1), strict=True)
             chunks = ((views.points(inputs), views.outputs(outputs)) for inputs, outputs in parts)
             posterior, *own = summarise(posterior_of_expert(posterior, best), views.outputs(y), chunks)

@@ -59,7 +59,8 @@ def trains_as_on_the_cpu(cls, optimizer="adam", **settings):
         outcomes.append(train(model, on_device))
     (score, reads), (expected, _) = outcomes
     assert score == pytest.approx(expected, rel=1e-3, abs=1e-3)
-    if backend.has_float64 or not settings.get("covariance"):  # which then factors on the CPU
+    # A low-rank covariance may factor on the CPU, and a model without static shapes has to read its sizes.
+    if cls.static_shapes and (backend.has_float64 or not settings.get("covariance")):
         assert reads == [0, 0], "a step that does not log has read from the device"
 
 
@@ -130,6 +131,7 @@ SCENARIOS = {
     "contract": lambda: check_model(small(models.TNPA), on_device=DEVICE),
     "resume and test": stop_resume_and_test,
     "predict": partial(predicts_as_on_the_cpu, "general"),
+    "predict by kernel": partial(predicts_as_on_the_cpu, "kernel"),
     "table": partial(predicts_as_on_the_cpu, "table"),
     "bandit": partial(decides_as_on_the_cpu, "bandit", "--model=wheel", "--runs=2", "--deltas=0.7"),
     "bo": partial(decides_as_on_the_cpu, "bo", "--model=general", "--functions=1", "--kernels=rbf", "--repeats"),

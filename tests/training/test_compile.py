@@ -55,7 +55,7 @@ class OneShape(GPDataModule):
 @pytest.mark.parametrize(
     ("cls", "settings"),
     [
-        *((cls, {}) for cls in models.MODELS),
+        *((cls, {}) for cls in models.MODELS if cls.static_shapes),
         (models.NP, {"train_samples": 1}),
         (models.TNPND, {"covariance": "low_rank"}),
         (models.LocalISANP, {"num_components": 2, "gated": True, "query_layers": 1}),

@@ -1,0 +1,76 @@
+import math
+from pathlib import Path
+
+import pytest
+import torch
+from pytest import approx
+
+from np_lightning.data import DigitsDataModule, GPDataModule
+from np_lightning.distributions import IndependentNormal
+from np_lightning.evaluation.diagnostics import LEVELS, Diagnostics
+from np_lightning.models import CNP, NeuralProcess
+from np_lightning.seeding import stream_rng
+from tests.helpers import record_of
+
+ONE_GP = {"lengthscale": (0.4, 0.4), "signal_std": (1, 1), "noise_std": 0.1}
+
+
+class Oracle(NeuralProcess):
+    """The marginals of the one GP that makes all tasks."""
+
+    def encode(self, xc, yc, mask):
+        return xc, yc
+
+    def decode(self, state, xt, mask):
+        exact = GPDataModule(**ONE_GP).prior.draw("rbf", len(xt), stream_rng(0, "")).posterior(*state, xt)
+        return IndependentNormal(exact.mean, exact.stddev, mask)
+
+
+def test_the_exact_gp_rolled_out_scores_the_exact_gps_marginal_and_joint_scores():
+    tests = Diagnostics(Oracle(), GPDataModule(**ONE_GP), 3)
+    for found in (tests.shifted(10), tests.widened(2), tests.with_context(60), tests.joint("rbf")):
+        assert found["model"] == approx(found["exact"], abs=1e-3) and found["tasks"] == 48
+    assert tests.joint("rbf")["model"] > tests.shifted(0)["model"]
+    assert tests.widened(4)["exact"] == approx(tests.widened(1)["exact"], abs=0.2)
+
+
+def test_crps_and_calibration_of_a_known_gaussian():
+    data = GPDataModule(**ONE_GP)
+    found, expected = Diagnostics(Oracle(), data, 20).calibration()["model"], []
+    for index in range(20):
+        exact = data.exact_prediction("rbf", index)
+        z = (data.batch("rbf", index).yt - exact.mean) / exact.stddev
+        closed_form = (
+            z * (2 * torch.special.ndtr(z) - 1) + (2 / math.pi) ** 0.5 * (-z.square() / 2).exp() - math.pi**-0.5
+        )
+        expected.append((exact.stddev * closed_form).mean())
+    assert found["crps"] == approx(sum(expected) / 20, rel=0.005) and found["below"] == approx(LEVELS, abs=0.04)
+
+
+def test_images_have_larger_contexts_but_no_wider_range_and_no_exact_answer():
+    data = DigitsDataModule()
+    data.setup()
+    tests = Diagnostics(CNP(dim_x=2, width=8), data, 1)
+    assert tests.widened(1) is tests.with_context(1000) is None and set(tests.with_context(10)) == {"model", "tasks"}
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_command_shows_who_survives_a_shift_and_joins_the_joint_table(cli, refusal):
+    sizes = ["--batches=2", "--shifts", 0, 50, "--widths", 1, 3, "--context_sizes=5", "--report=false"]
+    for name in ("gp-1d", "gp-1d-lattice"):
+        cli("diagnose", "--model", name, "--out", f"all/{name}", *sizes)
+    fixed, moving = (
+        record_of(f"all/{name}", "diagnose.json")["results"]["shift"] for name in ("gp-1d", "gp-1d-lattice")
+    )
+    assert (
+        moving["50"]["model"] == approx(moving["0"]["model"], abs=0.005)
+        and fixed["50"]["model"] < 0 < fixed["0"]["model"]
+    )
+    assert "--overwrite" in refusal("diagnose", "--model=gp-1d", "--out=all/gp-1d")
+
+    cli("test", "--ckpt_path=gp-1d", "--eval_batches=1", "--out=all/result.json")
+    cli("report", "all", "--out=report")
+    joint = Path("report/table4.md").read_text(encoding="utf-8").partition("Joint density")[2]
+    assert "LatticeISANP, autoregressive" in joint and "| TNP-A |  | 1.63" in joint
+    for part in ("shift", "width", "context", "calibration", "joint"):
+        assert Path(f"report/diagnose_gp_{part}.csv").exists() and Path(f"report/diagnose_gp_{part}.png").exists()

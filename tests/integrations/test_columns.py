@@ -1,0 +1,160 @@
+"""What cells mean: numbers, dates, categories and gaps, and the warnings that say where a doubt lies."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+
+XY = ("--x=x", "--y=y")
+
+
+def lines(xs, ys, separator=","):
+    return "".join(f"{x}{separator}{y}\n" for x, y in [("x", "y"), *zip(xs, ys, strict=True)])
+
+
+@pytest.mark.parametrize(
+    ("separator", "mark", "decimal"), [(";", ".", ","), (",", ".", ","), (";", ",", "."), ("\t", ",", ".")]
+)
+def test_a_mark_that_may_group_thousands_is_asked_about(on_table, separator, mark, decimal):
+    values = ["700", "850", f"1{mark}000", f"1{mark}150", f"1{mark}300"]
+    for content in (lines(range(5), values, separator), lines(values, range(5), separator)):
+        error = on_table(content, *XY, "--grid=5").error
+        assert "line 4" in error and "thousands" in error and "--decimal" in error
+    on_table(lines(range(5), values, separator), *XY, "--grid=5", f"--decimal={decimal}", "--out=out.csv")
+    table = pd.read_csv("out.csv", sep=separator.replace("\t", ","), decimal=decimal)
+    assert table.y_mean.tolist() == approx([700, 850, 1000, 1150, 1300], abs=10)
+
+
+@pytest.mark.parametrize("values", [["1.125", "2.250", "3.375", "4.500"], ["1", "1.125", "1.375", "2"]])
+def test_three_decimals_are_not_doubted(on_table, values):
+    assert on_table(lines(range(4), values), *XY, "--grid=4").table.y_mean[3] == approx(float(values[3]), abs=0.3)
+
+
+def test_times_keep_their_zone_and_never_mix_with_bare_ones(on_table):
+    content = lines([f"2025-06-01T0{hour}:30:00-05:00" for hour in range(6)], range(6))
+    assert on_table(content, *XY, "--grid=6").table.x[5] == "2025-06-01T05:30:00-05:00"
+    same_instant = "x\n2025-06-01 07:30:00 UTC\n2025-06-01T09:30:00+02:00\n"
+    assert on_table(content, *XY, targets=same_instant).table.y_mean.tolist() == approx([2, 2], abs=0.1)
+    assert "with a zone in the context" in on_table(content, *XY, targets="x\n2025-06-01T02:30:00\n").error
+    assert "line 8" in on_table(content + "2025-06-01T09:00:00,7\n", *XY, "--grid=2").error
+
+
+def test_digits_are_dates_only_where_that_is_clear(on_table):
+    days, months = pd.date_range("2022-02-24", periods=9), pd.date_range("2022-09-01", periods=9, freq="MS")
+    table = on_table(lines(days.strftime("%Y%m%d"), range(9)), *XY, "--grid=9").table
+    assert pd.to_datetime(table.x).tolist() == days.tolist() and table.y_mean.tolist() == approx(range(9), abs=0.1)
+    content = lines(months.strftime("%Y%m"), range(9))
+    assert "--date_format %Y%m" in on_table(content, *XY, "--grid=9").error
+    assert pd.to_datetime(on_table(content, *XY, "--grid=9", "--date_format=%Y%m").table.x).tolist() == months.tolist()
+    assert on_table(content, *XY, "--grid=2", "--date_format=none").table.x.tolist() == [202209, 202305]
+
+
+def test_a_grid_keeps_fractions_of_a_second(on_table):
+    table = on_table(lines([f"2025-01-01T00:00:00.0{n}" for n in range(7)], range(7)), *XY, "--grid=3").table
+    assert table.x.str[-6:].tolist() == ["00.000", "00.030", "00.060"]
+
+
+def test_spreadsheet_errors_and_several_marks_are_missing(on_table):
+    content = lines(range(9), [0, "#VALUE!", 2, "n.d.", 4, -1, 6, "<LOD", 8])
+    found = on_table(content, *XY, "--grid=9", "--missing", "-1", "<lod")
+    assert found.table.y_mean.tolist() == approx(range(9), abs=0.2) and "4 context rows left out" in found.out
+
+
+def test_a_gap_in_one_output_costs_the_others_nothing(on_table):
+    content = "t,x,y,z\n" + "".join(f"a,{x},{-((x - 3) ** 2)},{'' if 1 < x < 5 else x}\nb,{x},{x},\n" for x in range(7))
+    both, alone = (on_table(content, "--task=t", "--x=x", f"--y={y}", "--grid=7") for y in ("y,z", "y"))
+    assert both.table.y_mean.tolist() == approx(alone.table.y_mean.tolist(), abs=1e-4)
+    assert both.table.z_mean[7:].isna().all() and "task 'b', column 'z'" in both.warnings
+
+
+def test_a_short_row_is_named_and_refused_if_it_has_shifted(on_table):
+    content = "x,y,z\n0,1,50\n1,2,70\n{}\n3,4,90\n"
+    assert "line 4 has 2 cells" in on_table(content.format("2,80"), *XY, "--grid=4").error
+    found = on_table(content.format("2,3"), *XY, "--grid=4")
+    assert found.table.y_mean[2] == approx(3, abs=0.1) and "line 4" in found.warnings
+
+
+def test_a_total_row_is_left_out(on_table):
+    found = on_table("name,x,y\n" + "".join(f"n{i},{i},{i}\n" for i in range(5)) + "Total,10,10\n", *XY, "--grid=2")
+    assert found.table.x.tolist() == [0, 4] and "line 7" in found.warnings
+
+
+@pytest.mark.parametrize("options", [[], ["--decimal=,"]])
+def test_targets_of_one_column_may_have_decimal_commas(on_table, options):
+    found = on_table(lines(["0,5", "1,5", "2,5", "3,5"], [1, 3, 5, 7], ";"), *XY, *options, targets="x\n1\n2,75\n")
+    assert found.table.y_mean.tolist() == approx([2, 5.5], abs=0.1)
+
+
+@pytest.mark.parametrize("end", ["\r", "\n", "\r\n"])
+def test_line_ends_inside_cells(on_table, end):
+    content = f'x,"a{end}b",y\n0,"c{end}d",1\n1,e,2\n2,f,3\n'
+    table = on_table(content, *XY, targets=f'x,note\n1,"g{end}=2"\n2,h\n').table
+    assert table.note.tolist() == [f"g{end}=2", "h"] and table.y_mean.tolist() == approx([2, 3], abs=0.1)
+    assert "line 7" in on_table(content + "3,i,oops\n", *XY, "--grid=2").error
+
+
+def test_categories_and_answers_are_inputs(on_table):
+    x = np.arange(18)
+    table = pd.DataFrame(
+        {"x": x, "salt": np.resize(["none", "KCl", "2-MeTHF"], 18), "hot": np.resize(["Yes", "no"], 18)}
+    )
+    table["y"] = x + 5 * (table.salt == "none") - 3 * (table.hot == "Yes")
+    options = ("--x=x,salt,hot", "--y=y")
+    grid = on_table(table, *options, "--grid=2", "--plot=out.png").table
+    assert grid.y_mean.tolist() == approx(grid.x + 5 * (grid.salt == "none") - 3 * (grid.hot == "yes"), abs=0.3)
+    found = on_table(table, *options, targets="x,salt,hot\n4,KCl,TRUE\n4,NaCl,no\n")
+    assert len(grid) == 12 and found.table.y_mean[0] == approx(1, abs=0.1)
+    assert "'NaCl' in the column 'salt'" in found.warnings
+    assert "can go in --task" in on_table(table, "--x=salt", "--y=y", "--grid=2", "--model=gp-1d").error
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1 kg", "2 kg", "1 kg"], "without units"),
+        (["1", "two", "two"], "line 3"),
+        (["Jan 2024", "Feb 2024", "Jan 2024"], "--date_format"),
+        (["Ann", "Bo", "Cy"], "occurs twice"),
+    ],
+)
+def test_other_text_is_not_taken_for_categories_unless_asked(on_table, cells, expected):
+    assert expected in on_table(lines(cells, [1, 2, 4]), *XY, "--grid=2").error
+    assert set(on_table(lines(cells, [1, 2, 4]), *XY, "--grid=2", "--categories=x").table.x.astype(str)) == set(cells)
+
+
+def test_a_log_scale_keeps_the_interval_positive(on_table):
+    x = np.geomspace(1, 1e4, 9)
+    content = lines(x, 5 / x * np.random.default_rng(0).lognormal(0, 0.05, 9))
+    table = on_table(content, *XY, "--grid=5", "--log=x,y").table
+    assert table.x.tolist() == approx(x[::2]) and table.y_mean.tolist() == approx(5 / x[::2], rel=0.1)
+    assert (table.y_lower > 0).all() and (table.y_lower < table.y_mean).all() and (table.y_mean < table.y_upper).all()
+    assert "line 11 has 0 in the column 'y'" in on_table(content + "3,0\n", *XY, "--grid=5", "--log=y").error
+
+
+def test_a_warning_names_its_task_column_or_line(on_table):
+    rows = [f"{t},{x},20,{y}" for x in range(12) for t, y in (("a", x if x != 4 else 4444), ("b", 5))]
+    content, targets = "\n".join(["t,x,temp,y", *rows]), "t,x,temp\na,1,90\nb,99,20\n"
+    found = on_table(content, "--task=t", "--x=x,temp", "--y=y", targets=targets).warnings
+    for cause, place in [
+        ("left out", "task 'a', column 'y', line 10"),
+        ("do not vary", "task 'b', column 'y'"),
+        ("one value in the context", "task 'a', column 'temp'"),
+        ("outside the context's range", "task 'b', column 'x'"),
+    ]:
+        assert [line.partition(" See ")[2] for line in found.splitlines() if cause in line] == [f"{place}."]
+
+
+@pytest.mark.parametrize(("model", "columns"), [("gp-1d", ["x", "y"]), ("gp-1d-lattice", ["y"])])
+def test_a_benchmarks_model_warns_of_data_on_another_scale(on_table, model, columns):
+    found = on_table(lines([10, 11, 12], [30, 40, 50]), *XY, "--grid=2", f"--model={model}").warnings
+    assert [name for name in "xy" if f"column '{name}'" in found] == columns
+    assert not on_table(lines([-1, 0, 1], [0.3, 0.4, 0.5]), *XY, "--grid=2", f"--model={model}").warnings
+
+
+def test_batches_of_tasks_give_what_each_gives_alone(on_table):
+    rng = np.random.default_rng(0)
+    table = pd.concat(pd.DataFrame({"t": n, "x": rng.random(n), "y": rng.random(n)}) for n in (1, 2, 4, 5, 7, 40))
+    together = on_table(table, "--task=t", *XY, targets=table).table
+    for n, part in table.groupby("t"):
+        alone = on_table(part, *XY, targets=part).table
+        np.testing.assert_allclose(together[together.t == n], alone, rtol=1e-4, atol=1e-6)

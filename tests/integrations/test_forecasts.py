@@ -1,0 +1,131 @@
+"""Forecasts, checks, suggestions and pictures."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+
+from np_lightning.cli import suggest
+from np_lightning.data.table_file import Dialect, TableFile
+from np_lightning.integrations.arrays import shared_model
+from np_lightning.integrations.file_plot import draw_predictions
+from np_lightning.integrations.files import Columns, Context
+from tests.helpers import QUICK
+
+XY = ("--x=x", "--y=y")
+
+
+@pytest.mark.parametrize(
+    ("times", "expected"),
+    [
+        (["0.1", "0.2", "0.4", "0.5"], ["0.6", "0.7"]),
+        (["2024-02-26", "2024-02-27", "2024-02-28"], ["2024-02-29", "2024-03-01"]),
+        (["2023-09", "2023-10", "2023-12"], ["2024-01-01", "2024-02-01"]),
+        (["2023-09-30", "2023-10-31", "2023-11-30"], ["2023-12-31", "2024-01-31"]),
+        (["2019-07-01", "2020-07-01", "2021-07-01"], ["2022-07-01", "2023-07-01"]),
+        (pd.bdate_range("2025-03-03", periods=9).strftime("%F"), ["2025-03-14", "2025-03-17"]),
+        (
+            ["2025-01-01T00:00:00.998", "2025-01-01T00:00:00.999"],
+            ["2025-01-01T00:00:01.000", "2025-01-01T00:00:01.001"],
+        ),
+        (
+            ["2025-02-01T00:00+01:00", "2025-03-01T00:00+01:00", "2025-04-01T00:00+02:00"],
+            ["2025-05-01T00:00:00+02:00", "2025-06-01T00:00:00+02:00"],
+        ),
+    ],
+)
+def test_a_horizon_continues_by_the_series_own_steps(on_table, times, expected):
+    table = on_table(pd.DataFrame({"x": times, "y": range(len(times))}), *XY, "--horizon=2").table
+    assert table.x.astype(str).tolist() == expected
+
+
+def test_each_task_has_its_own_horizon(on_table):
+    content = "t,x,y\na,1,1\na,2,2\na,3,3\nb,10,0\nb,20,5\nb,30,10\n"
+    table = on_table(content, "--task=t", *XY, "--horizon=1", "--plot=out.png").table
+    assert table.x.tolist() == [4, 40] and table.y_mean.tolist() == approx([4, 15], rel=0.15)
+    assert "task 'c'" in on_table(content + "c,1,1\n", "--task=t", *XY, "--horizon=1").error
+
+
+def scores_in(text):
+    return {
+        name: (float(error), int(share)) for name, error, share in re.findall(r"  (\w[\w ]+?) +([\d.]+) +(\d+)%", text)
+    }
+
+
+def test_a_check_holds_out_and_says_who_did_better(on_table, cli):
+    x, noise = np.arange(40.0), np.random.default_rng(0).normal(0, 0.1, 40)
+    on_table(pd.DataFrame({"x": np.tile(x, 2), "y": np.tile(np.sin(x / 3) + noise, 2)}), *XY, "--grid=2")
+    printed = cli("predict", "--context=context.csv", *XY, "--check", "--plot=check.png")
+    scores = scores_in(printed)
+    assert scores["this model"][0] == approx(0.1, abs=0.03) and scores["the mean"][0] == approx(0.71, abs=0.06)
+    assert all(share >= 80 for _, share in scores.values()) and "below that of" in printed
+    found = on_table(pd.DataFrame({"x": x, "y": 2 * x + noise}), *XY, "--horizon=5", "--check").out
+    assert scores_in(found)["a straight line"][0] == approx(0.1, abs=0.03) and "no better here than a straight" in found
+    assert scores_in(found)["the mean"][0] > 30 and "15 held-out" in found
+
+
+@pytest.fixture
+def done():
+    pytest.importorskip("botorch")
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"heat": rng.integers(20, 90, 24), "dose": rng.random(24), "base": np.resize(["A", "B", "C"], 24)}
+    )
+    return table.assign(y=-(((table.heat - 60) / 30) ** 2) - 4 * (table.dose - 0.3) ** 2 + (table.base == "B"))
+
+
+def test_suggestions_are_new_distinct_promising_and_within_bounds(on_table, done):
+    options = ("--x=heat,dose,base", "--y=y", "--count=3")
+    table = on_table(done, *options, "--maximize", command="suggest").table
+    assert table.base[0] == "B" and (table.heat[0], 100 * table.dose[0]) == approx((60, 30), abs=10)
+    assert not pd.concat([done, table]).duplicated(["heat", "dose", "base"]).any() and (table.heat % 1 == 0).all()
+    table = on_table(done, *options, "--minimize", "--bounds", "heat=30:50", "DOSE=0.1:0.9", command="suggest").table
+    assert table.heat.between(30, 50).all() and table.dose.between(0.1, 0.9).all() and table.y_mean[0] < -1.5
+
+
+def test_candidates_keep_their_columns_and_finished_or_pending_ones_are_passed_over(on_table, done):
+    pending = pd.DataFrame({"heat": [60], "dose": 0.3, "base": "B"})
+    new = pd.DataFrame({"heat": [61, 61, 20], "dose": 0.3, "base": "B", "vial": ["v1", "v1", "v2"]})
+    done = pd.concat([done, pending])
+    given = {"command": "suggest", "targets": pd.concat([done.drop(columns="y"), new])}
+    options = ("--x=heat,dose,base", "--y=y", "--maximize")
+    assert on_table(done, *options, "--count=2", **given).table.vial.tolist() == ["v1", "v2"]
+    assert "Only 2 untried" in on_table(done, *options, "--count=3", **given).error
+
+
+def test_suggest_says_what_it_needs(on_table, done, monkeypatch):
+    def error(*options):
+        return on_table(done, "--x=heat", "--y=y", *options, command="suggest").error
+
+    assert "--maximize or --minimize" in error()
+    assert "COLUMN=LOW:HIGH" in error("--maximize", "--bounds=heat=9:1")
+    assert "Did you mean 'heat'" in error("--maximize", "--bounds=hea=1:9")
+    assert "--count 1" in error("--maximize", "--model=general", "--count=2")
+    monkeypatch.setattr(suggest, "find_spec", lambda name: None)
+    assert "np-lightning[botorch]" in error("--maximize")
+
+
+def test_a_picture_shows_each_input_with_the_others_held_at_stated_values():
+    table = pd.DataFrame(np.random.default_rng(0).integers(0, 9, (31, 3)), columns=list("abc"))
+    table.assign(y=table.a - 7 * table.c).to_csv("context.csv", index=False)
+    context = Context(TableFile("context.csv", list("abcy"), Dialect()), Columns([], list("abc"), ["y"]))
+    panels = draw_predictions(context, None, {}, 0.9, shared_model("kernel")).axes
+    assert [axes.get_xlabel() for axes in panels] == list("abc")
+    assert panels[2].get_title() == f"at a={table.a.median():g}, b={table.b.median():g}"
+    c, mean = panels[2].lines[0].get_data()
+    assert mean == approx(table.a.median() - 7 * c, abs=0.3)
+
+
+def test_a_forecasting_run_counts_its_curves_gives_a_verdict_and_warns_inside_a_context(cli, on_table):
+    rng = np.random.default_rng(0)
+    table = pd.concat(pd.DataFrame({"t": n, "x": range(8), "y": n + np.arange(8) + rng.random(8)}) for n in range(14))
+    table.to_csv("curves.csv", index=False)
+    data = ("--data.path=curves.csv", "--data.task=t", "--data.x=x", "--data.y=y", "--data.context=prefix")
+    printed = cli("fit", "--config=table", "--run_dir=run-🌱", "--trainer.max_steps=1", *data, *QUICK)
+    assert "2 curves, in 48 splits" in printed
+    assert printed.splitlines()[-2].startswith("Verdict: the pooled baseline did better")
+    assert printed.splitlines()[-1].startswith("Verdict: the untrained default did better")
+    assert "only forecasts" in on_table(table[:4], "--model=run-🌱", "--grid=3").warnings
+    assert not on_table(table[:4], "--model=run-🌱", "--horizon=2").warnings

@@ -1,0 +1,152 @@
+"""KernelNP's algebra against plain versions, and the shipped weights on what tables really hold."""
+
+import numpy as np
+import pytest
+import torch
+from torch.distributions import MultivariateNormal
+
+from np_lightning.errors import OutsideTraining, UsageError
+from np_lightning.integrations.arrays import shared_model
+from np_lightning.integrations.sklearn import NPRegressor
+from np_lightning.kernel.algebra import NOISE, PER_INPUT, SHARED, Fit, Points
+from np_lightning.kernel.inducing import summarise
+from np_lightning.kernel.screening import copies, wild_values
+from np_lightning.models import KernelNP
+from np_lightning.testing import check_model
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def fit():
+    points = Points.of(torch.randn(1, 1, 15, 2).double(), torch.randn(1, 1, 15, 16).double())
+    theta = (torch.randn(1, 1, len(SHARED) + 2 * len(PER_INPUT)).double() - 1).requires_grad_()
+    return Fit(theta, points, points.x.sum(dim=-1).sin(), torch.ones(1, 1, 15, dtype=torch.bool))
+
+
+def predicted(x, y, xt):
+    return NPRegressor().fit(np.c_[x], y).predict(np.c_[xt], return_std=True)
+
+
+def test_fit_less_dof_is_twice_the_evidences_slope(fit):
+    ours, dof = fit.balance()
+    (slope,) = torch.autograd.grad(fit.evidence().sum(), fit.theta)
+    assert (ours > 0).all() and (dof > 0).all()
+    torch.testing.assert_close(ours - dof, 2 * slope, atol=1e-5, rtol=1e-5)
+
+
+def test_evidence_and_leave_one_out_are_a_gps(fit):
+    kernel, points, *_, scale, _ = fit.posterior
+    covariance, y = scale[0, 0] * (kernel.between(points, points) + kernel.noise * torch.eye(15))[0, 0], fit.y[0, 0]
+    assert fit.evidence().item() == pytest.approx(MultivariateNormal(0 * y, covariance).log_prob(y).item(), abs=1e-5)
+    weights = torch.linalg.solve(covariance[1:, 1:], covariance[1:, 0])
+    expected = [weights @ y[1:], covariance[0, 0] - weights @ covariance[1:, 0]]
+    torch.testing.assert_close([part[0, 0, 0] for part in fit.leave_one_out()], expected, atol=1e-6, rtol=1e-5)
+    assert SHARED[NOISE] == "noise"
+
+
+def test_inducing_points_at_every_point_are_exact(fit):
+    exact, others = fit.posterior, Points.of(torch.randn(1, 1, 4, 2).double(), torch.randn(1, 1, 4, 16).double())
+    sparse, *left_out = summarise(exact, fit.y, [(exact.support, fit.y)])
+    found, expected = (each.covariance(others, each.project(others)[0], 4) for each in (sparse, exact))
+    torch.testing.assert_close((found, *left_out), (expected, *fit.leave_one_out()), atol=1e-5, rtol=1e-4)
+
+
+def test_the_shipped_weights_and_the_inducing_path_keep_the_contract():
+    model = KernelNP(dim_x=2, dim_y=2, max_exact=5)
+    model.load_state_dict(shared_model("kernel").state_dict())
+    check_model(model)
+    check_model(shared_model("kernel"))
+
+
+@pytest.mark.parametrize(("period", "count"), [(7, 91), (12, 50), (24.5, 3000)])
+def test_a_cycle_on_a_trend_is_forecast(rng, period, count):
+    t = np.arange(count + round(period))
+    truth = 30 + 20 * t / count + 4 * np.sin(2 * np.pi * t / period) + 2 * np.cos(4 * np.pi * t / period)
+    mean, std = predicted(t[:count], truth[:count] + rng.normal(0, 0.3, count), t[count:])
+    assert np.sqrt(np.mean(np.square(mean - truth[count:]))) < 2 * 0.3 and 0.2 < std.min() <= std.max() < 0.7
+
+
+def test_noise_and_random_walks_are_not_forecast_with_false_confidence():
+    x, noise = torch.arange(48.0).expand(60, -1)[..., None], torch.randn(60, 48, 1)
+    for y in (noise, noise.cumsum(dim=1)):
+        places = shared_model("kernel").condition(x[:, :40], y[:, :40])(x[:, 40:]).cdf(y[:, 40:])
+        assert ((places - 0.5).abs() < 0.45).float().mean() > 0.8
+
+
+def test_a_straight_trend_goes_on(rng):
+    mean, _ = predicted(np.arange(20), 7 - 3 * np.arange(20) + rng.normal(0, 0.5, 20), [25, 30])
+    assert mean == pytest.approx([-68, -83], abs=2.5)
+
+
+def test_inputs_and_outputs_may_span_decades(rng):
+    dose, wanted = np.logspace(-4, 2, 14), np.array([0.0003, 0.01, 0.2, 9])
+    mean, _ = predicted(dose, 80 / (1 + dose / 0.03) + rng.normal(0, 1, 14), wanted)
+    assert mean == pytest.approx(80 / (1 + wanted / 0.03), abs=4)
+    hour, wanted = np.arange(20), np.array([1.5, 9.5, 17.5])
+    mean, std = predicted(hour, np.exp(0.6 * hour + rng.normal(0, 0.05, 20)), wanted)
+    assert mean == pytest.approx(np.exp(0.6 * wanted), rel=0.2) and (std < 0.4 * mean).all()
+
+
+def test_pasted_rows_count_once_and_real_replicates_count(rng):
+    x, y = np.linspace(0, 5, 9), rng.normal(0, 0.3, 9)
+    np.testing.assert_allclose(predicted(np.tile(x, 4), np.tile(y, 4), x), predicted(x, y, x), rtol=1e-4, atol=1e-6)
+    x, y = torch.tensor([[0.0, 0, 0, 1, 1]]).double(), torch.tensor([[1.0, 1, 0, 1, 1]]).double()
+    assert copies(x[..., None], y, y >= 0).tolist() == [[False] * 4 + [True]]
+
+
+def test_a_wild_value_is_named_and_left_out_but_a_long_tail_is_kept(rng):
+    day = np.arange(25.0)
+    y = 5 + np.cos(day / 3) + rng.normal(0, 0.05, 25)
+    y[6] = -999
+    with pytest.warns(OutsideTraining, match="left out.*point 6"):
+        mean, std = predicted(day, y, day)
+    assert np.abs(mean - 5 - np.cos(day / 3)).max() < 0.2 and std.max() < 0.2
+    tail = torch.logspace(0, 11, 12).double()[None]
+    assert not wild_values(tail, tail > 0).any()
+
+
+def test_many_rows_and_many_inputs(rng):
+    x = rng.random((6050, 2))
+    truth = np.sin(6 * x[:, 0]) * x[:, 1]
+    mean, std = predicted(x[50:], truth[50:] + rng.normal(0, 0.2, 6000), x[:50])
+    assert np.sqrt(np.mean(np.square(mean - truth[:50]))) < 0.03 and std == pytest.approx(0.2, abs=0.06)
+    x = rng.random((150, 64))
+    truth = 3 * x[:, 5] + np.sin(4 * x[:, 40])
+    assert NPRegressor().fit(x[:100], truth[:100] + rng.normal(0, 0.1, 100)).score(x[100:], truth[100:]) > 0.9
+    with pytest.raises(UsageError, match="at most 64"):
+        NPRegressor().fit(rng.random((5, 65)), np.arange(5))
+
+
+def test_outputs_are_predicted_apart_and_may_be_missing():
+    one, two, x = shared_model("kernel"), KernelNP(dim_y=2), torch.rand(1, 12, 2).double()
+    two.load_state_dict(one.state_dict())
+    y = torch.cat([x.sum(dim=-1, keepdim=True).sin(), x[..., :1].exp()], dim=-1)
+    y[:, :4, 1] = torch.nan
+    expected = [one.condition(x, y[..., :1])(x).mean, one.condition(x[:, 4:], y[:, 4:, 1:])(x).mean]
+    torch.testing.assert_close(two.condition(x, y)(x).mean, torch.cat(expected, dim=-1), atol=1e-5, rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["kernel", "general"])
+def test_models_that_scale_from_the_context_take_huge_values_and_refuse_none(name):
+    model, x = shared_model(name), torch.arange(9.0)[None, :, None]
+    y = (2 + (x / 3).sin()) * 1e22
+    narrow, wide = (model.condition(x.to(dtype), y.to(dtype))(x.to(dtype)) for dtype in (torch.float32, torch.float64))
+    torch.testing.assert_close(
+        (narrow.mean, narrow.stddev), (wide.mean.float(), wide.stddev.float()), rtol=0.01, atol=0
+    )
+    with pytest.raises(UsageError, match="never observed"):
+        model.condition(x, y * torch.nan)
+
+
+def test_the_covariance_has_the_marginals_on_its_diagonal_and_the_noise_only_there():
+    x = torch.rand(2, 14, 1).double()
+    prediction = shared_model("kernel").condition(x, (4 * x).exp() + torch.randn_like(x))(torch.rand(2, 6, 1).double())
+    noisy, latent = prediction.covariance(), prediction.covariance(noise=False)
+    torch.testing.assert_close(noisy.diagonal(dim1=-2, dim2=-1), prediction.variance.mT)
+    torch.testing.assert_close(noisy.tril(-1), latent.tril(-1))
+    assert torch.linalg.eigvalsh(latent).min() > -1e-9 and ((noisy - latent).diagonal(dim1=-2, dim2=-1) > 0).all()
+    torch.testing.assert_close(prediction.covariance(block=3)[:, :, 1], noisy[..., 3:, 3:])
