@@ -73,7 +73,7 @@ class Cells:
 
     def of_any_kind(self) -> pd.Series:
         distinct = pd.Series(self.text.unique(), dtype=str)
-        if np.isfinite(self._floats(distinct)).any() or not distinct.str.match(LIKE_A_NUMBER).mean() < 0.5:
+        if np.isfinite(self._floats(distinct)).any() or not distinct.str.match(LIKE_A_NUMBER).mean() <= 0.5:
             return self.numbers(allow_dates=True, read_digit_dates=True)
         if distinct.str.lower().isin(YES_OR_NO).all():
             return self.text.str.lower().map(YES_OR_NO).astype("boolean").reindex(self.labels.index)

@@ -12,9 +12,9 @@ from np_lightning.errors import OutsideTraining, UsageError
 
 
 def kind_of(column: pd.Series) -> str:
-    """One of: numbers, categories, durations, times, and times with a zone."""
+    """One of: numbers, categories, durations, times with no zone, and times with a zone."""
     if types.is_datetime64_any_dtype(column):
-        return "times" if column.dt.tz is None else "times with a zone"
+        return "times with no zone" if column.dt.tz is None else "times with a zone"
     if types.is_timedelta64_dtype(column):
         return "durations"
     return "numbers" if types.is_numeric_dtype(column) else "categories"

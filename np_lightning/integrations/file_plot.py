@@ -1,5 +1,6 @@
 """The picture that ``predict --plot`` draws."""
 
+import copy
 import math
 from collections.abc import Callable
 from functools import partial
@@ -18,7 +19,7 @@ from np_lightning.models import NeuralProcess
 from np_lightning.plots import MODEL_COLOUR, literal
 
 MOST_PANELS, MOST_POINTS = 12, 5000
-POINTS_ALONG = 100
+POINTS_ALONG, RECENT_SPANS = 100, 3
 
 Panel = Callable[[Axes], None]
 
@@ -46,6 +47,8 @@ def draw_predictions(
             panels += curve.along_each_input(model)
         if targets and are_continuous and (len(names) <= 2 or not model):
             panels.append(partial(curve.at_targets, targets, predicted))
+            if recent := curve.before_a_short_forecast(targets):
+                panels.append(partial(recent.at_targets, targets, predicted))
     panels += [partial(_draw_check, check, *each) for each in enumerate(context.columns.y)] if check else []
 
     across = max(1, min(len(panels), 2 if len(panels) == 4 else 3))
@@ -80,6 +83,16 @@ class _Curve:
         seen = (_placed(self.inputs[name]) for name in (first, others[0]))
         axes.scatter(*seen, s=14, color="white", edgecolor="black")
         self._label(axes, first, others[0], f"every value of {', '.join(others[1:])}" * bool(others[1:]))
+
+    def before_a_short_forecast(self, targets: Targets) -> "_Curve | None":
+        """The context's end alone, where the whole would leave the forecast too small to see."""
+        x, ahead = self.context.points[self.task][0], targets.x[targets.rows[self.task]]
+        is_recent = x[:, 0] >= x.max() - RECENT_SPANS * (ahead.max() - x.max())
+        if x.shape[1] > 1 or ahead.min() <= x.max() or is_recent.mean() > 0.5:
+            return None
+        recent = copy.copy(self)
+        recent.inputs, recent.observed = self.inputs[is_recent], self.observed[is_recent]
+        return recent
 
     def along_each_input(self, model: NeuralProcess) -> list[Panel]:
         """The others are held at their median, or at their most common category."""

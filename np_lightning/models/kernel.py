@@ -107,7 +107,10 @@ class KernelNP(NeuralProcess):
     def warn_of_context(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> None:
         warn_if_constant(yc, mask)
         x, y, seen = self._series(xc, yc, mask)
-        wild = wild_values(y, seen & ~copies(x, y, seen)).unflatten(0, (-1, self.dim_y))
+        repeats = copies(x, y, seen)
+        many = (4 * repeats.sum(dim=1) > seen.sum(dim=1)).view(-1, self.dim_y)
+        warn_where(many, ("task", "output"), "Many context rows are exact repeats of others, and count only once.")
+        wild = wild_values(y, seen & ~repeats).unflatten(0, (-1, self.dim_y))
         warn_where(wild, ("task", "output", "point"), "A context value is so far from all others that it is left out.")
 
     def warn_of_targets(self, state: State, xt: Tensor, mask: Tensor | None) -> None:

@@ -43,7 +43,7 @@ def test_crps_and_calibration_of_a_known_gaussian():
         closed_form = (
             z * (2 * torch.special.ndtr(z) - 1) + (2 / math.pi) ** 0.5 * (-z.square() / 2).exp() - math.pi**-0.5
         )
-        expected.append((exact.stddev * closed_form).mean())
+        expected.append((exact.stddev * closed_form).mean().item())
     assert found["crps"] == approx(sum(expected) / 20, rel=0.005) and found["below"] == approx(LEVELS, abs=0.04)
 
 

@@ -105,7 +105,7 @@ def test_a_frames_faults_name_their_column(frame):
     table, y = frame
     with pytest.raises(UsageError, match="'day' of X has missing"):
         NPRegressor().fit(table.assign(day=table.day.mask(y == 1)), y)
-    with pytest.raises(UsageError, match="'day' holds times in the context, and times with a zone"):
+    with pytest.raises(UsageError, match="'day' holds times with no zone in the context, and times with a zone"):
         NPRegressor().fit(table, y).predict(table.assign(day=table.day.dt.tz_localize("UTC")))
     with pytest.raises(UsageError, match="'name' holds 70 categories"):
         NPRegressor().fit(pd.DataFrame({"name": [f"n{i}" for i in range(70)]}), np.arange(70))

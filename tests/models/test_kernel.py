@@ -93,7 +93,9 @@ def test_inputs_and_outputs_may_span_decades(rng):
 
 def test_pasted_rows_count_once_and_real_replicates_count(rng):
     x, y = np.linspace(0, 5, 9), rng.normal(0, 0.3, 9)
-    np.testing.assert_allclose(predicted(np.tile(x, 4), np.tile(y, 4), x), predicted(x, y, x), rtol=1e-4, atol=1e-6)
+    with pytest.warns(OutsideTraining, match="exact repeats"):
+        pasted = predicted(np.tile(x, 4), np.tile(y, 4), x)
+    np.testing.assert_allclose(pasted, predicted(x, y, x), rtol=1e-4, atol=1e-6)
     x, y = torch.tensor([[0.0, 0, 0, 1, 1]]).double(), torch.tensor([[1.0, 1, 0, 1, 1]]).double()
     assert copies(x[..., None], y, y >= 0).tolist() == [[False] * 4 + [True]]
 
