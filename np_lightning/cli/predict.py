@@ -163,7 +163,7 @@ def _warn_of_training(
         if not (model.scales_from_context or model.units):
             far = {"input": (np.abs(np.r_[x, xt]) > 1.25 * limits.x) & (not model.follows_context)}
             for axis, flags in (far | {"output": np.abs(y) > 1.25 * limits.y}).items():
-                too_large += [context.name_of(task, {axis: at}) for at in np.flatnonzero(flags.any(axis=0))]
+                too_large += [context.name_of(task, {axis: int(at)}) for at in np.flatnonzero(flags.any(axis=0))]
     if too_large:
         cause = f"This model rescales nothing, and trained on inputs within ±{limits.x:g} and outputs within "
         files.warn_of(f"{cause}±{limits.y:g}. These data are outside its range, so leave out --model.", too_large)

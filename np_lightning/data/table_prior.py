@@ -103,7 +103,7 @@ def _inputs(rows: int, d: int, rng: Generator) -> np.ndarray:
         step = 3.4 / rng.integers(2, 9, d)
         x = np.where(rng.random(d) < rng.uniform(0.2, 1.2), np.floor((x + 1.7) / step) * step, x)
     if d > 3 and rng.random() < 0.15:  # a category, one column for each level
-        levels = rng.integers(2, d)
+        levels = int(rng.integers(2, d))
         x[:, :levels] = np.eye(levels)[rng.integers(levels, size=rows)]
     return x
 
@@ -116,7 +116,7 @@ def _function(u: np.ndarray, rng: Generator) -> np.ndarray:
     elif kind == 1:
         sizes = u.std(axis=0)
         chosen = np.argsort(-sizes)[:6]
-        f = sum(sizes[i] * _gp_draw(_standard(u[:, [i]]) / _log_uniform(0.4, 3, rng), rng) for i in chosen)
+        f = np.sum([sizes[i] * _gp_draw(_standard(u[:, [i]]) / _log_uniform(0.4, 3, rng), rng) for i in chosen], axis=0)
     elif kind == 2:
         f, activation = u * _log_uniform(0.5, 3, rng), (np.tanh, np.abs, lambda h: h.clip(0))[rng.integers(3)]
         for width in rng.integers(3, 24, rng.integers(1, 4)):

@@ -71,7 +71,7 @@ class Diagnostics:
         found = defaultdict(list)
         for batch, exact in self._tests(split):
             steps = [batch] if self.model.joint else _one_at_a_time(batch)
-            total = sum(self._predict(step).log_prob(step.yt.to(self.model.device)).cpu() for step in steps)
+            total = torch.stack([self._predict(s).log_prob(s.yt.to(self.model.device)) for s in steps]).sum(dim=0).cpu()
             found["model"].append(total / batch.count_targets())
             found["exact"] += [] if exact is None else [exact.log_prob(batch.yt) / batch.count_targets()]
         return self._means(found)

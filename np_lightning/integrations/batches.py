@@ -95,7 +95,7 @@ def _padded(parts: list[np.ndarray]) -> tuple[torch.Tensor, torch.Tensor]:
 
 
 def _in_problem(place: dict[str, int], series: _Series) -> dict[str, int]:
-    meanings = {"output": series.outputs, "point": series.points}
+    meanings = {"output": np.array(series.outputs), "point": series.points}
     return {axis: int(meanings[axis][at]) if axis in meanings else at for axis, at in place.items()} | {
         "task": series.problem
     }

@@ -116,7 +116,7 @@ class Encoding:
             else:
                 numbers = np.full(len(column), np.nan) if missing.all() else as_numbers(column)
                 parts.append((logarithm(numbers, column) if name in self.logged else numbers)[:, None])
-        for position in np.flatnonzero(unknown.any(axis=0)):
+        for position in np.flatnonzero(unknown.any(axis=0)).tolist():
             new = inputs.iloc[unknown[:, position], position].astype(str).unique()
             shown = ", ".join(repr(value[:40]) for value in new[:3]) + f" and {len(new) - 3:,} more" * (len(new) > 3)
             message = f"The context never has {shown} in the column '{self.names[position]}'. Do not trust those rows."

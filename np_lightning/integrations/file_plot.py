@@ -80,8 +80,9 @@ class _Curve:
             return
         shown = axes.scatter(_placed(x[0]), _placed(x[1]), c=parts[0], marker="s")
         axes.figure.colorbar(shown, label=literal(f"{self.observed.name}, mean"))
-        seen = (_placed(self.inputs[name]) for name in (first, others[0]))
-        axes.scatter(*seen, s=14, color="white", edgecolor="black")
+        axes.scatter(
+            _placed(self.inputs[first]), _placed(self.inputs[others[0]]), s=14, color="white", edgecolor="black"
+        )
         self._label(axes, first, others[0], f"every value of {', '.join(others[1:])}" * bool(others[1:]))
 
     def before_a_short_forecast(self, targets: Targets) -> "_Curve | None":
@@ -115,7 +116,7 @@ class _Curve:
         )
         stated = {name: steps.as_text(one, ".", True).iloc[0].removesuffix(".0") for name, one in usual.items()}
         return [
-            partial(self._band, name, sweep, own, ", ".join(f"{n}={v}" for n, v in stated.items() if n != name))
+            partial(self._band, name, sweep, list(own), ", ".join(f"{n}={v}" for n, v in stated.items() if n != name))
             for (name, sweep), own in zip(sweeps.items(), parts, strict=False)
         ]
 

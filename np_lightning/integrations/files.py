@@ -163,7 +163,7 @@ def predict_rows(model: NeuralProcess, context: Context, targets: Targets, inter
         results, places = marginals(model, problems, (0.5 - interval / 2, 0.5 + interval / 2), bar.update)
     for number, (rows, found) in enumerate(zip(targets.rows.values(), results, strict=True)):
         parts[:, rows] = found
-        for output in np.flatnonzero(np.isnan(found[0, 0])):
+        for output in np.flatnonzero(np.isnan(found[0, 0])).tolist():
             places["The context has no value to predict from, so those cells are empty."].append(
                 {"task": number, "output": output}
             )

@@ -74,7 +74,8 @@ def choose(
 
     # BoTorch's smoothing of the improvement expects outputs of about unit size.
     shift, scale = yc.mean(), yc.std() or 1
-    x, pool, chosen, is_open = torch.tensor(xc), torch.tensor(candidates), [], differ_from(tried)
+    x, pool, is_open = torch.tensor(xc), torch.tensor(candidates), differ_from(tried)
+    chosen: list[int] = []
     with (
         torch.no_grad(),
         warnings.catch_warnings(action="ignore"),
@@ -82,7 +83,7 @@ def choose(
     ):
         surrogate = NPModel(x, torch.tensor(sign * (yc - shift) / scale), model)
         # The best of the fitted values, since the best observation is partly luck.
-        best = max(surrogate.posterior(part[:, None]).mean.max() for part in x.split(CHUNK))
+        best = max(surrogate.posterior(part[:, None]).mean.max() for part in x.split(CHUNK))  # type: ignore[attr-defined]
         acquisition = qLogExpectedImprovement(surrogate, best)
         for _ in range(count):
             if not (places := np.flatnonzero(is_open)).size:

@@ -1,11 +1,12 @@
 """Three GPs that each see a task in their own way, and their mixture."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from np_lightning.kernel.algebra import Points, Posterior
+from np_lightning.kernel.algebra import Kernel, Points, Posterior
 from np_lightning.kernel.cycles import Cycle
 from np_lightning.kernel.warps import Warp
 
@@ -44,9 +45,11 @@ class Views(NamedTuple):
 
 
 def posterior_of_expert(posterior: Posterior, expert: int) -> Posterior:
-    kernel, support, seen, *rest, _ = posterior
-    kernel, support = (type(each)(*(part[:, [expert]] for part in each)) for each in (kernel, support))  # type: ignore[assignment]
-    return Posterior(kernel, support, seen, *(part[:, [expert]] for part in rest))  # type: ignore[arg-type, index, call-overload]
+    def own(parts: Iterable[Tensor]) -> list[Tensor]:
+        return [part[:, [expert]] for part in parts]
+
+    fitted = own([posterior.factor, posterior.whitened, posterior.scale])
+    return Posterior(Kernel(*own(posterior.kernel)), Points(*own(posterior.support)), posterior.seen, *fitted)
 
 
 def mixed(shares: Tensor, means: Tensor, variances: Tensor) -> tuple[Tensor, Tensor]:

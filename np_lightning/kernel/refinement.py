@@ -7,9 +7,19 @@ from np_lightning.kernel.algebra import PER_INPUT, SHARED, Fit, Points
 from np_lightning.nn.mlp import FullPrecisionMLP
 
 #: Where each expert starts: smooth, rough and between. Weights, lines and bumps are then divided by d.
-STARTS = {"rbf": (0, -1.5, -0.5), "matern": (-1, 0, -0.5), "exponential": (-5, -2.5, -4), "noise": (-4, -3, -3.5)}
-STARTS |= {"weight": (-0.5, 1.2, 0), "line": (-1, -2, -1.5), "bumps": (-2, -2, -2), "drift": (-4, -4, -4)}
-STARTS |= {"constant": (0, 0, 0), "wave0": (-0.5, -0.5, -0.5)}
+STARTS: dict[str, tuple[float, float, float]] = {
+    "rbf": (0, -1.5, -0.5),
+    "matern": (-1, 0, -0.5),
+    "exponential": (-5, -2.5, -4),
+    "noise": (-4, -3, -3.5),
+    "constant": (0, 0, 0),
+    "wave0": (-0.5, -0.5, -0.5),
+    "drift": (-4, -4, -4),
+    "weight": (-0.5, 1.2, 0),
+    "line": (-1, -2, -1.5),
+    "bumps": (-2, -2, -2),
+}
+HIGHER_WAVES = (-3, -3, -3)
 GAIN, LARGEST_STEP, LIMITS = 0.8, 3.0, (-20.0, 9.0)
 
 
@@ -30,7 +40,7 @@ class Refinement(nn.Module):
     def __init__(self, width: int, rounds: int) -> None:
         super().__init__()
         self.rounds, kinds = rounds, (*SHARED, *PER_INPUT)
-        self.starts = nn.Parameter(torch.tensor([STARTS.get(kind, (-3, -3, -3)) for kind in kinds]).T.contiguous())
+        self.starts = nn.Parameter(torch.tensor([STARTS.get(kind, HIGHER_WAVES) for kind in kinds]).T.contiguous())
         self.kinds = nn.Parameter(0.3 * torch.randn(len(self.starts), len(kinds), width))
         self.own = FullPrecisionMLP(width + 9, width, width, 2)
         self.shared_summary = nn.Linear(len(SHARED) * width, width)

@@ -90,7 +90,8 @@ class LatticeISANP(NeuralProcess):
         patches = lattice.patches(xc, seen, self.reach, self.token)
         outputs = torch.cat([yc.masked_fill(missing, 0), missing.to(yc.dtype)], dim=-1)
         c = [self.embedding(patch.take(outputs)).clone() for patch in patches]  # a compiled block wants no views
-        z, kept = self.token.repeat(lattice.size, 1), []
+        z = self.token.repeat(lattice.size, 1)
+        kept: list[Tensor] = []  # the layers that queries read
         for layer, block in enumerate(self.token_blocks):
             z = _tokens_from_points(block, z, c, patches)  # Z = Block(Z, C)
             kept = [*kept, z] if len(self.token_blocks) - layer <= len(self.query_blocks) else []

@@ -87,8 +87,8 @@ class Lattice(NamedTuple):
             nodes = first_node[leader] + (box * strides).sum(dim=-1)
             exists = (corner[leader] + box < self.counts[task[leader]]).all(dim=-1)
             positions = (self.spacing * (u[points.clamp_min(0)] - corner[leader])).mT[:, :, None].to(like.dtype)
-            moved = (part.to(like.device) for part in (points, nodes, exists, positions))
-            patches.append(Patch(*moved, node_positions, reach))  # type: ignore[call-arg]
+            points, nodes, exists, positions = (part.to(like.device) for part in (points, nodes, exists, positions))
+            patches.append(Patch(points, nodes, exists, positions, node_positions, reach))
         return patches
 
 
