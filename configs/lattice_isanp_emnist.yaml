@@ -1,4 +1,6 @@
 include: [tasks/emnist.yaml, sizes/lattice_images.yaml, sizes/emnist_transformer.yaml, recipes/fast.yaml]
 data:
-  batch_size: 32
-full_steps: 10000
+  batch_size: 16
+full_steps: 9000
+trainer:
+  val_check_interval: 1500

@@ -116,7 +116,9 @@ class LatticeISANP(NeuralProcess):
 def _tokens_from_points(block: RelativeBlock, z: Tensor, c: list[Tensor], patches: list[Patch]) -> Tensor:
     sums = z.new_zeros(len(z), *block.sums_shape)
     for points, patch in zip(c, patches, strict=True):
-        read = block.sums(F.embedding(patch.nodes, z), points, *patch.offsets_and_window())
+        read = block.sums(
+            F.embedding(patch.nodes, z), points, patch.node_positions, patch.point_positions, patch.window()
+        )
         sums.index_add_(0, patch.nodes.flatten(), read.flatten(0, 1).to(sums.dtype))
     updated = torch.empty_like(z)
     for start in range(0, len(z), MOST_POINTS):
@@ -126,5 +128,5 @@ def _tokens_from_points(block: RelativeBlock, z: Tensor, c: list[Tensor], patche
 
 
 def _points_from_tokens(block: RelativeBlock, points: Tensor, z: Tensor, patch: Patch) -> Tensor:
-    offsets, window = (part.mT.contiguous() for part in patch.offsets_and_window())
-    return block.absorb(points, block.sums(points, F.embedding(patch.nodes, z), -offsets, window))
+    tokens, window = F.embedding(patch.nodes, z), patch.window().mT.contiguous()
+    return block.absorb(points, block.sums(points, tokens, patch.point_positions, patch.node_positions, window))

@@ -19,19 +19,19 @@ class Patch(NamedTuple):
     points: Tensor  # [G, P], places among all the tasks' points, or -1
     nodes: Tensor  # [G, L], places among all the tasks' nodes
     exists: Tensor  # [G, L], False beyond the task's own lattice
-    point_positions: Tensor  # [G, dx, 1, P], from the box's corner
-    node_positions: Tensor  # [dx, L, 1], likewise
+    point_positions: Tensor  # [G, P, dx], from the box's middle
+    node_positions: Tensor  # [1, L, dx], likewise
     reach: float
 
     def take(self, values: Tensor) -> Tensor:
         """[B, N, size] -> [G, P, size]"""
         return values.flatten(0, 1)[self.points.clamp_min(0)]
 
-    def offsets_and_window(self) -> tuple[Tensor, Tensor]:
-        """Point - node [G, dx, L, P], and a weight [G, 1, L, P] that falls to zero at the reach."""
-        offsets = (self.point_positions - self.node_positions).clamp(-self.reach, self.reach)
-        window = (1 - (offsets / self.reach).square().sum(dim=1)).clamp_min(0)
-        return offsets, (window * (self.exists[:, :, None] & (self.points >= 0)[:, None]))[:, None]
+    def window(self) -> Tensor:
+        """[G, L, P]: a weight that falls to zero at the reach."""
+        pairs = zip(self.node_positions.unbind(dim=-1), self.point_positions.unbind(dim=-1), strict=True)
+        squared = torch.stack([(node[:, :, None] - point[:, None]).square() for node, point in pairs]).sum(dim=0)
+        return (1 - squared / self.reach**2).clamp_min(0) * self.exists[:, :, None] * (self.points >= 0)[:, None]
 
 
 class Lattice(NamedTuple):
@@ -80,13 +80,17 @@ class Lattice(NamedTuple):
         first_node = task * math.prod(self.shape) + (corner * strides).sum(dim=-1)
 
         groups = _groups(first_node, real.flatten().to(u.device))
-        node_positions = (self.spacing * box.T[..., None].to(u.dtype)).to(like.dtype).to(like.device)
+        middle = box[-1].to(u.dtype) / 2
+        node_positions = (self.spacing * (box - middle))[None].to(like.dtype).to(like.device)
         patches = []
         for points in groups.split(min(MOST_GROUPS, MOST_POINTS // groups.shape[1])) if len(groups) else ():
             leader = points[:, :1]
             nodes = first_node[leader] + (box * strides).sum(dim=-1)
             exists = (corner[leader] + box < self.counts[task[leader]]).all(dim=-1)
-            positions = (self.spacing * (u[points.clamp_min(0)] - corner[leader])).mT[:, :, None].to(like.dtype)
+            positions = (u[points.clamp_min(0)] - corner[leader] - middle).clamp(
+                -3 * tile, 3 * tile
+            )  # which is out of reach
+            positions = (self.spacing * positions * (points >= 0)[..., None]).to(like.dtype)
             points, nodes, exists, positions = (part.to(like.device) for part in (points, nodes, exists, positions))
             patches.append(Patch(points, nodes, exists, positions, node_positions, reach))
         return patches

@@ -24,28 +24,36 @@ class RelativeBlock(LocatedBlock, RepeatedBlock):
         centres[1:3] = torch.tensor([[0.5], [-0.5]])[: heads - 1]
         self.centres, self.nothing = nn.Parameter(centres), nn.Parameter(torch.zeros(heads))
         self.moments = nn.Linear(heads * (dim_x + 2), sizes.width, bias=False)
-        sloped = channels // (2 * dim_x)
-        self.value_sizes = [channels - dim_x * sloped, *[sloped] * dim_x]
+        self.channels, self.sloped = channels, channels // (2 * dim_x)  # the latter for each input
+        self.plain = channels - dim_x * self.sloped
         self.sums_shape = (heads, channels + dim_x + 2)
 
     @hot
-    def sums(self, readers: Tensor, sources: Tensor, offsets: Tensor, window: Tensor) -> Tensor:
-        """[G, R, D] and [G, S, D], with source - reader [G, dx, R, S] and [G, 1, R, S] -> [G, R, *sums_shape]"""
-        keys, values = self.remember(sources)
-        d = [along[:, None] * (-self.log_scale).exp()[:, None, None] for along in offsets.unbind(dim=1)]
-        logits = self.queries(readers) @ keys.mT
-        for along, centre in zip(d, self.centres.unbind(dim=1), strict=True):
-            logits = logits - 0.5 * (along - centre[:, None, None]).square()
-        p = logits.clamp(-LARGEST_LOGIT, LARGEST_LOGIT).exp() * window  # [G, H, R, S]
-        weights = [p, *(p * along for along in d)]
-        mixed = [each @ part for each, part in zip(weights, values.split(self.value_sizes, dim=-1), strict=True)]
-        spread = sum(each * along for each, along in zip(weights[1:], d, strict=True))
-        moments = [each.sum(dim=-1, keepdim=True) for each in (spread, *weights[::-1])]  # type: ignore[union-attr]
-        return torch.cat([*mixed, *moments], dim=-1).transpose(1, 2)
+    def sums(self, readers: Tensor, sources: Tensor, at: Tensor, sources_at: Tensor, window: Tensor) -> Tensor:
+        """[G, R, D] and [G, S, D], at [G, R, dx] and [G, S, dx], under a window [G, R, S] -> [G, R, *sums_shape]
+
+        With d = u - v for a source's u and a reader's v, all that depends on d is part of the two products.
+        """
+        queries, (keys, values) = self.queries(readers), self.remember(sources)
+        with torch.autocast(at.device.type, enabled=False):
+            gains = (-self.log_scale).exp()[:, None, None]
+            v, u = (each.expand(len(window), -1, -1)[:, None] * gains for each in (at, sources_at))
+            centred, u2 = v + self.centres[:, None], u.square().sum(dim=-1, keepdim=True)
+            queries = torch.cat([queries, centred, centred.square().sum(-1, keepdim=True), -0.5 * v[..., :1] ** 0], -1)
+            logits = queries @ torch.cat([keys, u, -0.5 * u2**0, u2], dim=-1).mT
+            p = logits.clamp(-LARGEST_LOGIT, LARGEST_LOGIT).exp() * window[:, None]  # [G, H, R, S]
+
+            sloped, size = values[..., self.plain :], self.sloped
+            parts = [values, sloped * u.repeat_interleave(size, dim=-1), u2, u, u2**0]
+            mixed, by_u, square, mean, total = (p @ torch.cat(parts, -1)).split([part.shape[-1] for part in parts], -1)
+            slopes = by_u - mixed[..., self.plain :] * v.repeat_interleave(size, dim=-1)
+            spread = square - (v * (2 * mean - v * total)).sum(dim=-1, keepdim=True)
+            moments = [spread, (mean - v * total).flip(-1), total]
+            return torch.cat([mixed[..., : self.plain], slopes, *moments], dim=-1).transpose(1, 2)
 
     @hot
     def absorb(self, readers: Tensor, sums: Tensor) -> Tensor:
         """[G, R, D], and the sums over all their sources."""
         averages = sums / (sums[..., -1:] + self.nothing.exp()[:, None])
-        mixed, moments = averages.tensor_split([sum(self.value_sizes)], dim=-1)
+        mixed, moments = averages.tensor_split([self.channels], dim=-1)
         return self.update(readers + self.moments(moments.flatten(2)), mixed.transpose(1, 2))

@@ -62,7 +62,10 @@ def test_a_check_holds_out_and_says_who_did_better(on_table, cli):
     assert scores["this model"][0] == approx(0.1, abs=0.03) and scores["the mean"][0] == approx(0.71, abs=0.06)
     assert all(share >= 80 for _, share in scores.values()) and "below that of" in printed
     found = on_table(pd.DataFrame({"x": x, "y": 2 * x + noise}), *XY, "--horizon=5", "--check").out
-    assert scores_in(found)["a straight line"][0] == approx(0.1, abs=0.03) and "no better here than a straight" in found
+    assert (
+        scores_in(found)["a straight line"][0] == approx(noise[25:].std(), abs=0.01)
+        and "no better here than a straight" in found
+    )
     assert scores_in(found)["the mean"][0] > 30 and "15 held-out" in found
 
 

@@ -55,11 +55,11 @@ def test_inducing_points_at_every_point_are_exact(fit):
     torch.testing.assert_close((found, *left_out), (expected, *fit.leave_one_out()), atol=1e-5, rtol=1e-4)
 
 
-def test_the_shipped_weights_and_the_inducing_path_keep_the_contract():
-    model = KernelNP(dim_x=2, dim_y=2, max_exact=5)
+@pytest.mark.parametrize("max_exact", [5, 400])
+def test_the_shipped_weights_keep_the_contract_with_and_without_inducing_points():
+    model = KernelNP(dim_x=2, dim_y=2, max_exact=max_exact)
     model.load_state_dict(shared_model("kernel").state_dict())
     check_model(model)
-    check_model(shared_model("kernel"))
 
 
 @pytest.mark.parametrize(("period", "count"), [(7, 91), (12, 50), (24.5, 3000)])
