@@ -26,9 +26,8 @@ def among(given: str, names: list[str], option: str) -> str:
 def check_columns(model: NeuralProcess, columns: Columns) -> None:
     if not columns.x or not columns.y:
         raise UsageError("Name the input and output columns with --x and --y.")
-    every = [*columns.x, *columns.y]
-    if repeated := [name for name in every if every.count(name) > 1]:
-        raise UsageError(f"--x and --y name the column '{repeated[0]}' twice.")
+    if repeated := [name for names in (columns.x, columns.y) for name in names if names.count(name) > 1]:
+        raise UsageError(f"--x or --y names the column '{repeated[0]}' twice.")
     if not model.takes_inputs(len(columns.x)) or (len(columns.y) != model.dim_y and (model.dim_y > 1 or model.units)):
         raise UsageError(
             f"The model takes {'up to ' * model.scales_from_context}{model.dim_x} inputs and predicts {model.dim_y} "

@@ -94,6 +94,7 @@ class TableDataModule(TaskDataModule):
             return
         file = TableFile(self.path, [*self.task, *self.x, *self.y, *self.split_by], self.dialect)
         file.drop_summary_row()
+        file.warn_of_like_labels(self.task)
         values = np.hstack([file.numbers(self.x, allow_dates=True), file.numbers(self.y)])
         tasks, groups = file.labels(self.task), file.labels(self.split_by)
         complete = (

@@ -110,6 +110,18 @@ class TableFile:
             warnings.warn(message, FileWarning, stacklevel=2)
             self.cells = self.cells.iloc[:-1]
 
+    def warn_of_like_labels(self, columns: list[str]) -> None:
+        """Labels that differ only in case, spacing or a full stop are seldom meant to differ, but may be."""
+        for name in columns:
+            labels = self.text(name).str.normalize("NFC").drop_duplicates()
+            keys = labels.map(_key).str.rstrip(".")
+            if keys.duplicated().any():
+                first, second = labels[keys == keys[keys.duplicated()].iloc[0]][:2].items()
+                message = (
+                    f"{self.path}: {first[1]!r} on line {first[0]} and {second[1]!r} on line {second[0]} count as "
+                )
+                warnings.warn(f"{message}different values of the column '{name}'.", FileWarning, stacklevel=2)
+
     def _position(self, column: str) -> int:
         positions = [index for index, name in enumerate(self.header) if _key(name) == _key(column)]
         if len(positions) > 1:

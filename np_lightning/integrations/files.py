@@ -18,7 +18,7 @@ from np_lightning.errors import OutsideTraining, UsageError
 from np_lightning.files import replacing
 from np_lightning.integrations import steps
 from np_lightning.integrations.batches import Problem, marginals
-from np_lightning.integrations.encoding import Encoding, logarithm
+from np_lightning.integrations.encoding import Encoding, kind_of, logarithm
 from np_lightning.models import NeuralProcess
 from np_lightning.progress import progress_bar
 
@@ -61,6 +61,7 @@ class Context:
         self.used = np.concatenate(list(self.rows.values()))
         self.left_out = len(observed) - len(self.used)
         self.encoding = Encoding(self.inputs.iloc[self.used], self.logged)
+        file.warn_of_like_labels([*columns.task, *(n for n, c in self.inputs.items() if kind_of(c) == "categories")])
 
     @cached_property
     def points(self) -> dict[Task, tuple[np.ndarray, np.ndarray]]:

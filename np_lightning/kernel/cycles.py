@@ -54,15 +54,16 @@ def find_cycle(x: Tensor, y: Tensor, seen: Tensor, resolution: int) -> Cycle:
 
 
 def _along(axis: Tensor, values: Tensor, x: Tensor, y: Tensor, seen: Tensor, resolution: int) -> Cycle:
-    column = x.take_along_dim(axis, dim=-1)
-    low, high = (limit[..., 0] for limit in seen_limits(column, seen[..., None]))
-    middle, span = (low + high) / 2, (high - low).where(high > low, 1)
-    t = ((column[..., 0] - middle) / span).where(seen, 0)
-    trend = torch.cat([torch.stack([t**0, t, t**2], dim=-1), x], dim=-1) * seen[..., None]
+    low, high = seen_limits(x, seen[..., None])
+    middles, spans = (low + high) / 2, (high - low).where(high > low, 1)
+    scaled = ((x - middles) / spans).where(seen[..., None], 0)  # or the ridge would depend on the units
+    t, middle, span = (each.take_along_dim(axis, dim=-1)[..., 0] for each in (scaled, middles, spans))
+    trend = torch.cat([torch.stack([t**0, t, t**2], dim=-1), scaled], dim=-1) * seen[..., None]
     residual = y - (trend @ _least_squares(trend, y))[..., 0]
 
     bins = 8 * resolution
-    spread = y.new_zeros(len(y), OVERSAMPLING * bins).scatter_add(1, ((t + 0.5) * bins + 0.4).long(), residual * seen)
+    where = ((t + 0.5) * bins + 0.4).long().clamp(0, bins)  # over a range of a few ulps, t can round past ±0.5
+    spread = y.new_zeros(len(y), OVERSAMPLING * bins).scatter_add(1, where, residual * seen)
     most = (values - 1) / 2  # cycles that so many values can resolve
     spectrum = torch.fft.rfft(spread)[:, : OVERSAMPLING * (int(values.max()) // 2 + 1) + 1]
     frequencies = torch.arange(spectrum.shape[1], device=y.device).to(y.dtype) / OVERSAMPLING

@@ -64,7 +64,7 @@ def local_isanp(size=1_000_000):
 
 
 def predict_rows(size=1_000_000):
-    """`np-lightning predict` with `general`, from 200 context rows."""
+    """`np-lightning predict` from 200 context rows."""
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         for name, x in {"context.csv": np.linspace(0, 9, 200), "targets.csv": np.linspace(0, 9, size)}.items():
             pd.DataFrame({"x": x, "y": np.sin(x)}).to_csv(name)

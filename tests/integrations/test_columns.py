@@ -74,6 +74,11 @@ def test_a_short_row_is_named_and_refused_if_it_has_shifted(on_table):
     assert found.table.y_mean[2] == approx(3, abs=0.1) and "line 4" in found.warnings
 
 
+def test_labels_that_differ_only_in_their_spelling_are_pointed_out(on_table):
+    found = on_table("t,x,y\nEast,a,1\nEast,b,2\nEAST,a,3\nEAST,b.,4\n", "--task=t", *XY, "--grid=2").warnings
+    assert "'East' on line 2 and 'EAST' on line 4" in found and "'b' on line 3 and 'b.' on line 5" in found
+
+
 def test_a_total_row_is_left_out(on_table):
     found = on_table("name,x,y\n" + "".join(f"n{i},{i},{i}\n" for i in range(5)) + "Total,10,10\n", *XY, "--grid=2")
     assert found.table.x.tolist() == [0, 4] and "line 7" in found.warnings

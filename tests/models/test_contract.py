@@ -27,7 +27,7 @@ PARAMETERS = {
 
 @pytest.mark.parametrize("cls", models.MODELS)
 def test_every_model_keeps_the_contract(cls):
-    check_model(cls)
+    check_model(cls, **{} if cls.static_shapes else {"width": 16})
 
 
 @pytest.mark.parametrize(

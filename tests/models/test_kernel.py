@@ -56,7 +56,7 @@ def test_inducing_points_at_every_point_are_exact(fit):
 
 
 @pytest.mark.parametrize("max_exact", [5, 400])
-def test_the_shipped_weights_keep_the_contract_with_and_without_inducing_points():
+def test_the_shipped_weights_keep_the_contract_with_and_without_inducing_points(max_exact):
     model = KernelNP(dim_x=2, dim_y=2, max_exact=max_exact)
     model.load_state_dict(shared_model("kernel").state_dict())
     check_model(model)
@@ -68,6 +68,20 @@ def test_a_cycle_on_a_trend_is_forecast(rng, period, count):
     truth = 30 + 20 * t / count + 4 * np.sin(2 * np.pi * t / period) + 2 * np.cos(4 * np.pi * t / period)
     mean, std = predicted(t[:count], truth[:count] + rng.normal(0, 0.3, count), t[count:])
     assert np.sqrt(np.mean(np.square(mean - truth[count:]))) < 2 * 0.3 and 0.2 < std.min() <= std.max() < 0.7
+
+
+@pytest.mark.parametrize(("unit", "origin"), [(1e-20, 0), (8.64e13, 1.7e18)])
+def test_a_cycle_is_found_in_any_units(rng, unit, origin):
+    t = np.arange(77.0)
+    y = t[:70] / 9 + 4 * np.sin(2 * np.pi * t[:70] / 7) + rng.normal(0, 0.3, 70)
+    x = origin + unit * t
+    np.testing.assert_allclose(predicted(x[:70], y, x[70:]), predicted(t[:70], y, t[70:]), rtol=1e-4)
+
+
+def test_inputs_a_few_ulps_apart_are_searched_for_cycles_safely(rng):
+    for count in range(12, 16):
+        x = 1 + np.arange(count) * np.finfo(float).eps
+        assert np.isfinite(predicted(x, rng.normal(size=count), x)).all()
 
 
 def test_noise_and_random_walks_are_not_forecast_with_false_confidence():
@@ -152,3 +166,18 @@ def test_the_covariance_has_the_marginals_on_its_diagonal_and_the_noise_only_the
     torch.testing.assert_close(noisy.tril(-1), latent.tril(-1))
     assert torch.linalg.eigvalsh(latent).min() > -1e-9 and ((noisy - latent).diagonal(dim1=-2, dim2=-1) > 0).all()
     torch.testing.assert_close(prediction.covariance(block=3)[:, :, 1], noisy[..., 3:, 3:])
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_awkward_tables_give_finite_predictions_near_their_data(rng):
+    def column(rows):
+        kinds = [np.zeros(rows), np.arange(rows), rng.integers(0, 2, rows), rng.lognormal(0, 6, rows)]
+        kinds += [rng.standard_cauchy(rows), np.arange(rows) == 0, rng.normal(1, 1e-13, rows), np.arange(rows) % 4]
+        return kinds[rng.integers(len(kinds))] * 10.0 ** rng.choice([-30, 0, 0, 30]) + rng.choice([0, 0, 1e9])
+
+    for _ in range(40):
+        rows = rng.choice([1, 2, 3, 5, 13, 40, 450], p=[0.15, 0.15, 0.15, 0.15, 0.2, 0.18, 0.02])
+        x, y = np.stack([column(rows) for _ in range(rng.integers(1, 5))], axis=1), column(rows)
+        mean, std = predicted(x, y, np.r_[x[:20], (x[:20] + x[::-1][:20]) / 2])
+        assert np.isfinite([mean, std]).all() and (std > 0).all(), (x, y)
+        assert np.abs(mean - y.mean()).max() <= 30 * np.ptp(y) + 1e-12 * np.abs(y).max(), (x, y)

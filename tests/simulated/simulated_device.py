@@ -103,12 +103,12 @@ def copy_from(source, target, non_blocking=False):
 
 
 def in_half_precision(operation):
-    """Autocast changes only the matrix products here."""
+    """Autocast changes only the matrix products and convolutions here."""
 
-    def cast_and_run(*tensors):
+    def cast_and_run(*arguments):
         dtype = torch.get_autocast_dtype("sim")
         with torch.autocast("sim", enabled=False):
-            return operation(*(each if each is None else each.to(dtype) for each in tensors))
+            return operation(*(each.to(dtype) if torch.is_tensor(each) else each for each in arguments))
 
     return cast_and_run
 
@@ -118,8 +118,8 @@ for factory in ("empty.memory_format", "empty_strided", "arange", "arange.start"
     name, _, overload = factory.partition(".")
     library.impl(factory, made_on_the_cpu(getattr(getattr(aten, name), overload or "default")), "PrivateUse1")
 library.impl("_copy_from", copy_from, "PrivateUse1")
-for product in ("linear", "matmul"):
-    library.impl(product, in_half_precision(getattr(aten, product)), "AutocastPrivateUse1")
+for product in ("linear", "matmul", "conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d.input"):
+    library.impl(product, in_half_precision(getattr(aten, product.partition(".")[0])), "AutocastPrivateUse1")
 fallbacks = torch.library.Library("_", "IMPL")
 fallbacks.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
 
