@@ -35,6 +35,17 @@ def test_shortened_and_stand_in_runs_are_marked_never_pooled_and_verify_nothing(
     assert verdicts["CelebA32, test"] == ["", "", "", "", "All 16"]
 
 
+def test_the_top_of_a_report_says_what_its_shortened_tables_are_worth():
+    def top(steps):
+        scores = {"CNP": 0.1, "NP": 0.0, "CANP": 0.6, "ISANP": 1.0, "TNP-D": 1.2}  # the first two are swapped
+        write_report([record(*each, steps=steps) for each in scores.items()], Path("out"), draw=False)
+        return Path("out/report.md").read_text(encoding="utf-8").partition("## ")[0]
+
+    assert "too short to rank models: Table 2; Table 4; Calibration on RBF." in top(400) and "correl" not in top(400)
+    assert "5 published models have a rank correlation of 0.90" in top(2000) and "Only a check" not in top(2000)
+    assert top(100_000).strip() == "# Results"
+
+
 def test_a_mixtures_score_as_one_gaussian_stands_under_its_table():
     records = [record("LocalISANP", 1.45), record("TNP-D", 1.37)]
     records[0]["model"]["init_args"]["num_components"] = 3

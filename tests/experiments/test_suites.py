@@ -32,8 +32,8 @@ def test_the_paper_suite_covers_every_published_cell():
 
 
 def test_a_selection_keeps_the_trainings_that_it_needs():
-    jobs = select(Suite("laptop").jobs(Path("out"), None, seeds=[3]), ["6"], ["tnpd"])
-    assert [job.name for job in jobs] == ["tnpd_wheel/seed3", "tnpd_wheel/seed3/bandit"]
+    jobs = select(Suite("laptop").jobs(Path("out"), None, seeds=[3]), ["6"], ["isanp"])
+    assert [job.name for job in jobs] == ["isanp_wheel/seed3", "isanp_wheel/seed3/bandit"]
 
 
 def test_an_entry_lays_its_own_keys_over_the_files_that_it_includes():

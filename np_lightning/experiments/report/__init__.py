@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from np_lightning.experiments.report import decision_figures, diagnoses, figures, formats, latex, tables
 from np_lightning.experiments.report.folder import write_files
+from np_lightning.experiments.report.preface import preface
 from np_lightning.experiments.report.rows import Results
 from np_lightning.plots import figure_bytes
 
@@ -28,8 +29,10 @@ def write_report(records: Sequence[dict[str, Any]], folder: Path, draw: bool = T
     made = [table for table in tables.make_tables(results, coverage) if table.rows]
     renderers = {"md": formats.as_markdown, "tex": latex.as_latex, "csv": formats.as_csv}
     files = {f"{table.name}.{suffix}": render(table).encode() for table in made for suffix, render in renderers.items()}
-    sections = [f"## {formats.as_markdown(table)}" for table in made if table.on_page]
-    files["all_tables.tex"] = latex.as_document([table for table in made if table.on_page]).encode()
+    shown = [table for table in made if table.on_page]
+    sections = [f"{formats.escaped(formats.one_line(line))}\n" for line in preface(shown)]
+    sections += [f"## {formats.as_markdown(table)}" for table in shown]
+    files["all_tables.tex"] = latex.as_document(shown).encode()
 
     drawings = figures.FIGURES | decision_figures.FIGURES | diagnoses.diagnosis_figures(results)
     for name, (caption, make) in drawings.items() if draw else ():

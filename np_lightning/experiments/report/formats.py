@@ -41,6 +41,7 @@ class Table(NamedTuple):
     notes: list[str]  # empty ones are left out
     bold_note: str = ""  # for LaTeX
     on_page: bool = True  # in report.md, and not only in files of its own
+    only_a_check: bool = False  # that the code runs
 
     def grid(self) -> list[list[str]]:
         rows: list[Sequence[Cell]] = [self.header, *self.rows]
@@ -63,10 +64,12 @@ def as_text(table: Table) -> str:
     return "\n".join([table.title, *lines, *table.all_notes(), ""])
 
 
-def as_markdown(table: Table) -> str:
-    def escaped(text: str) -> str:
-        return re.sub(r"([\\`*_\[\]<>|$~&])", r"\\\1", text)
+def escaped(text: str) -> str:
+    """For Markdown."""
+    return re.sub(r"([\\`*_\[\]<>|$~&])", r"\\\1", text)
 
+
+def as_markdown(table: Table) -> str:
     header, *rows = ([escaped(cell) for cell in row] for row in table.grid())
     for row, cells in zip(rows, table.rows, strict=True):
         row[0] = f"**{row[0]}**" if len(cells) == 1 else row[0]

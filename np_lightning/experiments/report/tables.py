@@ -8,6 +8,7 @@ from np_lightning.experiments.report.decision_tables import bandit_tables, bayes
 from np_lightning.experiments.report.diagnoses import diagnosis_tables
 from np_lightning.experiments.report.formats import PUBLISHED, Cell, Score, Table
 from np_lightning.experiments.report.labels import as_setting
+from np_lightning.experiments.report.preface import flagged
 from np_lightning.experiments.report.published import COMPLEXITIES
 from np_lightning.experiments.report.rows import SHORTENED, Results, family_of, latents_of
 from np_lightning.experiments.report.scores import columns_of, likelihoods
@@ -24,23 +25,28 @@ def make_tables(results: Results, coverage: bool) -> Iterator[Table]:
     gp, images = columns_of(gp_tasks, titled=len(gp_tasks) > 1), columns_of(image_tasks)
     others = [task for task in results.tasks if task not in gp_tasks + image_tasks]
 
+    def of(tasks: list[Task], table: Table) -> Table:
+        return flagged(table, [row for task in tasks for row in results.rows("test", task)])
+
+    main_gp, main_images = _in_main_text(results, gp_tasks), _in_main_text(results, image_tasks)
     yield _complexities(results)
-    yield likelihoods(results, "table2", "Table 2. GP regression", gp, _in_main_text(results, gp_tasks))
-    yield likelihoods(results, "table3", "Table 3. Image completion", images, _in_main_text(results, image_tasks))
-    yield likelihoods(results, "table4", "Table 4. GP regression, all models", gp)
-    yield likelihoods(results, "table5", "Table 5. Image completion, all models", images)
+    yield of(gp_tasks, likelihoods(results, "table2", "Table 2. GP regression", gp, main_gp))
+    yield of(image_tasks, likelihoods(results, "table3", "Table 3. Image completion", images, main_images))
+    yield of(gp_tasks, likelihoods(results, "table4", "Table 4. GP regression, all models", gp))
+    yield of(image_tasks, likelihoods(results, "table5", "Table 5. Image completion, all models", images))
     yield scores.costs(results, "costs", "Image completion: sizes and training times", image_tasks)
-    yield from bandit_tables(results)
-    yield bayesopt_table(results)
+    yield from (flagged(table, results.rows("bandit")) for table in bandit_tables(results))
+    yield flagged(bayesopt_table(results), results.rows("bo"))
     ablated = [column for column in gp[:1] + images if has_ablation(results, column.task)]
-    yield likelihoods(results, "ablation", "Number of latents", ablated, lambda label: family_of(label) in ABLATED)
-    yield from (scores.calibration(results, "calibration", task) for task in gp_tasks[:1])
+    ablation = likelihoods(results, "ablation", "Number of latents", ablated, lambda label: family_of(label) in ABLATED)
+    yield of([column.task for column in ablated], ablation)
+    yield from (of([task], scores.calibration(results, "calibration", task)) for task in gp_tasks[:1])
 
     own = [task for task in others if task.identity["key"] not in TASK_NAMES]
     yield likelihoods(results, "other_tasks", "Other tasks", columns_of(own))._replace(on_page=False)
     for task in results.tasks:
         if task in others:
-            yield likelihoods(results, f"task_{task.slug}", task.title, columns_of([task], titled=False))
+            yield of([task], likelihoods(results, f"task_{task.slug}", task.title, columns_of([task], titled=False)))
         if task not in gp_tasks[:1]:
             yield scores.calibration(results, f"task_{task.slug}_calibration", task)._replace(on_page=False)
         yield scores.further_metrics(results, task)
