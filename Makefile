@@ -17,7 +17,7 @@ demo: $(ENVIRONMENT)
 	$(RUN) -m np_lightning fit --config configs/demo.yaml
 
 test: tools
-	$(RUN) -m pytest -q --numprocesses 2
+	$(RUN) -m pytest -q --numprocesses 2 --dist worksteal
 
 lint: tools
 	$(RUN) -m ruff check .

@@ -100,6 +100,8 @@ def test_a_report_replaces_an_earlier_one_until_it_is_edited(run, cli, refusal, 
     if not with_manifest:
         for name in (MANIFEST, "all_tables.tex", "figure3.pdf"):  # which format 1 did not write
             Path("paper", name).unlink()
+        page = Path("paper/report.md")  # nor a preface
+        page.write_bytes(b"# Results\n\n## " + page.read_bytes().partition(b"\n## ")[2])
     record = Path("run/result.json")
     record.write_text(record.read_text().replace('"label": "', '"label": "New'))
     cli("report", "run", "--out=paper")
