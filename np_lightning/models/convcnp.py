@@ -88,7 +88,8 @@ class ConvCNP(NeuralProcess):
         grid, features = state
         formula = "bci,bmi->bmc" if self.dim_x == 1 else "bcij,bmi,bmj->bmc"
         read = [
-            torch.einsum(formula, features, *self._weights(grid, x, self.log_scales[1])) for x in xt.split(CHUNK, dim=1)
+            torch.einsum(formula, features, *(w.to(features.dtype) for w in self._weights(grid, x, self.log_scales[1])))
+            for x in xt.split(CHUNK, dim=1)
         ]
         return self.prediction_class(*self.head(torch.cat(read, dim=1)), mask)
 
