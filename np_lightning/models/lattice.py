@@ -120,7 +120,8 @@ def _tokens_from_points(block: RelativeBlock, z: Tensor, c: list[Tensor], patche
             F.embedding(patch.nodes, z), points, patch.node_positions, patch.point_positions, patch.window()
         )
         sums.index_add_(0, patch.nodes.flatten(), read.flatten(0, 1).to(sums.dtype))
-    updated = torch.empty_like(z)
+    # With no gradient to keep, tokens overwrite the sums, which are wider: each lands on sums that were already read.
+    updated = torch.empty_like(z) if torch.is_grad_enabled() else sums.flatten()[: z.numel()].view_as(z)
     for start in range(0, len(z), MOST_POINTS):
         part = slice(start, start + MOST_POINTS)
         updated[part] = block.absorb(z[None, part], sums[None, part])[0]

@@ -62,6 +62,13 @@ def test_tiles_give_what_attention_over_the_whole_lattice_gives(monkeypatch, dim
     torch.testing.assert_close(tiled, outputs(model, xc, yc, xt))
 
 
+def test_tokens_updated_in_parts_and_in_place_are_those_of_training(monkeypatch):
+    model, (xc, yc, xt) = small(LatticeISANP).double(), task()
+    expected = model.condition(xc, yc)(xt)
+    monkeypatch.setattr("np_lightning.models.lattice.MOST_POINTS", 7)
+    torch.testing.assert_close(outputs(model, xc, yc, xt), (expected.mean, expected.stddev))
+
+
 def test_a_tiled_lattice_keeps_the_contract():
     check_model(small(LatticeISANP, reach=0.3, num_components=1))
 
