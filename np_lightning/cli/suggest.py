@@ -1,6 +1,7 @@
 """``np-lightning suggest``"""
 
 import math
+import warnings
 from importlib.util import find_spec
 from typing import Literal
 
@@ -71,7 +72,8 @@ def suggest(
     """
     if find_spec("botorch") is None:
         raise UsageError("suggest needs BoTorch. Install the extra with: pip install 'np-lightning[botorch]'")
-    from botorch.exceptions import UnsupportedError
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about gpytorch's own use of torch.jit
+        from botorch.exceptions import UnsupportedError
 
     from np_lightning.integrations.next_points import SAME_WITHIN, candidates_within, choose
 

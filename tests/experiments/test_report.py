@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from np_lightning.experiments.records import find_records, read_record
-from np_lightning.experiments.report import decision_figures, figures, write_report
+from np_lightning.experiments.report import decision_figures, diagnoses, figures, write_report
 from np_lightning.experiments.report.rows import Results
 from tests.experiments.made_up import TEMPLATE, record, rows_of
 from tests.fixtures.my_model import MeanPool
@@ -74,6 +74,13 @@ def test_one_wild_model_does_not_flatten_the_other_curves():
     curve = records[2]["preview"]["examples"][1]
     curve["std"] = [100 * std for std in curve["std"]]
     assert {axes.get_ylim() for axes in figures.curves(Results(records)).axes} == {usual}
+
+
+def test_the_shifts_fill_their_axis_when_a_model_runs_off_it():
+    results = Results([committed("isanp_gp_diagnose")])
+    _, draw = diagnoses.diagnosis_figures(results)["diagnose_gp_shift"]
+    low, high = draw(results).axes[0].get_xlim()
+    assert -0.5 < low < 0 and high > 100
 
 
 def committed(name):

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.scale import SymmetricalLogScale
 from matplotlib.ticker import FormatStrFormatter
 
 from np_lightning.evaluation.diagnostics import LEVELS
@@ -94,15 +95,14 @@ def _against(task: Task, part: str, results: Results) -> Figure | None:
     if not rows:
         return None
     figure, ((axes,),) = panels(1, 1, (7, 3.2))
+    # The scale comes before any limit is set, or the margins are those of a linear axis.
+    axes.set_xscale(SymmetricalLogScale(axes.xaxis, linthresh=1, linscale=0.5) if part == "shift" else "log")
     for _, row, who in _lines(rows):
         keys = [key for key in row.first["results"][part] if _score(row, part, key, who)]
         scores = [over_seeds(row, "results", part, key, who).mean for key in keys]
         axes.plot(list(map(float, keys)), scores, marker=".", **line_style(row))
     low, high = axes.dataLim.intervaly
     axes.set_ylim((high - DEPTH, high + 0.2) if high - low > DEPTH else (None, None))
-    axes.set_xscale(
-        "symlog" if part == "shift" else "log", **{"linthresh": 1, "linscale": 0.5} if part == "shift" else {}
-    )
     axes.set_xticks(sorted({float(key) for row in rows for key in row.first["results"][part]}))
     axes.minorticks_off()
     axes.xaxis.set_major_formatter(FormatStrFormatter("%g"))
