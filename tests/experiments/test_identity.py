@@ -64,6 +64,17 @@ def test_one_seed_cannot_settle_a_periodic_cell():
     assert periodic([record("CNP", 0), record("CNP", 0, seed=1)]) == ["CNP", "", ""]
 
 
+def test_the_authors_wheel_gets_a_verdict_unless_it_is_altered():
+    def verdicts(bandit):
+        row = {row[0]: row[1:] for row in rows_of([bandit], "verification")}["Wheel, 0.7"]
+        return [cell == "LBANP (8)" for cell in row[:4]]
+
+    bandit = read_record(REPOSITORY / "results/long/lbanp_authors_wheel_bandit.json")
+    assert verdicts(bandit) == [False, True, False, False]
+    bandit["identity"]["model"]["training"]["recipe.lr"] = 1e-3
+    assert verdicts(bandit) == [False, False, False, True]
+
+
 def test_each_prior_has_its_own_table_and_one_exact_gp():
     other = record("CNP", 0.6, official=False, settings={"data.init_args.lengthscale": [0.6, 1.0]})
     records = [record("CNP", 0.2), record("NP", 0.2), other]

@@ -65,7 +65,16 @@ class Row(NamedTuple):
         as_packaged = self.model["packaged"] and set(self.model["settings"]) <= {"num_latents"}
         run = self.first["run"]
         as_long = run.get("full_steps") in (None, run.get("steps"))
-        return as_packaged and self.model["training"] == {} and as_long and not self.marks
+        as_trained = self.model["training"] == {} or self.on_the_authors_wheel
+        return as_packaged and as_trained and as_long and not self.marks
+
+    @property
+    def on_the_authors_wheel(self) -> bool:
+        """Trained as the published wheel models were, with nothing else changed."""
+        recipe = self.model["recipe"]
+        if not recipe or recipe["name"] != "authors_wheel" or recipe["exception"]:
+            return False
+        return set(self.model["training"]) <= set(recipe["covers"])
 
     @property
     def marked_label(self) -> str:

@@ -12,6 +12,7 @@ OTHERWISE, NEVER_RUN = "Shortened, stand-in or altered only", "Never run"
 NOTES = [
     f"Verified: the paper's model, size, recipe and length, on the whole official test set, is within {AGREEMENT} of "
     "the published score, or better; on the wheel, within the published spread.",
+    "On the wheel, a run on the authors' fixed batch decides before one on the fresh wheels of the paper's text.",
     "Periodic scores vary by 0.4 or more between the authors' own runs, so one seed neither confirms nor refutes them.",
 ]
 
@@ -41,7 +42,8 @@ def verification_table(results: Results) -> Table:
 
 
 def _verdict(ran: list[Row], task: str, split: str) -> str:
-    row = max((row for row in ran if row.follows_the_paper), key=lambda row: len(row.records), default=None)
+    faithful = [row for row in ran if row.follows_the_paper]
+    row = max(faithful, key=lambda row: (row.on_the_authors_wheel, len(row.records)), default=None)
     if row is None:
         return OTHERWISE if ran else NEVER_RUN
     if split == "periodic" and len(row.records) == 1:
