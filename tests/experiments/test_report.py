@@ -8,6 +8,7 @@ import pytest
 from np_lightning.experiments.records import find_records, read_record
 from np_lightning.experiments.report import decision_figures, diagnoses, figures, write_report
 from np_lightning.experiments.report.rows import Results
+from np_lightning.experiments.report.style import line_style
 from tests.experiments.made_up import TEMPLATE, record, rows_of
 from tests.fixtures.my_model import MeanPool
 from tests.helpers import REPOSITORY
@@ -118,6 +119,12 @@ def test_the_labels_of_completions_stay_on_the_page():
     figure = figures.completions(Results([committed("local_isanp_emnist")]), ("emnist",))
     figure.draw_without_rendering()
     assert all(figure.bbox_inches.contains(*corner) for corner in figure.get_tightbbox().corners())
+
+
+def test_the_variants_of_one_model_have_lines_that_can_be_told_apart():
+    results = Results([record("CNP", 0.3, settings={"recipe.lr": lr}) for lr in (5e-4, 1e-3, 2e-3, 3e-3)])
+    rows = results.rows("test", *results.tasks)
+    assert len({line_style(row, rows)["linestyle"] for row in rows}) == 4
 
 
 def test_a_truncated_record_is_named(refusal):

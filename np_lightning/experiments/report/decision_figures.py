@@ -52,7 +52,9 @@ def bandit_regrets(results: Results) -> Figure | None:
         disk.set_axis_off()
         for row in rows:
             if found := [record["results"][delta]["curve"] for record in row.records if delta in record["results"]]:
-                axes.plot(found[0]["step"], np.mean([curve["mean"] for curve in found], axis=0), **line_style(row))
+                axes.plot(
+                    found[0]["step"], np.mean([curve["mean"] for curve in found], axis=0), **line_style(row, rows)
+                )
         axes.set(xlabel="step", ylabel="cumulative regret")
     return finished(figure, rows)
 
@@ -85,7 +87,7 @@ def bo_regrets(results: Results) -> Figure | None:
         for axes, part in zip(column, ("mean", "std"), strict=True):
             for row in rows:
                 if found := [record["results"][kernel][part] for record in row.records if kernel in record["results"]]:
-                    axes.plot(np.mean(found, axis=0), **line_style(row))
+                    axes.plot(np.mean(found, axis=0), **line_style(row, rows))
             axes.set_yscale("symlog", linthresh=0.01)
             axes.yaxis.set_major_formatter("{x:g}")
             axes.set(ylabel=f"simple regret, {part}", ylim=(0, None))

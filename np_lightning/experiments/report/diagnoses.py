@@ -100,7 +100,7 @@ def _against(task: Task, part: str, results: Results) -> Figure | None:
     for _, row, who in _lines(rows):
         keys = [key for key in row.first["results"][part] if _score(row, part, key, who)]
         scores = [over_seeds(row, "results", part, key, who).mean for key in keys]
-        axes.plot(list(map(float, keys)), scores, marker=".", **line_style(row))
+        axes.plot(list(map(float, keys)), scores, marker=".", **line_style(row, rows))
     low, high = axes.dataLim.intervaly
     axes.set_ylim((high - DEPTH, high + 0.2) if high - low > DEPTH else (None, None))
     axes.set_xticks(sorted({float(key) for row in rows for key in row.first["results"][part]}))
@@ -114,7 +114,7 @@ def _calibration(task: Task, results: Results) -> Figure:
     rows, (figure, ((axes,),)) = results.rows("diagnose", task), panels(1, 1, (7, 3.2))
     for _, row, who in _lines(rows):
         below = np.mean([record["results"]["calibration"][who]["below"] for record in row.records], axis=0)
-        axes.plot(LEVELS, below - LEVELS, **line_style(row))
+        axes.plot(LEVELS, below - LEVELS, **line_style(row, rows))
     axes.axhline(0, color="0.7", linewidth=0.8)
     axes.set(xlabel="a quantile's level", ylabel="share of targets below it, less the level")
     return finished(figure, rows)
@@ -125,6 +125,8 @@ def _joint(task: Task, results: Results) -> Figure:
     for _, row, who in _lines(rows):
         split, unshifted = next(iter(row.first["results"]["joint"])), _score(row, "shift", "0", who)
         joint = over_seeds(row, "results", "joint", split, who).mean
-        axes.plot(["marginal", "joint"], [getattr(unshifted, "mean", np.nan), joint], marker="o", **line_style(row))
+        axes.plot(
+            ["marginal", "joint"], [getattr(unshifted, "mean", np.nan), joint], marker="o", **line_style(row, rows)
+        )
     axes.set(ylabel="log-likelihood per target")
     return finished(figure, rows)

@@ -123,7 +123,7 @@ def costs(results: Results) -> Figure | None:
 
 def _draw_costs(axes: Axes, rows: list[Row], phase: str, unit: str) -> None:
     for row in rows:
-        axes.loglog(row.first["context_sizes"], row.first["results"][phase][unit], marker=".", **line_style(row))
+        axes.loglog(row.first["context_sizes"], row.first["results"][phase][unit], marker=".", **line_style(row, rows))
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter(FormatStrFormatter("%g"))
 

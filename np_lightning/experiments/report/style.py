@@ -1,6 +1,7 @@
 """What all figures share: one colour for each model, and one legend."""
 
 import zlib
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -25,11 +26,19 @@ def colour_of(row: Row) -> Any:
     return OTHER_COLOURS.get(row.family) or colormaps["tab20b"](4 * (zlib.crc32(row.family.encode()) % 5))
 
 
-def line_style(row: Row) -> dict[str, Any]:
-    dashes: Any = REFERENCES.get(row.label, "--" if (row.latents or 0) >= 128 else "-")
-    if NO_REPEATS in row.label or set(row.differences) - {"steps"}:
-        dashes = (0, (2, 1))
+def line_style(row: Row, beside: Sequence[Row] = ()) -> dict[str, Any]:
+    """``beside`` is the figure's rows. Of those that would look the same, each has one more dot between its dashes."""
+    look = colour_of(row), _dashes(row)
+    alike = [other.marked_label for other in beside if (colour_of(other), _dashes(other)) == look]
+    dots = alike.index(row.marked_label) if row.marked_label in alike else 0
+    dashes = (0, (4, 1) + (1, 1) * dots) if dots else _dashes(row)
     return {"color": colour_of(row), "linestyle": dashes, "label": row.marked_label}
+
+
+def _dashes(row: Row) -> Any:
+    if NO_REPEATS in row.label or set(row.differences) - {"steps"}:
+        return 0, (2, 1)
+    return REFERENCES.get(row.label, "--" if (row.latents or 0) >= 128 else "-")
 
 
 def panels(num_rows: int, num_columns: int, size: tuple[float, float], **options: Any) -> tuple[Figure, np.ndarray]:
