@@ -23,8 +23,10 @@ from np_lightning.experiments.task_scores import KeepTaskScores
 from np_lightning.hardware.devices import device_name, why_no_gpu_is_used
 from np_lightning.models import NeuralProcess
 from np_lightning.models.loading import load_weights
+from np_lightning.models.start import align
 from np_lightning.models.step_log import StepLog
 from np_lightning.plots import draw_preview, save_figure
+from np_lightning.seeding import seed_torch
 from np_lightning.training.best import KeepBest
 from np_lightning.training.board import Board, RunLogger
 from np_lightning.training.checkpoints import export_weights
@@ -131,6 +133,9 @@ class Training:
         if self.trainer.is_global_zero:
             self._try_data()
             self.folder.claim(config, overwrite)
+            if config["start"] == "aligned" and not resume:  # DDP sends rank 0's weights to the others
+                seed_torch(self.facts["seed"], "aligned start", 0, model.device)
+                align(model, data.batch(TRAIN, 0))
 
         model.configure_blocks(config["compile"] is True, config["recompute"])
         model.compile_step(config["compile"] == "step")

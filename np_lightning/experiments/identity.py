@@ -48,6 +48,7 @@ TRAINING_DEFAULTS = {
     **{f"recipe.{name}": value for name, value in asdict(Recipe()).items()},
     **dict.fromkeys(("trainer.gradient_clip_val", "trainer.gradient_clip_algorithm", "full_steps", "init")),
     **{"trainer.accumulate_grad_batches": 1, "trainer.precision": "32-true", "keep_best": False},
+    "start": "default",
 }
 SIZES = ("dim_x", "dim_y")  # which the data gives a model
 #: In ``training``, the value of a model's argument that the protocol sets and its class does not take.

@@ -38,6 +38,12 @@ class FitCLI(NeuralProcessCLI):
             "--init", type=str | None, help="Start from this checkpoint's or these shipped weights' model."
         )
         parser.add_argument(
+            "--start",
+            type=Literal["default", "aligned"],
+            default="default",
+            help="A new model's starting weights: torch's own, or aligned ones, which learn images faster.",
+        )
+        parser.add_argument(
             "--test",
             type=bool,
             default=True,

@@ -74,7 +74,10 @@ def make_plan(
         if "model" in changed or model is not None:
             raise UsageError("--init takes the model's settings from its checkpoint. Leave out the --model flags.")
         model = load(cli.config.init)
-    model = cli.config_init.model if model is None else model
+    if model is None:
+        model = cli.config_init.model
+    else:  # it brings its own weights, which may be trained
+        resolved["start"] = "default"
     model.recipe = cli.config_init.recipe
     model.extra_metrics = cli.config_init.metrics or model.extra_metrics
     overwrite = bool(resolved.pop("overwrite"))  # kept out of config.yaml, which can be passed back in
