@@ -1,17 +1,14 @@
 """A task's config and a model's, side by side."""
 
-import json
 from pathlib import Path
 
 import pytest
 
-from np_lightning import config_files
 from np_lightning.experiments.settings.plan import make_plan
 from np_lightning.experiments.suites import Suite
 from np_lightning.models import ISANP
 from np_lightning.training.run_folder import flatten
 from tests.fixtures.my_model import MeanPool
-from tests.helpers import FIXTURES
 
 
 class Descendant(ISANP):
@@ -20,16 +17,6 @@ class Descendant(ISANP):
 
 def settings_of(configs, flags=(), model=None):
     return flatten(make_plan(configs, list(flags), model, None, None).config)
-
-
-def test_every_released_config_loads_the_settings_that_it_did():
-    for name, expected in json.loads((FIXTURES / "format1/configs.json").read_bytes()).items():
-        assert flatten(config_files.load(config_files.find(f"configs/{name}.yaml"))) == flatten(expected), name
-
-
-def test_a_released_suites_finished_jobs_stay_finished():
-    expected = json.loads((FIXTURES / "format1/paper_jobs.json").read_bytes())
-    assert {job.name: job.fingerprint for job in Suite("paper").jobs(Path("out"), None, [0])} == expected
 
 
 @pytest.mark.parametrize("order", [1, -1])

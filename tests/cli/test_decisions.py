@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from np_lightning.evaluation import bandit
-from tests.helpers import FIXTURES, finish, fit_args, record_of, start
+from tests.helpers import FIRST_RELEASE, finish, fit_args, record_of, start
 
 
 @pytest.mark.parametrize("model", ["isanp-gp", "gp-1d", "general"])
@@ -70,7 +70,7 @@ def test_an_interrupted_rollout_continues_with_the_same_result(cli, monkeypatch)
 @pytest.mark.parametrize(
     ("args", "expected"),
     [
-        (["bandit", "--model", FIXTURES / "format1"], "isanp_wheel"),
+        (["bandit", "--model", FIRST_RELEASE], "isanp_wheel"),
         (["bandit", "--model=x", "--deltas=1.5"], "between 0 and 1"),
         (["bo", "--model=genral"], "Did you mean 'general'?"),
         (["bo", "--model=general", "--step=3"], "Did you mean 'steps'?"),

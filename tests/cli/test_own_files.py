@@ -11,7 +11,7 @@ import pytest
 from np_lightning import files
 from np_lightning.cli import main
 from np_lightning.experiments.report.folder import MANIFEST
-from tests.helpers import FIXTURES, QUICK, fit_args
+from tests.helpers import FIRST_RELEASE, QUICK, fit_args
 
 PREDICT = ["predict", "--context=data.csv", "--x=day", "--y=height", "--grid=3"]
 
@@ -23,7 +23,7 @@ def contents(folder="."):
 @pytest.fixture
 def run():
     """A finished run of format 1, and a table."""
-    shutil.copytree(FIXTURES / "format1", "run")
+    shutil.copytree(FIRST_RELEASE, "run")
     Path("run/finished.json").rename("run/result.json")
     Path("data.csv").write_text("day,height\n1,2\n2,4\n3,5\n")
 

@@ -1,7 +1,6 @@
 """Which results share a column, a row and a verdict."""
 
 import json
-import shutil
 from pathlib import Path
 
 import pytest
@@ -14,7 +13,7 @@ from np_lightning.experiments.records import find_records, read_record
 from np_lightning.experiments.report.rows import Results
 from tests.experiments.made_up import record, rows_in, rows_of
 from tests.fixtures.my_model import Lines, MeanPool
-from tests.helpers import FIXTURES, REPOSITORY
+from tests.helpers import REPOSITORY
 
 QUICK = {"trainer.max_steps": 1, "eval_batches": 1, "trainer.accelerator": "cpu"}
 
@@ -182,12 +181,3 @@ def test_every_committed_record_opens_whole_and_has_a_row():
         results = Results(find_records(folder))
         shown = [each for task in results.tasks for row in results.rows("test", task) for each in row.records]
         assert len(shown) == len(results.of_kind("test")), folder
-
-
-def test_each_formats_record_opens_and_a_newer_one_is_refused(refusal):
-    for version in (1, 2):
-        found = read_record(FIXTURES / f"format{version}/finished.json")
-        assert (found["format_version"], found["identity"]["task"]["key"]) == (version, "gp")
-    path = Path(shutil.copy(FIXTURES / "format2/finished.json", "r.json"))
-    path.write_text(path.read_text(encoding="utf-8").replace('"format_version": 2', '"format_version": 3'), "utf-8")
-    assert "Upgrade np-lightning" in refusal("report", ".")

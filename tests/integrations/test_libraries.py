@@ -11,7 +11,6 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from np_lightning.errors import OutsideTraining, UsageError
 from np_lightning.integrations.sklearn import NPRegressor
-from tests.helpers import FIXTURES
 
 X = np.random.default_rng(0).uniform(1000, 1010, (60, 1))
 Y = 50 * np.sin(X[:, 0])
@@ -74,11 +73,6 @@ def test_covariance_quantiles_and_samples_agree():
     assert NPRegressor().fit(X, np.c_[Y, -Y]).predict(grid, return_cov=True)[1].shape == (4, 4, 2)
     with pytest.raises(UsageError, match="no covariance"):
         NPRegressor("general").fit(X, Y).predict(grid, return_cov=True)
-
-
-def test_a_released_pickle_predicts_what_it_did():
-    regressor, x, mean, std = pickle.loads((FIXTURES / "format1/regressor.pickle").read_bytes())
-    np.testing.assert_allclose(regressor.predict(x, return_std=True), (mean, std), rtol=1e-4)
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 """What the models compute, and what the shipped weights score.
 
-``fixtures/format1/fingerprints.json`` holds the ``fingerprint`` of each case under the code of 56c9153, where the
+``56c9153/fingerprints.json`` holds the ``fingerprint`` of each case under the code of 56c9153, where the
 paper's 14 models agree with the authors' code within 3e-15. A change to one of these numbers is a change of model.
 """
 
@@ -16,9 +16,9 @@ from np_lightning import models
 from np_lightning.data import BroadPriorDataModule, GPDataModule, WheelHistoryDataModule
 from np_lightning.experiments.fingerprint import fingerprint, same_function
 from np_lightning.experiments.records import read_record
-from tests.helpers import FIXTURES, REPOSITORY, SILENT
+from tests.helpers import FIRST_RELEASE, REPOSITORY, SILENT
 
-FROZEN = json.loads((FIXTURES / "format1/fingerprints.json").read_bytes())
+FROZEN = json.loads((FIRST_RELEASE / "fingerprints.json").read_bytes())
 
 
 @pytest.mark.parametrize(("name", "arguments", "expected"), FROZEN, ids=[f"{n}-{a['dim_y']}" for n, a, _ in FROZEN])
@@ -72,7 +72,7 @@ def test_a_model_that_does_not_repeat_has_no_fingerprint():
 def test_shipped_weights_score_what_they_did(name, data, record):
     model, data.max_eval_batches = np_lightning.load(name), 3
     Trainer(accelerator="cpu", **SILENT).test(model, data, verbose=False)
-    expected = json.loads((FIXTURES / "format1/shipped_scores.json").read_bytes())[name]
+    expected = json.loads((FIRST_RELEASE / "shipped_scores.json").read_bytes())[name]
     assert {split: each["log_likelihood"] for split, each in model.scores.items()} == pytest.approx(expected, abs=2e-3)
     recorded = read_record(REPOSITORY / f"results/long/{record}.json")["model"]
     assert recorded["parameters"] == sum(weight.numel() for weight in model.parameters())

@@ -1,0 +1,57 @@
+"""Estimators and conditioned models, as each release pickled them. ``write_samples.py`` says what they hold."""
+
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import np_lightning
+from tests.helpers import FIRST_RELEASE, SECOND_RELEASE
+
+ANSWERS = json.loads((SECOND_RELEASE / "answers.json").read_bytes())
+TARGETS = torch.linspace(-1.5, 1.5, 5)[None, :, None]
+
+
+def unpickled(name, release=SECOND_RELEASE):
+    return pickle.loads((release / f"{name}.pickle").read_bytes())
+
+
+def assert_answers(name, mean, std):
+    np.testing.assert_allclose([np.ravel(mean), np.ravel(std)], ANSWERS[name], rtol=1e-3, atol=1e-5, err_msg=name)
+
+
+def test_a_regressor_of_arrays():
+    regressor, x, mean, std = unpickled("regressor", FIRST_RELEASE)
+    np.testing.assert_allclose(regressor.predict(x, return_std=True), (mean, std), rtol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_regressor_of_a_frame_with_categories_and_dates():
+    targets = pd.read_csv(SECOND_RELEASE / "frame_targets.csv", parse_dates=["day"])
+    assert_answers("frame_regressor", *unpickled("frame_regressor").predict(targets, return_std=True))
+
+
+@torch.no_grad()
+def test_a_botorch_model():
+    pytest.importorskip("botorch")
+    posterior = unpickled("botorch_model").posterior(TARGETS[0].double(), observation_noise=True)
+    assert_answers("botorch", posterior.mean, posterior.variance.sqrt())
+
+
+@pytest.mark.filterwarnings("ignore")
+@torch.no_grad()
+def test_a_conditioned_model_of_each_family():
+    conditioned = unpickled("conditioned")
+    assert set(conditioned) == set(ANSWERS) - {"botorch", "frame_regressor"}
+    for name, predict in conditioned.items():
+        assert_answers(name, predict(TARGETS).mean, predict(TARGETS).stddev)
+
+
+@torch.no_grad()
+def test_a_kernel_checkpoint_reads_a_new_context():
+    x = torch.linspace(-2, 2, 30)[None, :, None]
+    prediction = np_lightning.load(SECOND_RELEASE / "kernel.ckpt").condition(x, (2 * x).sin())(TARGETS)
+    torch.testing.assert_close(prediction.mean, (2 * TARGETS).sin(), atol=0.02, rtol=0)
