@@ -12,8 +12,8 @@ from torch.distributions import Distribution
 
 from np_lightning import checkpoint_format, load
 from np_lightning.batch import Batch
-from np_lightning.hardware.devices import float64_device
 from np_lightning.models import NeuralProcess
+from np_lightning.runtime.devices import float64_device
 from np_lightning.training.checkpoints import write_checkpoint
 
 TASKS, CONTEXT, TARGETS, PADDING = 3, 7, 5, 4

@@ -85,7 +85,7 @@ def dispatch(command: str, args: list[str]) -> None:
         print(f"np-lightning {__version__}: loading PyTorch and Lightning...", flush=True)
 
     from np_lightning.cli.user_code import import_requested
-    from np_lightning.training.cpu import tune_cpu
+    from np_lightning.runtime.cpu import tune_cpu
 
     tune_cpu()
     args = import_requested(args)

@@ -16,8 +16,8 @@ from np_lightning.evaluation.diagnostics import CONTEXT_SIZES, SHIFTS, WIDTHS, D
 from np_lightning.experiments.identity import identify
 from np_lightning.experiments.records import describe_model, read_record, write_record
 from np_lightning.models.loading import model_from
-from np_lightning.progress import progress_bar
-from np_lightning.seeding import seed_torch
+from np_lightning.runtime.progress import progress_bar
+from np_lightning.runtime.seeding import seed_torch
 
 FULL_BATCHES = 50
 

@@ -16,10 +16,10 @@ from np_lightning.experiments.settings.trainer import make_trainer
 from np_lightning.experiments.task_scores import KeepTaskScores, require_own_task_scores
 from np_lightning.models import NeuralProcess
 from np_lightning.models.loading import load_weights
+from np_lightning.runtime.surroundings import contained_lightning
 from np_lightning.training.ownership import output_file
 from np_lightning.training.progress import StepProgress
 from np_lightning.training.reseed import Reseed
-from np_lightning.training.surroundings import contained_lightning
 
 DESCRIPTION = (
     "Score a checkpoint on the data it was trained with. --config, --data CLASS, --data.KEY VALUE "

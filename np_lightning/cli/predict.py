@@ -23,7 +23,7 @@ from np_lightning.integrations.file_plot import draw_predictions
 from np_lightning.models import NeuralProcess
 from np_lightning.models.loading import model_from
 from np_lightning.plots import save_figure
-from np_lightning.seeding import seed_torch
+from np_lightning.runtime.seeding import seed_torch
 from np_lightning.training.ownership import output_file
 
 PICTURE_SUFFIXES = (".png", ".pdf", ".svg", ".jpg")

@@ -21,7 +21,7 @@ from np_lightning.experiments.records import describe_model, find_records
 from np_lightning.experiments.report import write_report
 from np_lightning.experiments.schedule import ClusterWorker, LocalWorker, Worker, run_jobs
 from np_lightning.experiments.suites import Suite, select
-from np_lightning.hardware.cores import allowed_cores
+from np_lightning.runtime.cores import allowed_cores
 from np_lightning.training.run_folder import RunFolder
 
 #: A model and a DataModule for each ``Job.parts``.

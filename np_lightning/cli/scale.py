@@ -14,7 +14,7 @@ from np_lightning.experiments.identity import identify
 from np_lightning.experiments.records import describe_model, read_record, write_record
 from np_lightning.experiments.report import write_report
 from np_lightning.experiments.settings.defaults import classes_in, with_defaults
-from np_lightning.progress import progress_bar
+from np_lightning.runtime.progress import progress_bar
 from np_lightning.training.ownership import require_own_records
 
 TABLE_1_CONFIGS = [

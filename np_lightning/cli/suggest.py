@@ -17,7 +17,7 @@ from np_lightning.data.table_file import Dialect
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.integrations import files
 from np_lightning.integrations.arrays import DEFAULT_WEIGHTS
-from np_lightning.seeding import seed_torch, stream_rng
+from np_lightning.runtime.seeding import seed_torch, stream_rng
 from np_lightning.training.ownership import output_file
 
 MOST_SUGGESTIONS, MOST_CANDIDATES = 100, 100_000

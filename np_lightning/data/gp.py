@@ -24,7 +24,7 @@ from np_lightning.data.base import (
 from np_lightning.data.gp_prior import KERNELS, X_LIMIT, GPPrior, KernelName, posterior_from, sample_from
 from np_lightning.distributions import IndependentNormal, JointNormal
 from np_lightning.errors import UsageError, require_positive
-from np_lightning.seeding import stream_rng
+from np_lightning.runtime.seeding import stream_rng
 
 PREVIEW_CONTEXT_SIZES = (5, 12, 30)
 JITTER = 1e-8  # of the signal's variance

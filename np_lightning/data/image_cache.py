@@ -14,8 +14,8 @@ from PIL import Image, ImageOps
 
 from np_lightning.errors import UsageError
 from np_lightning.files import replacing
-from np_lightning.hardware.cores import allowed_cores
-from np_lightning.progress import progress_bar
+from np_lightning.runtime.cores import allowed_cores
+from np_lightning.runtime.progress import progress_bar
 
 #: A file on disk or in a zip archive.
 ImageFile = Path | zipfile.Path

@@ -28,7 +28,7 @@ from np_lightning.data.base import (
     shapes_within,
 )
 from np_lightning.errors import UsageError
-from np_lightning.seeding import stream_rng
+from np_lightning.runtime.seeding import stream_rng
 
 MOST_VALIDATION_IMAGES = 1000
 PREVIEW_CONTEXT_SHARES = (0.25, 0.5, 0.95)  # of max_points

@@ -24,7 +24,7 @@ from np_lightning.data.pooled_baseline import PooledBaseline
 from np_lightning.data.table_file import Dialect, TableFile, column_list
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.metrics import TaskScores
-from np_lightning.seeding import stream_rng
+from np_lightning.runtime.seeding import stream_rng
 from np_lightning.units import Units
 
 TEST = "test"

@@ -18,7 +18,7 @@ from np_lightning.data.base import (
     TrainingLimits,
 )
 from np_lightning.errors import UsageError, require_positive
-from np_lightning.seeding import stream_rng
+from np_lightning.runtime.seeding import stream_rng
 
 NUM_ARMS = 5
 SAFE_REWARD, LOW_REWARD, HIGH_REWARD = 1.2, 1.0, 50.0

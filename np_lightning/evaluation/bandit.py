@@ -8,10 +8,10 @@ from torch import Tensor
 
 from np_lightning.data import wheel
 from np_lightning.errors import UsageError
-from np_lightning.hardware.devices import CPU
 from np_lightning.models import NeuralProcess
-from np_lightning.progress import progress_bar
-from np_lightning.seeding import seed_torch, stream_rng
+from np_lightning.runtime.devices import CPU
+from np_lightning.runtime.progress import progress_bar
+from np_lightning.runtime.seeding import seed_torch, stream_rng
 
 DELTAS = (0.7, 0.9, 0.95, 0.99, 0.995)
 #: Runs times history length in one conditioning, which bounds its memory.

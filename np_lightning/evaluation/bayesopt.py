@@ -12,8 +12,8 @@ from np_lightning.data.gp_prior import X_LIMIT, GPPrior, KernelName
 from np_lightning.distributions import HALF_LOG_TWO_PI
 from np_lightning.errors import UsageError
 from np_lightning.models import NeuralProcess
-from np_lightning.progress import progress_bar
-from np_lightning.seeding import stream_rng
+from np_lightning.runtime.progress import progress_bar
+from np_lightning.runtime.seeding import stream_rng
 
 GRID = torch.linspace(-X_LIMIT, X_LIMIT, 1000, dtype=torch.float64)[:, None]
 #: Candidates in one query. A few functions' worth stay in a CPU's cache.

@@ -17,7 +17,7 @@ from np_lightning.data import TaskDataModule
 from np_lightning.data.base import EVALUATION_SEED
 from np_lightning.distributions import IndependentNormal, Prediction, normal_quantile
 from np_lightning.models import NeuralProcess
-from np_lightning.seeding import stream_rng
+from np_lightning.runtime.seeding import stream_rng
 
 SHIFTS, WIDTHS, CONTEXT_SIZES = (0, 0.5, 1, 2, 4, 10, 100), (1, 2, 4, 8), (3, 10, 30, 100, 300, 1000)
 #: The context at width 1, which on GP draws is six points to a unit. Contexts of over twice this get fewer batches.

@@ -20,7 +20,7 @@ from np_lightning.experiments.identity import identify
 from np_lightning.experiments.records import describe_model, listed, read_record, write_record
 from np_lightning.files import write_text
 from np_lightning.models.loading import model_from
-from np_lightning.seeding import seed_torch
+from np_lightning.runtime.seeding import seed_torch
 
 FULL_BANDIT, FULL_BO = {"runs": 50, "steps": 2000}, {"functions": 100, "steps": 100}
 WALKTHROUGH_STEPS = (1, 3, 6, 10)

@@ -20,13 +20,14 @@ from np_lightning.experiments.scoring import is_shortened, score, summary, verdi
 from np_lightning.experiments.settings.plan import Config, Plan, make_plan
 from np_lightning.experiments.settings.trainer import make_trainer, max_seconds
 from np_lightning.experiments.task_scores import KeepTaskScores
-from np_lightning.hardware.devices import device_name, why_no_gpu_is_used
 from np_lightning.models import NeuralProcess
 from np_lightning.models.loading import load_weights
 from np_lightning.models.start import align
 from np_lightning.models.step_log import StepLog
 from np_lightning.plots import draw_preview, save_figure
-from np_lightning.seeding import seed_torch
+from np_lightning.runtime.devices import device_name, why_no_gpu_is_used
+from np_lightning.runtime.seeding import seed_torch
+from np_lightning.runtime.surroundings import contained_lightning
 from np_lightning.training.best import KeepBest
 from np_lightning.training.board import Board, RunLogger
 from np_lightning.training.checkpoints import export_weights
@@ -34,7 +35,6 @@ from np_lightning.training.guard import OutOfTime, RunGuard
 from np_lightning.training.progress import StepProgress
 from np_lightning.training.reseed import Reseed
 from np_lightning.training.run_folder import RunFolder, essential, flatten
-from np_lightning.training.surroundings import contained_lightning
 from np_lightning.training.threads import YieldThreads
 
 STEPS_PER_TEST_BATCH, FEWEST_TEST_BATCHES = 10, 10

@@ -17,9 +17,9 @@ from np_lightning.experiments.fingerprint import fingerprint
 from np_lightning.experiments.identity import own_name
 from np_lightning.experiments.migration import upgraded
 from np_lightning.files import write_text
-from np_lightning.hardware.cores import allowed_cores
-from np_lightning.hardware.devices import device_name
 from np_lightning.models import NeuralProcess
+from np_lightning.runtime.cores import allowed_cores
+from np_lightning.runtime.devices import device_name
 
 FORMAT_VERSION = 2
 ARRAY_DECIMALS = 4

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from np_lightning.data import celeba, emnist
-from np_lightning.seeding import stream_rng
+from np_lightning.runtime.seeding import stream_rng
 
 
 def smooth_image(index: int, size: tuple[int, int]) -> Image.Image:

@@ -10,8 +10,8 @@ from np_lightning.errors import UsageError
 from np_lightning.integrations.batches import Problem, marginals
 from np_lightning.integrations.files import FEWEST_WITH_A_BAR, Context
 from np_lightning.models import NeuralProcess
-from np_lightning.progress import progress_bar
-from np_lightning.seeding import stream_rng
+from np_lightning.runtime.progress import progress_bar
+from np_lightning.runtime.seeding import stream_rng
 
 FOLDS, ORIGINS, FEWEST_KEPT = 10, 3, 3
 #: A context above this size gets half as many folds.

@@ -20,7 +20,7 @@ from np_lightning.integrations import steps
 from np_lightning.integrations.batches import Problem, marginals
 from np_lightning.integrations.encoding import Encoding, kind_of, logarithm
 from np_lightning.models import NeuralProcess
-from np_lightning.progress import progress_bar
+from np_lightning.runtime.progress import progress_bar
 
 MOST_GRID_ROWS = 5_000_000
 SECONDS_PER_DAY = 86_400

@@ -13,7 +13,7 @@ from np_lightning.integrations.botorch import NPModel
 from np_lightning.integrations.encoding import kind_of
 from np_lightning.integrations.files import Context
 from np_lightning.models import NeuralProcess
-from np_lightning.progress import progress_bar
+from np_lightning.runtime.progress import progress_bar
 
 FAR_CANDIDATES, NEAR_CANDIDATES, BEST_POINTS, CHUNK = 1500, 1000, 5, 500
 #: Two proposals within bounds are the same experiment if no input differs by more than this share of its range.

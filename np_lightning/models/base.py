@@ -17,7 +17,6 @@ from np_lightning import checkpoint_format
 from np_lightning.batch import Batch, zero_padding
 from np_lightning.distributions import IndependentPrediction
 from np_lightning.errors import UsageError, require_positive
-from np_lightning.hardware.devices import float64_device
 from np_lightning.metrics import TaskScores, UserMetrics
 from np_lightning.mixture import covariance_of
 from np_lightning.models.compiled_step import CompiledStep
@@ -26,6 +25,7 @@ from np_lightning.models.inputs import checked_context, warn_if_far
 from np_lightning.models.step_log import StepLog, scaler_still_applied, send_to_loggers
 from np_lightning.nn.repeated import RepeatedBlock
 from np_lightning.recipe import Recipe
+from np_lightning.runtime.devices import float64_device
 from np_lightning.units import Units
 
 Predictor = Callable[..., Distribution]

@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.distributions import Distribution
 
 from np_lightning.distributions import Rescaled
-from np_lightning.hardware.devices import float64_device
 from np_lightning.models.inputs import checked_targets
+from np_lightning.runtime.devices import float64_device
 
 if TYPE_CHECKING:
     from np_lightning.models.base import NeuralProcess

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from np_lightning.batch import full_mask, seen_limits, zero_padding
 from np_lightning.errors import UsageError, warn_where
-from np_lightning.hardware.devices import float64_device
+from np_lightning.runtime.devices import float64_device
 
 if TYPE_CHECKING:
     from np_lightning.models.base import NeuralProcess

@@ -10,13 +10,13 @@ from torch import Tensor
 from np_lightning.batch import Batch, full_mask, seen_limits
 from np_lightning.distributions import normal_log_density
 from np_lightning.errors import require_positive, warn_where
-from np_lightning.hardware.devices import float64_device
 from np_lightning.kernel.experts import Answer
 from np_lightning.kernel.layer import KernelLayer, Reading, student_log_density
 from np_lightning.kernel.screening import copies, wild_values
 from np_lightning.mixture import CorrelatedMixture
 from np_lightning.models.base import NeuralProcess
 from np_lightning.models.inputs import warn_if_beyond, warn_if_constant
+from np_lightning.runtime.devices import float64_device
 
 #: A point's loss grows only logarithmically past this, in units of its context's std.
 LARGEST_PLAIN_LOSS = 5.0

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from np_lightning.distributions import isolate_padding
-from np_lightning.hardware.devices import float64_device
 from np_lightning.nn.encoder_layer import EncoderLayer
 from np_lightning.nn.mlp import FullPrecisionMLP
 from np_lightning.nn.repeated import stack
+from np_lightning.runtime.devices import float64_device
 
 CovarianceForm = Literal["cholesky", "low_rank"]
 

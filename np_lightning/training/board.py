@@ -15,7 +15,7 @@ from np_lightning.data.base import VAL
 from np_lightning.models import NeuralProcess
 from np_lightning.models.step_log import send_to_loggers
 from np_lightning.plots import draw_preview
-from np_lightning.seeding import seed_torch
+from np_lightning.runtime.seeding import seed_torch
 
 FIRST_PICTURE_GAP_SECONDS, LONGEST_PICTURE_GAP_SECONDS = 20.0, 600.0
 #: TensorBoard opens the first two groups in the alphabet, which these copies make "overview" and "predictions".

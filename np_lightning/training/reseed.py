@@ -4,7 +4,7 @@ from typing import Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from np_lightning.seeding import seed_torch
+from np_lightning.runtime.seeding import seed_torch
 
 
 class Reseed(Callback):

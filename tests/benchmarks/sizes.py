@@ -20,7 +20,7 @@ import torch
 
 import np_lightning
 from np_lightning.cli import main
-from np_lightning.training.cpu import tune_cpu
+from np_lightning.runtime.cpu import tune_cpu
 
 
 @torch.no_grad()

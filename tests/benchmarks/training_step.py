@@ -17,8 +17,8 @@ from torch._dynamo.utils import counters
 import np_lightning
 from np_lightning.experiments.stand_ins import write_emnist_layout
 from np_lightning.models import LocalISANP
+from np_lightning.runtime.cpu import tune_cpu
 from np_lightning.training import board
-from np_lightning.training.cpu import tune_cpu
 from tests.benchmarks.matmul_share import matmul_rate, now, step_operations
 from tests.reference.plain import plain_model
 

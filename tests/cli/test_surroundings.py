@@ -12,8 +12,8 @@ import torch
 from lightning.pytorch.utilities import rank_zero_only
 
 from np_lightning.cli import main
-from np_lightning.hardware.devices import CPU, why_no_gpu_is_used
 from np_lightning.models import CNP
+from np_lightning.runtime.devices import CPU, why_no_gpu_is_used
 from np_lightning.training import threads
 from tests.helpers import FIXTURES, QUICK, assert_same_weights, checkpoint_of, fit_args, record_of
 

@@ -9,7 +9,7 @@ from np_lightning.data import DigitsDataModule, GPDataModule
 from np_lightning.distributions import IndependentNormal
 from np_lightning.evaluation.diagnostics import LEVELS, Diagnostics
 from np_lightning.models import CNP, NeuralProcess
-from np_lightning.seeding import stream_rng
+from np_lightning.runtime.seeding import stream_rng
 from tests.helpers import record_of
 
 ONE_GP = {"lengthscale": (0.4, 0.4), "signal_std": (1, 1), "noise_std": 0.1}

@@ -1,1 +1,0 @@
-"""What differs between machines: their cores, and what their devices can do."""
