@@ -9,7 +9,7 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from np_lightning.files import write_bytes
+from np_lightning.storage.files import write_bytes
 
 MODEL_COLOUR, EXACT_COLOUR = "tab:blue", "0.25"
 UNOBSERVED_RGB = (0.15, 0.3, 0.7)

@@ -10,11 +10,12 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
-from np_lightning import checkpoint_format, load
+from np_lightning import load
 from np_lightning.batch import Batch
 from np_lightning.models import NeuralProcess
 from np_lightning.runtime.devices import float64_device
-from np_lightning.training.checkpoints import write_checkpoint
+from np_lightning.storage import checkpoint_format
+from np_lightning.storage.checkpoints import write_checkpoint
 
 TASKS, CONTEXT, TARGETS, PADDING = 3, 7, 5, 4
 

@@ -2,7 +2,7 @@
 
 from lightning.pytorch.cli import LightningArgumentParser
 
-from np_lightning import checkpoint_format, config_files
+from np_lightning import config_files
 from np_lightning.cli.components import rebuild
 from np_lightning.cli.streams import remarks_beside
 from np_lightning.cli.user_code import IMPORTED, take_configs
@@ -17,7 +17,8 @@ from np_lightning.experiments.task_scores import KeepTaskScores, require_own_tas
 from np_lightning.models import NeuralProcess
 from np_lightning.models.loading import load_weights
 from np_lightning.runtime.surroundings import contained_lightning
-from np_lightning.training.ownership import output_file
+from np_lightning.storage import checkpoint_format
+from np_lightning.storage.ownership import output_file
 from np_lightning.training.progress import StepProgress
 from np_lightning.training.reseed import Reseed
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from np_lightning.cli.options import parse_options
 from np_lightning.errors import UsageError
-from np_lightning.training.checkpoints import export_weights
-from np_lightning.training.ownership import output_file
+from np_lightning.storage.checkpoints import export_weights
+from np_lightning.storage.ownership import output_file
 
 
 def export(ckpt_path: str, out: str) -> None:

@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from np_lightning import checkpoint_format
 from np_lightning.cli import table_options
 from np_lightning.cli.hardware import choose_device
 from np_lightning.cli.options import parse_options
@@ -24,7 +23,8 @@ from np_lightning.models import NeuralProcess
 from np_lightning.models.loading import model_from
 from np_lightning.plots import save_figure
 from np_lightning.runtime.seeding import seed_torch
-from np_lightning.training.ownership import output_file
+from np_lightning.storage import checkpoint_format
+from np_lightning.storage.ownership import output_file
 
 PICTURE_SUFFIXES = (".png", ".pdf", ".svg", ".jpg")
 

@@ -22,7 +22,7 @@ from np_lightning.experiments.report import write_report
 from np_lightning.experiments.schedule import ClusterWorker, LocalWorker, Worker, run_jobs
 from np_lightning.experiments.suites import Suite, select
 from np_lightning.runtime.cores import allowed_cores
-from np_lightning.training.run_folder import RunFolder
+from np_lightning.storage.run_folder import RunFolder
 
 #: A model and a DataModule for each ``Job.parts``.
 Built = dict[str, tuple[Any, Any]]

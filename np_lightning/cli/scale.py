@@ -15,7 +15,7 @@ from np_lightning.experiments.records import describe_model, read_record, write_
 from np_lightning.experiments.report import write_report
 from np_lightning.experiments.settings.defaults import classes_in, with_defaults
 from np_lightning.runtime.progress import progress_bar
-from np_lightning.training.ownership import require_own_records
+from np_lightning.storage.ownership import require_own_records
 
 TABLE_1_CONFIGS = [
     f"{name}_gp" for name in ("cnp", "canp", "np", "anp", "tnpd", "lbanp", "isanp", "isanp2", "local_isanp")

@@ -8,7 +8,7 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from np_lightning.files import is_standard_output
+from np_lightning.storage.files import is_standard_output
 
 
 class Forgiving:

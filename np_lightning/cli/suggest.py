@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from np_lightning import checkpoint_format, load
+from np_lightning import load
 from np_lightning.cli import table_options
 from np_lightning.cli.hardware import choose_device
 from np_lightning.cli.options import parse_options
@@ -18,7 +18,8 @@ from np_lightning.errors import UsageError, require_positive
 from np_lightning.integrations import files
 from np_lightning.integrations.arrays import DEFAULT_WEIGHTS
 from np_lightning.runtime.seeding import seed_torch, stream_rng
-from np_lightning.training.ownership import output_file
+from np_lightning.storage import checkpoint_format
+from np_lightning.storage.ownership import output_file
 
 MOST_SUGGESTIONS, MOST_CANDIDATES = 100, 100_000
 

@@ -12,11 +12,11 @@ from lightning.pytorch import LightningDataModule
 from torch.distributions import Distribution
 from torch.utils.data import DataLoader
 
-from np_lightning import checkpoint_format
 from np_lightning.batch import Batch
 from np_lightning.data.stream import TrainingIndices, batch_loader
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.runtime.seeding import stream_rng
+from np_lightning.storage import checkpoint_format
 from np_lightning.units import Units
 
 TRAIN, VAL = "train", "val"

@@ -13,9 +13,9 @@ from filelock import FileLock
 from PIL import Image, ImageOps
 
 from np_lightning.errors import UsageError
-from np_lightning.files import replacing
 from np_lightning.runtime.cores import allowed_cores
 from np_lightning.runtime.progress import progress_bar
+from np_lightning.storage.files import replacing
 
 #: A file on disk or in a zip archive.
 ImageFile = Path | zipfile.Path

@@ -10,7 +10,6 @@ import torch
 from lightning.pytorch import Trainer
 from lightning.pytorch.utilities import rank_zero_only
 
-from np_lightning import checkpoint_format
 from np_lightning.data import TaskDataModule
 from np_lightning.data.base import TRAIN
 from np_lightning.errors import UsageError, explaining_memory
@@ -28,13 +27,14 @@ from np_lightning.plots import draw_preview, save_figure
 from np_lightning.runtime.devices import device_name, why_no_gpu_is_used
 from np_lightning.runtime.seeding import seed_torch
 from np_lightning.runtime.surroundings import contained_lightning
+from np_lightning.storage import checkpoint_format
+from np_lightning.storage.checkpoints import export_weights
+from np_lightning.storage.run_folder import RunFolder, essential, flatten
 from np_lightning.training.best import KeepBest
 from np_lightning.training.board import Board, RunLogger
-from np_lightning.training.checkpoints import export_weights
 from np_lightning.training.guard import OutOfTime, RunGuard
 from np_lightning.training.progress import StepProgress
 from np_lightning.training.reseed import Reseed
-from np_lightning.training.run_folder import RunFolder, essential, flatten
 from np_lightning.training.threads import YieldThreads
 
 STEPS_PER_TEST_BATCH, FEWEST_TEST_BATCHES = 10, 10

@@ -30,14 +30,14 @@ from pathlib import PurePath
 from typing import Any
 
 from np_lightning import config_files
-from np_lightning.checkpoint_format import class_path_of, imported_class, init_parameters, plain
 from np_lightning.data.base import INCIDENTAL
 from np_lightning.errors import UsageError
 from np_lightning.experiments.settings.classes import BASES, names_class
 from np_lightning.experiments.settings.defaults import classes_in, defaults_of, with_defaults
 from np_lightning.models import MODELS
 from np_lightning.recipe import Recipe
-from np_lightning.training.run_folder import essential, flatten
+from np_lightning.storage.checkpoint_format import class_path_of, imported_class, init_parameters, plain
+from np_lightning.storage.run_folder import essential, flatten
 
 Spec = Mapping[str, Any]  # class_path and init_args
 Flat = dict[str, Any]  # settings under their flags' names

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from np_lightning.training.run_folder import essential, flatten
+from np_lightning.storage.run_folder import essential, flatten
 
 RECORD_NAMES = {"test": "result", "validate": "val_result"}
 

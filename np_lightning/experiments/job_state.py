@@ -8,8 +8,8 @@ import torch
 from np_lightning.experiments.fingerprint import fingerprint, same_function
 from np_lightning.experiments.job import Job
 from np_lightning.experiments.records import describe_model, read_record, write_record
-from np_lightning.files import write_text
 from np_lightning.models import NeuralProcess
+from np_lightning.storage.files import write_text
 
 FINGERPRINT, FAILURE = ".fingerprint", "failure.json"
 

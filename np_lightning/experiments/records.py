@@ -11,15 +11,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from np_lightning import __version__, checkpoint_format
+from np_lightning import __version__
 from np_lightning.errors import UsageError
 from np_lightning.experiments.fingerprint import fingerprint
 from np_lightning.experiments.identity import own_name
 from np_lightning.experiments.migration import upgraded
-from np_lightning.files import write_text
 from np_lightning.models import NeuralProcess
 from np_lightning.runtime.cores import allowed_cores
 from np_lightning.runtime.devices import device_name
+from np_lightning.storage import checkpoint_format
+from np_lightning.storage.files import write_text
 
 FORMAT_VERSION = 2
 ARRAY_DECIMALS = 4

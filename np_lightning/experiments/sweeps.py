@@ -16,8 +16,8 @@ from np_lightning.errors import UsageError
 from np_lightning.experiments.job import Job
 from np_lightning.experiments.records import read_record, write_record
 from np_lightning.experiments.settings.defaults import classes_in
-from np_lightning.files import write_bytes
-from np_lightning.training.run_folder import RunFolder
+from np_lightning.storage.files import write_bytes
+from np_lightning.storage.run_folder import RunFolder
 
 MOST_POINTS = 1000
 EVERY_BATCH = 10**9  # or runs of different lengths would be validated on different tasks

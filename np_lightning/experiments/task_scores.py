@@ -13,8 +13,8 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from torch import Tensor, distributed
 
 from np_lightning.data.base import digest_of
-from np_lightning.files import write_bytes
-from np_lightning.training.ownership import refuse_foreign
+from np_lightning.storage.files import write_bytes
+from np_lightning.storage.ownership import refuse_foreign
 
 
 class SplitScores(NamedTuple):

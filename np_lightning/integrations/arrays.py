@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from np_lightning import checkpoint_format, load
+from np_lightning import load
 from np_lightning.errors import UsageError
 from np_lightning.mixture import covariance_of, marginal_quantile
 from np_lightning.models import NeuralProcess
+from np_lightning.storage import checkpoint_format
 
 DEFAULT_WEIGHTS = "kernel"
 QUERY_CHUNK = 4096

@@ -13,7 +13,6 @@ from torch.distributions import Distribution
 from torch.nn.utils import clip_grad_norm_, clip_grad_value_
 from torchmetrics import Metric
 
-from np_lightning import checkpoint_format
 from np_lightning.batch import Batch, zero_padding
 from np_lightning.distributions import IndependentPrediction
 from np_lightning.errors import UsageError, require_positive
@@ -26,6 +25,7 @@ from np_lightning.models.step_log import StepLog, scaler_still_applied, send_to_
 from np_lightning.nn.repeated import RepeatedBlock
 from np_lightning.recipe import Recipe
 from np_lightning.runtime.devices import float64_device
+from np_lightning.storage import checkpoint_format
 from np_lightning.units import Units
 
 Predictor = Callable[..., Distribution]

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from np_lightning import checkpoint_format
 from np_lightning.errors import UsageError
 from np_lightning.models.base import NeuralProcess
+from np_lightning.storage import checkpoint_format
 from np_lightning.units import Units
 
 

@@ -8,7 +8,7 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from torch import Tensor
 
-from np_lightning.checkpoint_format import spec_of
+from np_lightning.storage.checkpoint_format import spec_of
 
 
 class StepLog(Callback):

@@ -10,10 +10,10 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from np_lightning import checkpoint_format
 from np_lightning.errors import STOP_SIGNALS, RunStopped
 from np_lightning.models.step_log import StepLog
-from np_lightning.training.checkpoints import AtomicCheckpointIO
+from np_lightning.storage import checkpoint_format
+from np_lightning.storage.checkpoints import AtomicCheckpointIO
 
 #: Steps between two comparisons of the ranks' flags, each of which makes every device wait.
 COMPARE_EVERY = 5

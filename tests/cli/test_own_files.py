@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from np_lightning import files
 from np_lightning.cli import main
 from np_lightning.experiments.report.folder import MANIFEST
+from np_lightning.storage import files
 from tests.helpers import FIRST_RELEASE, QUICK, fit_args
 
 PREDICT = ["predict", "--context=data.csv", "--x=day", "--y=height", "--grid=3"]

@@ -5,8 +5,8 @@ import json
 from pathlib import Path
 
 from np_lightning import models
-from np_lightning.checkpoint_format import class_path_of, init_parameters
 from np_lightning.experiments.report import write_report
+from np_lightning.storage.checkpoint_format import class_path_of, init_parameters
 from tests.helpers import REPOSITORY
 
 TEMPLATE = json.loads((REPOSITORY / "results/long/cnp_gp.json").read_bytes())

@@ -11,7 +11,7 @@ import np_lightning
 from np_lightning import config_files
 from np_lightning.experiments.records import read_record
 from np_lightning.experiments.suites import Suite
-from np_lightning.training.run_folder import flatten
+from np_lightning.storage.run_folder import flatten
 from tests.helpers import FIRST_RELEASE, SECOND_RELEASE, record_of
 
 

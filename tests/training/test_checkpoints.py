@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import np_lightning as npl
-from np_lightning import checkpoint_format
 from np_lightning.models import NeuralProcess
+from np_lightning.storage import checkpoint_format
 from tests.helpers import FIRST_RELEASE
 
 

@@ -4,8 +4,8 @@ import hashlib
 import json
 from pathlib import Path
 
-from np_lightning.files import write_bytes, write_text
-from np_lightning.training.ownership import refuse_foreign
+from np_lightning.storage.files import write_bytes, write_text
+from np_lightning.storage.ownership import refuse_foreign
 
 #: For each file that a report wrote, the hashes of its content before and after. A kill leaves one of the two.
 MANIFEST = ".report-files"

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from np_lightning.checkpoint_format import class_path_of, init_parameters, subclasses
 from np_lightning.config_files import DEFAULTS_FOR, merge
 from np_lightning.errors import UsageError, suggestion
 from np_lightning.experiments.settings.classes import BASES, class_named
+from np_lightning.storage.checkpoint_format import class_path_of, init_parameters, subclasses
 
 
 def classes_in(settings: Mapping[str, Any]) -> dict[str, type]:

@@ -9,8 +9,8 @@ import yaml
 from filelock import FileLock, Timeout
 
 from np_lightning.errors import UsageError
-from np_lightning.files import write_text
-from np_lightning.training.ownership import holds_a_run, refuse_foreign, run_files
+from np_lightning.storage.files import write_text
+from np_lightning.storage.ownership import holds_a_run, refuse_foreign, run_files
 
 #: Settings that say where or how fast a run goes, not what it computes. A resumed run may change them.
 OPERATIONAL = (

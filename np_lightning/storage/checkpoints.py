@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
-from np_lightning import checkpoint_format
-from np_lightning.files import write_bytes
+from np_lightning.storage import checkpoint_format
+from np_lightning.storage.files import write_bytes
 
 
 def write_checkpoint(checkpoint: dict[str, Any], path: Path) -> None:

@@ -14,9 +14,10 @@ from typing import Any
 
 import yaml
 
-from np_lightning import checkpoint_format, config_files
+from np_lightning import config_files
 from np_lightning.errors import UsageError
-from np_lightning.files import is_stream
+from np_lightning.storage import checkpoint_format
+from np_lightning.storage.files import is_stream
 
 RUN_FILES = (
     "config.yaml",

@@ -1,0 +1,1 @@
+"""Files on disk: atomic writes, the checkpoint format, run folders, and which files may be replaced."""
