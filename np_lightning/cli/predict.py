@@ -12,8 +12,6 @@ from np_lightning.cli.options import parse_options
 from np_lightning.cli.streams import remarks_beside
 from np_lightning.cli.user_code import IMPORTED
 from np_lightning.data import TaskDataModule
-from np_lightning.data.table_cells import NO_FORMAT
-from np_lightning.data.table_file import Dialect, column_list
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.integrations import files
 from np_lightning.integrations.arrays import DEFAULT_WEIGHTS
@@ -25,6 +23,8 @@ from np_lightning.plots import save_figure
 from np_lightning.runtime.seeding import seed_torch
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.ownership import output_file
+from np_lightning.tables.table_cells import NO_FORMAT
+from np_lightning.tables.table_file import Dialect, column_list
 
 PICTURE_SUFFIXES = (".png", ".pdf", ".svg", ".jpg")
 

@@ -13,13 +13,13 @@ from np_lightning.cli.hardware import choose_device
 from np_lightning.cli.options import parse_options
 from np_lightning.cli.streams import remarks_beside
 from np_lightning.cli.user_code import IMPORTED
-from np_lightning.data.table_file import Dialect
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.integrations import files
 from np_lightning.integrations.arrays import DEFAULT_WEIGHTS
 from np_lightning.runtime.seeding import seed_torch, stream_rng
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.ownership import output_file
+from np_lightning.tables.table_file import Dialect
 
 MOST_SUGGESTIONS, MOST_CANDIDATES = 100, 100_000
 

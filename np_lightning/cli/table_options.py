@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from np_lightning.data.table_file import Dialect, TableFile, column_list
 from np_lightning.errors import FileWarning, OutsideTraining, UsageError, suggestion
 from np_lightning.integrations.files import Columns, Context, Targets
 from np_lightning.models import NeuralProcess
+from np_lightning.tables.table_file import Dialect, TableFile, column_list
 
 
 def names_in(option: list[str] | None) -> list[str]:

@@ -21,10 +21,10 @@ from np_lightning.data.base import (
     digest_of,
 )
 from np_lightning.data.pooled_baseline import PooledBaseline
-from np_lightning.data.table_file import Dialect, TableFile, column_list
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.metrics import TaskScores
 from np_lightning.runtime.seeding import stream_rng
+from np_lightning.tables.table_file import Dialect, TableFile, column_list
 from np_lightning.units import Units
 
 TEST = "test"

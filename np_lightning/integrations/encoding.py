@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from np_lightning.data.table_cells import YES_OR_NO
-from np_lightning.data.table_file import DAY, in_days
 from np_lightning.errors import OutsideTraining, UsageError
+from np_lightning.tables.table_cells import YES_OR_NO
+from np_lightning.tables.table_file import DAY, in_days
 
 
 def kind_of(column: pd.Series) -> str:

@@ -12,15 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from np_lightning.data.table_cells import NO_FORMAT
-from np_lightning.data.table_file import TableFile
 from np_lightning.errors import OutsideTraining, UsageError
-from np_lightning.integrations import steps
 from np_lightning.integrations.batches import Problem, marginals
 from np_lightning.integrations.encoding import Encoding, kind_of, logarithm
 from np_lightning.models import NeuralProcess
 from np_lightning.runtime.progress import progress_bar
 from np_lightning.storage.files import replacing
+from np_lightning.tables import steps
+from np_lightning.tables.table_cells import NO_FORMAT
+from np_lightning.tables.table_file import TableFile
 
 MOST_GRID_ROWS = 5_000_000
 SECONDS_PER_DAY = 86_400

@@ -8,12 +8,12 @@ import torch
 from botorch.acquisition import qLogExpectedImprovement
 
 from np_lightning.errors import UsageError
-from np_lightning.integrations import steps
 from np_lightning.integrations.botorch import NPModel
 from np_lightning.integrations.encoding import kind_of
 from np_lightning.integrations.files import Context
 from np_lightning.models import NeuralProcess
 from np_lightning.runtime.progress import progress_bar
+from np_lightning.tables import steps
 
 FAR_CANDIDATES, NEAR_CANDIDATES, BEST_POINTS, CHUNK = 1500, 1000, 5, 500
 #: Two proposals within bounds are the same experiment if no input differs by more than this share of its range.

@@ -8,10 +8,10 @@ import pytest
 from pytest import approx
 
 from np_lightning.cli import suggest
-from np_lightning.data.table_file import Dialect, TableFile
 from np_lightning.integrations.arrays import shared_model
 from np_lightning.integrations.file_plot import draw_predictions
 from np_lightning.integrations.files import Columns, Context
+from np_lightning.tables.table_file import Dialect, TableFile
 from tests.helpers import QUICK
 
 XY = ("--x=x", "--y=y")

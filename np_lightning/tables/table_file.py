@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from np_lightning.data.table_cells import MISSING as MISSING
-from np_lightning.data.table_cells import Cells
-from np_lightning.data.table_cells import Dialect as Dialect
 from np_lightning.errors import FileWarning, UsageError, suggestion
+from np_lightning.tables.table_cells import MISSING as MISSING
+from np_lightning.tables.table_cells import Cells
+from np_lightning.tables.table_cells import Dialect as Dialect
 
 LARGEST_FILE_BYTES = 200_000_000
 SEPARATORS, HEADER_SEARCH_LINES = ",;\t|", 30
