@@ -13,13 +13,13 @@ from np_lightning.cli.streams import remarks_beside
 from np_lightning.cli.user_code import IMPORTED
 from np_lightning.data import TaskDataModule
 from np_lightning.errors import UsageError, require_positive
-from np_lightning.integrations import files
-from np_lightning.integrations.arrays import DEFAULT_WEIGHTS
-from np_lightning.integrations.check import check as cross_validate
-from np_lightning.integrations.file_plot import draw_predictions
 from np_lightning.models import NeuralProcess
 from np_lightning.models.loading import model_from
 from np_lightning.plots import save_figure
+from np_lightning.prediction import files
+from np_lightning.prediction.arrays import DEFAULT_WEIGHTS
+from np_lightning.prediction.check import check as cross_validate
+from np_lightning.prediction.file_plot import draw_predictions
 from np_lightning.runtime.seeding import seed_torch
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.ownership import output_file

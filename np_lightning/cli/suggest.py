@@ -14,8 +14,8 @@ from np_lightning.cli.options import parse_options
 from np_lightning.cli.streams import remarks_beside
 from np_lightning.cli.user_code import IMPORTED
 from np_lightning.errors import UsageError, require_positive
-from np_lightning.integrations import files
-from np_lightning.integrations.arrays import DEFAULT_WEIGHTS
+from np_lightning.prediction import files
+from np_lightning.prediction.arrays import DEFAULT_WEIGHTS
 from np_lightning.runtime.seeding import seed_torch, stream_rng
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.ownership import output_file
@@ -76,7 +76,7 @@ def suggest(
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about gpytorch's own use of torch.jit
         from botorch.exceptions import UnsupportedError
 
-    from np_lightning.integrations.next_points import SAME_WITHIN, candidates_within, choose
+    from np_lightning.prediction.next_points import SAME_WITHIN, candidates_within, choose
 
     columns = files.Columns([], table_options.names_in(x), table_options.names_in(y))
     _check_options(columns, maximize, minimize, count, bool(candidates and bounds), seed)

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from np_lightning.errors import FileWarning, OutsideTraining, UsageError, suggestion
-from np_lightning.integrations.files import Columns, Context, Targets
 from np_lightning.models import NeuralProcess
+from np_lightning.prediction.files import Columns, Context, Targets
 from np_lightning.tables.table_file import Dialect, TableFile, column_list
 
 

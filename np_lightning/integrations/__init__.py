@@ -1,1 +1,1 @@
-"""Trained models behind other libraries' interfaces, and behind files."""
+"""Trained models behind the interfaces of scikit-learn and BoTorch."""

@@ -12,9 +12,9 @@ from linear_operator import to_linear_operator
 from torch import Tensor
 
 from np_lightning.errors import UsageError
-from np_lightning.integrations.arrays import DEFAULT_WEIGHTS, shared_model
 from np_lightning.mixture import covariance_of
 from np_lightning.models import NeuralProcess
+from np_lightning.prediction.arrays import DEFAULT_WEIGHTS, shared_model
 
 
 class MarginalPosterior(GPyTorchPosterior):

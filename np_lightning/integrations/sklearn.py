@@ -12,9 +12,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, validate_data
 
 from np_lightning.errors import UsageError
-from np_lightning.integrations.arrays import DEFAULT_WEIGHTS, Conditioned, shared_model
 from np_lightning.integrations.encoding import Encoding, kind_of, typed
 from np_lightning.models import NeuralProcess
+from np_lightning.prediction.arrays import DEFAULT_WEIGHTS, Conditioned, shared_model
 
 
 class NPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):

@@ -8,9 +8,9 @@ import pytest
 from pytest import approx
 
 from np_lightning.cli import suggest
-from np_lightning.integrations.arrays import shared_model
-from np_lightning.integrations.file_plot import draw_predictions
-from np_lightning.integrations.files import Columns, Context
+from np_lightning.prediction.arrays import shared_model
+from np_lightning.prediction.file_plot import draw_predictions
+from np_lightning.prediction.files import Columns, Context
 from np_lightning.tables.table_file import Dialect, TableFile
 from tests.helpers import QUICK
 

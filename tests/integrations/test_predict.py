@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import np_lightning as npl
-from np_lightning.integrations.arrays import Conditioned
 from np_lightning.models import LocalISANP
+from np_lightning.prediction.arrays import Conditioned
 from np_lightning.tables import table_file
 from tests.helpers import SHARED_DATA
 

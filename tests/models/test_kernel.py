@@ -6,12 +6,12 @@ import torch
 from torch.distributions import MultivariateNormal
 
 from np_lightning.errors import OutsideTraining, UsageError
-from np_lightning.integrations.arrays import shared_model
 from np_lightning.integrations.sklearn import NPRegressor
 from np_lightning.kernel.algebra import NOISE, PER_INPUT, SHARED, Fit, Points
 from np_lightning.kernel.inducing import summarise
 from np_lightning.kernel.screening import copies, wild_values
 from np_lightning.models import KernelNP
+from np_lightning.prediction.arrays import shared_model
 from np_lightning.testing import check_model
 
 

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 
 from np_lightning.errors import OutsideTraining
-from np_lightning.integrations.arrays import QUERY_CHUNK
 from np_lightning.mixture import marginal_quantile
 from np_lightning.models import NeuralProcess
+from np_lightning.prediction.arrays import QUERY_CHUNK
 
 #: A batch's tasks times its context's size squared, and times the targets that it is asked for at once.
 MOST_PAIRS, MOST_TARGETS = 60_000, 2 * QUERY_CHUNK

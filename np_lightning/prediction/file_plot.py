@@ -11,11 +11,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from np_lightning.integrations.batches import Problem, marginals
-from np_lightning.integrations.check import MODEL, Check
-from np_lightning.integrations.files import Context, Targets, Task
 from np_lightning.models import NeuralProcess
 from np_lightning.plots import MODEL_COLOUR, literal
+from np_lightning.prediction.batches import Problem, marginals
+from np_lightning.prediction.check import MODEL, Check
+from np_lightning.prediction.files import Context, Targets, Task
 from np_lightning.tables import steps
 
 MOST_PANELS, MOST_POINTS = 12, 5000

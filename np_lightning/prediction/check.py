@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import stdtrit
 
 from np_lightning.errors import UsageError
-from np_lightning.integrations.batches import Problem, marginals
-from np_lightning.integrations.files import FEWEST_WITH_A_BAR, Context
 from np_lightning.models import NeuralProcess
+from np_lightning.prediction.batches import Problem, marginals
+from np_lightning.prediction.files import FEWEST_WITH_A_BAR, Context
 from np_lightning.runtime.progress import progress_bar
 from np_lightning.runtime.seeding import stream_rng
 

@@ -10,8 +10,8 @@ from botorch.acquisition import qLogExpectedImprovement
 from np_lightning.errors import UsageError
 from np_lightning.integrations.botorch import NPModel
 from np_lightning.integrations.encoding import kind_of
-from np_lightning.integrations.files import Context
 from np_lightning.models import NeuralProcess
+from np_lightning.prediction.files import Context
 from np_lightning.runtime.progress import progress_bar
 from np_lightning.tables import steps
 

@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 from np_lightning.errors import OutsideTraining, UsageError
-from np_lightning.integrations.batches import Problem, marginals
 from np_lightning.integrations.encoding import Encoding, kind_of, logarithm
 from np_lightning.models import NeuralProcess
+from np_lightning.prediction.batches import Problem, marginals
 from np_lightning.runtime.progress import progress_bar
 from np_lightning.storage.files import replacing
 from np_lightning.tables import steps

@@ -1,0 +1,1 @@
+"""A model and a DataFrame: predict, check, suggest and plot."""
