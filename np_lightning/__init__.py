@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 
     from np_lightning.data import TaskDataModule
     from np_lightning.experiments.fit import Run
-    from np_lightning.experiments.settings.plan import Config
     from np_lightning.models import NeuralProcess
+    from np_lightning.settings.plan import Config
 
 __version__ = "0.1.0"
 __all__ = ["fit", "load", "results"]

@@ -6,8 +6,6 @@ from typing import Any
 
 import torch
 
-from np_lightning import config_files
-from np_lightning.cli.components import rebuild
 from np_lightning.cli.decide import check_records, show
 from np_lightning.cli.hardware import choose_device
 from np_lightning.cli.options import parse_options
@@ -18,6 +16,8 @@ from np_lightning.experiments.records import describe_model, read_record, write_
 from np_lightning.models.loading import model_from
 from np_lightning.runtime.progress import progress_bar
 from np_lightning.runtime.seeding import seed_torch
+from np_lightning.settings import config_files
+from np_lightning.settings.components import rebuild
 from np_lightning.storage import checkpoint_format
 
 FULL_BATCHES = 50

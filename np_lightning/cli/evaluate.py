@@ -2,21 +2,21 @@
 
 from lightning.pytorch.cli import LightningArgumentParser
 
-from np_lightning import config_files
-from np_lightning.cli.components import rebuild
 from np_lightning.cli.streams import remarks_beside
 from np_lightning.cli.user_code import IMPORTED, take_configs
 from np_lightning.errors import UsageError
 from np_lightning.experiments.scoring import score, summary, write_scored
-from np_lightning.experiments.settings.classes import take_flags
-from np_lightning.experiments.settings.defaults import classes_in, with_defaults
-from np_lightning.experiments.settings.lightning_cli import NeuralProcessCLI
-from np_lightning.experiments.settings.plan import merged_configs
-from np_lightning.experiments.settings.trainer import make_trainer
 from np_lightning.experiments.task_scores import KeepTaskScores, require_own_task_scores
 from np_lightning.models import NeuralProcess
 from np_lightning.models.loading import load_weights
 from np_lightning.runtime.surroundings import contained_lightning
+from np_lightning.settings import config_files
+from np_lightning.settings.classes import take_flags
+from np_lightning.settings.components import rebuild
+from np_lightning.settings.defaults import classes_in, with_defaults
+from np_lightning.settings.lightning_cli import NeuralProcessCLI
+from np_lightning.settings.plan import merged_configs
+from np_lightning.settings.trainer import make_trainer
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.ownership import output_file
 from np_lightning.training.progress import StepProgress

@@ -3,9 +3,9 @@
 import textwrap
 from collections import defaultdict
 
-from np_lightning import config_files
 from np_lightning.cli.options import parse_options
 from np_lightning.pretrained import pretrained_names
+from np_lightning.settings import config_files
 
 
 def list_packaged() -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from jsonargparse import ArgumentError, ArgumentParser
 
 from np_lightning.errors import UsageError, suggestion
-from np_lightning.experiments.settings.messages import condensed
+from np_lightning.settings.messages import condensed
 
 
 def parse_options(command: str, function: Callable[..., Any], args: list[str]) -> dict[str, Any]:

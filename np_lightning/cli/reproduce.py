@@ -9,8 +9,6 @@ from typing import Any, Literal
 
 import torch
 
-from np_lightning import config_files
-from np_lightning.cli.components import rebuild
 from np_lightning.cli.job_command import execute
 from np_lightning.cli.options import parse_options
 from np_lightning.cli.user_code import IMPORTED, import_file
@@ -22,6 +20,8 @@ from np_lightning.experiments.report import write_report
 from np_lightning.experiments.schedule import ClusterWorker, LocalWorker, Worker, run_jobs
 from np_lightning.experiments.suites import Suite, select
 from np_lightning.runtime.cores import allowed_cores
+from np_lightning.settings import config_files
+from np_lightning.settings.components import rebuild
 from np_lightning.storage.run_folder import RunFolder
 
 #: A model and a DataModule for each ``Job.parts``.

@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-from np_lightning import config_files
-from np_lightning.cli.components import rebuild
 from np_lightning.cli.hardware import choose_device
 from np_lightning.cli.options import parse_options
 from np_lightning.data import GPDataModule
@@ -13,8 +11,10 @@ from np_lightning.evaluation.scaling import measure
 from np_lightning.experiments.identity import identify
 from np_lightning.experiments.records import describe_model, read_record, write_record
 from np_lightning.experiments.report import write_report
-from np_lightning.experiments.settings.defaults import classes_in, with_defaults
 from np_lightning.runtime.progress import progress_bar
+from np_lightning.settings import config_files
+from np_lightning.settings.components import rebuild
+from np_lightning.settings.defaults import classes_in, with_defaults
 from np_lightning.storage.ownership import require_own_records
 
 TABLE_1_CONFIGS = [

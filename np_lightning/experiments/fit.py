@@ -16,8 +16,6 @@ from np_lightning.errors import UsageError, explaining_memory
 from np_lightning.experiments.identity import short_keys
 from np_lightning.experiments.records import describe_model, read_record
 from np_lightning.experiments.scoring import is_shortened, score, summary, verdict, write_scored
-from np_lightning.experiments.settings.plan import Config, Plan, make_plan
-from np_lightning.experiments.settings.trainer import make_trainer, max_seconds
 from np_lightning.experiments.task_scores import KeepTaskScores
 from np_lightning.models import NeuralProcess
 from np_lightning.models.loading import load_weights
@@ -27,6 +25,8 @@ from np_lightning.plots import draw_preview, save_figure
 from np_lightning.runtime.devices import device_name, why_no_gpu_is_used
 from np_lightning.runtime.seeding import seed_torch
 from np_lightning.runtime.surroundings import contained_lightning
+from np_lightning.settings.plan import Config, Plan, make_plan
+from np_lightning.settings.trainer import make_trainer, max_seconds
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.checkpoints import export_weights
 from np_lightning.storage.run_folder import RunFolder, essential, flatten

@@ -29,13 +29,13 @@ from functools import cache
 from pathlib import PurePath
 from typing import Any
 
-from np_lightning import config_files
 from np_lightning.data.base import INCIDENTAL
 from np_lightning.errors import UsageError
-from np_lightning.experiments.settings.classes import BASES, names_class
-from np_lightning.experiments.settings.defaults import classes_in, defaults_of, with_defaults
 from np_lightning.models import MODELS
 from np_lightning.recipe import Recipe
+from np_lightning.settings import config_files
+from np_lightning.settings.classes import BASES, names_class
+from np_lightning.settings.defaults import classes_in, defaults_of, with_defaults
 from np_lightning.storage.checkpoint_format import class_path_of, imported_class, init_parameters, plain
 from np_lightning.storage.run_folder import essential, flatten
 

@@ -14,8 +14,8 @@ from typing import Any
 
 import yaml
 
-from np_lightning import config_files
 from np_lightning.errors import UsageError
+from np_lightning.settings import config_files
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.files import is_stream
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from np_lightning.experiments.settings.plan import make_plan
 from np_lightning.experiments.suites import Suite
 from np_lightning.models import ISANP
+from np_lightning.settings.plan import make_plan
 from np_lightning.storage.run_folder import flatten
 from tests.fixtures.my_model import MeanPool
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from np_lightning import config_files
-from np_lightning.cli.components import rebuild
-from np_lightning.experiments.settings.fit_cli import FitCLI
+from np_lightning.settings import config_files
+from np_lightning.settings.components import rebuild
+from np_lightning.settings.fit_cli import FitCLI
 from tests.helpers import QUICK, REPOSITORY, board_of, checkpoint_of, finish, fit_args, record_of, start
 
 

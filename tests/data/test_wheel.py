@@ -1,9 +1,9 @@
 import pytest
 import torch
 
-from np_lightning import config_files
 from np_lightning.data import WheelDataModule
 from np_lightning.data.wheel import expected_rewards
+from np_lightning.settings import config_files
 
 
 def test_only_the_quadrants_arm_pays_beyond_delta():

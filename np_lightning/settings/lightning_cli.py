@@ -12,11 +12,11 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from torchmetrics import Metric
 
-from np_lightning import config_files
 from np_lightning.errors import UsageError, require_positive
-from np_lightning.experiments.settings.classes import BASES, class_named
-from np_lightning.experiments.settings.messages import explain_refusal
 from np_lightning.metrics import OWN_SCORES
+from np_lightning.settings import config_files
+from np_lightning.settings.classes import BASES, class_named
+from np_lightning.settings.messages import explain_refusal
 
 TRAINER_DEFAULTS = {
     "devices": 1,

@@ -5,7 +5,7 @@ from typing import Any
 from jsonargparse import ArgumentParser
 
 from np_lightning.errors import UsageError, suggestion
-from np_lightning.experiments.settings.classes import BASES, check_keys, class_named, take_flags
+from np_lightning.settings.classes import BASES, check_keys, class_named, take_flags
 from np_lightning.storage.run_folder import flatten
 
 NOISE = (

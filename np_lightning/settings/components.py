@@ -5,8 +5,8 @@ from typing import Any
 from jsonargparse import ArgumentError, ArgumentParser
 
 from np_lightning.errors import UsageError
-from np_lightning.experiments.settings.classes import BASES, check_keys, class_named
-from np_lightning.experiments.settings.messages import condensed
+from np_lightning.settings.classes import BASES, check_keys, class_named
+from np_lightning.settings.messages import condensed
 from np_lightning.storage import checkpoint_format
 
 

@@ -11,7 +11,7 @@ import yaml
 
 from np_lightning.errors import UsageError, suggestion
 
-_HERE = Path(__file__).parent
+_HERE = Path(__file__).parent.parent
 #: Inside the package in a wheel, and beside it in a checkout.
 PACKAGED = _HERE / "configs" if (_HERE / "configs").is_dir() else _HERE.parent / "configs"
 EXPONENT_FORM = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$")
@@ -173,7 +173,7 @@ def load(path: Path, including: tuple[Path, ...] = ()) -> dict[str, Any]:
         raise UsageError(f"{path} has a 'config' key. Use 'include' to build on another file.")
     settings = over_includes(own, path.parent, (*including, path))
     if settings.get(DEFAULTS_FOR):
-        from np_lightning.experiments.settings.defaults import settled  # which imports torch
+        from np_lightning.settings.defaults import settled  # which imports torch
 
         return settled(settings)
     return settings

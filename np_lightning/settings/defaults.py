@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from np_lightning.config_files import DEFAULTS_FOR, merge
 from np_lightning.errors import UsageError, suggestion
-from np_lightning.experiments.settings.classes import BASES, class_named
+from np_lightning.settings.classes import BASES, class_named
+from np_lightning.settings.config_files import DEFAULTS_FOR, merge
 from np_lightning.storage.checkpoint_format import class_path_of, init_parameters, subclasses
 
 

@@ -5,8 +5,8 @@ from typing import Literal
 from lightning.pytorch.cli import LightningArgumentParser
 
 from np_lightning.errors import UsageError, require_positive
-from np_lightning.experiments.settings.lightning_cli import NeuralProcessCLI
 from np_lightning.recipe import Recipe
+from np_lightning.settings.lightning_cli import NeuralProcessCLI
 
 DESCRIPTION = "Train a model, test it and write a result record. The same command continues a stopped run."
 

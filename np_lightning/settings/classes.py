@@ -3,10 +3,10 @@
 from importlib import import_module
 from typing import Any
 
-from np_lightning import config_files
 from np_lightning.data import TaskDataModule
 from np_lightning.errors import UsageError, suggestion
 from np_lightning.models import NeuralProcess
+from np_lightning.settings import config_files
 from np_lightning.storage import checkpoint_format
 
 BASES: dict[str, type] = {"model": NeuralProcess, "data": TaskDataModule}

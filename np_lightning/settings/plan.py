@@ -5,13 +5,14 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from np_lightning import config_files, load
+from np_lightning import load
 from np_lightning.data import TaskDataModule
 from np_lightning.errors import UsageError
-from np_lightning.experiments.settings.classes import BASES, names_class, take_flags
-from np_lightning.experiments.settings.defaults import classes_in, with_defaults
-from np_lightning.experiments.settings.fit_cli import DESCRIPTION, FitCLI
 from np_lightning.models import NeuralProcess
+from np_lightning.settings import config_files
+from np_lightning.settings.classes import BASES, names_class, take_flags
+from np_lightning.settings.defaults import classes_in, with_defaults
+from np_lightning.settings.fit_cli import DESCRIPTION, FitCLI
 from np_lightning.storage import checkpoint_format
 
 Config = str | Path | Mapping[str, Any]
