@@ -6,9 +6,9 @@ from np_lightning.cli.streams import remarks_beside
 from np_lightning.cli.user_code import IMPORTED, take_configs
 from np_lightning.errors import UsageError
 from np_lightning.experiments.scoring import score, summary, write_scored
-from np_lightning.experiments.task_scores import KeepTaskScores, require_own_task_scores
 from np_lightning.models import NeuralProcess
 from np_lightning.models.loading import load_weights
+from np_lightning.records.task_scores import KeepTaskScores, require_own_task_scores
 from np_lightning.runtime.surroundings import contained_lightning
 from np_lightning.settings import config_files
 from np_lightning.settings.classes import take_flags

@@ -15,9 +15,9 @@ from np_lightning.data.gp_prior import KernelName
 from np_lightning.errors import OutsideTraining
 from np_lightning.evaluation import bandit, bayesopt
 from np_lightning.evaluation.fitted_gp import FittedGP
-from np_lightning.experiments.identity import identify
-from np_lightning.experiments.records import describe_model, listed, read_record, write_record
 from np_lightning.models.loading import model_from
+from np_lightning.records.identity import identify
+from np_lightning.records.record import describe_model, listed, read_record, write_record
 from np_lightning.runtime.seeding import seed_torch
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.files import write_text

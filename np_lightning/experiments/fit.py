@@ -13,15 +13,15 @@ from lightning.pytorch.utilities import rank_zero_only
 from np_lightning.data import TaskDataModule
 from np_lightning.data.base import TRAIN
 from np_lightning.errors import UsageError, explaining_memory
-from np_lightning.experiments.identity import short_keys
-from np_lightning.experiments.records import describe_model, read_record
 from np_lightning.experiments.scoring import is_shortened, score, summary, verdict, write_scored
-from np_lightning.experiments.task_scores import KeepTaskScores
 from np_lightning.models import NeuralProcess
 from np_lightning.models.loading import load_weights
 from np_lightning.models.start import align
 from np_lightning.models.step_log import StepLog
 from np_lightning.plots import draw_preview, save_figure
+from np_lightning.records.identity import short_keys
+from np_lightning.records.record import describe_model, read_record
+from np_lightning.records.task_scores import KeepTaskScores
 from np_lightning.runtime.devices import device_name, why_no_gpu_is_used
 from np_lightning.runtime.seeding import seed_torch
 from np_lightning.runtime.surroundings import contained_lightning

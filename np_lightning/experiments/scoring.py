@@ -10,12 +10,12 @@ from lightning.pytorch import Trainer
 
 from np_lightning.data import TaskDataModule
 from np_lightning.data.base import VAL
-from np_lightning.experiments.identity import identify
-from np_lightning.experiments.records import describe_model, write_record
-from np_lightning.experiments.task_scores import KeepTaskScores, write_task_scores
 from np_lightning.metrics import OWN_SCORES, TaskScores
 from np_lightning.models import NeuralProcess
 from np_lightning.prediction.arrays import DEFAULT_WEIGHTS, shared_model
+from np_lightning.records.identity import identify
+from np_lightning.records.record import describe_model, write_record
+from np_lightning.records.task_scores import KeepTaskScores, write_task_scores
 from np_lightning.storage.checkpoint_format import spec_of
 from np_lightning.storage.files import is_stream
 from np_lightning.training.board import preview_of

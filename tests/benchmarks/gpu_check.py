@@ -20,8 +20,8 @@ from lightning.pytorch import Callback
 
 import np_lightning
 from np_lightning.errors import RunStopped
-from np_lightning.experiments.records import write_record
 from np_lightning.models import MODELS
+from np_lightning.records.record import write_record
 from np_lightning.testing import check_model
 from tests.benchmarks.training_step import SETTINGS, Race, race
 from tests.helpers import small

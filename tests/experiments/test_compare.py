@@ -9,9 +9,9 @@ from torchmetrics import MeanMetric
 
 import np_lightning
 from np_lightning.data import GPDataModule
-from np_lightning.experiments.comparison import difference
-from np_lightning.experiments.records import find_records
-from np_lightning.experiments.task_scores import SplitScores, read_task_scores, write_task_scores
+from np_lightning.records.comparison import difference
+from np_lightning.records.record import find_records
+from np_lightning.records.task_scores import SplitScores, read_task_scores, write_task_scores
 from tests.experiments.made_up import record, rows_in, rows_of
 from tests.helpers import fit_args, record_of
 

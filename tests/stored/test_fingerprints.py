@@ -14,8 +14,8 @@ from lightning.pytorch import Trainer
 import np_lightning
 from np_lightning import models
 from np_lightning.data import BroadPriorDataModule, GPDataModule, WheelHistoryDataModule
-from np_lightning.experiments.fingerprint import fingerprint, same_function
-from np_lightning.experiments.records import read_record
+from np_lightning.records.fingerprint import fingerprint, same_function
+from np_lightning.records.record import read_record
 from tests.helpers import FIRST_RELEASE, REPOSITORY, SILENT
 
 FROZEN = json.loads((FIRST_RELEASE / "fingerprints.json").read_bytes())

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from np_lightning.experiments.identity import NOT_TAKEN, TASK_DEFAULTS
+from np_lightning.records.identity import NOT_TAKEN, TASK_DEFAULTS
 
 Identity = Mapping[str, Any]  # the ``model`` part of a record's
 

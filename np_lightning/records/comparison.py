@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import stats
 
-from np_lightning.experiments.task_scores import SplitScores, read_task_scores
+from np_lightning.records.task_scores import SplitScores, read_task_scores
 from np_lightning.runtime.seeding import stream_rng
 
 RESAMPLES, UPPER_QUANTILE = 2000, 0.975

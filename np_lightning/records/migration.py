@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from np_lightning.data import GPDataModule, TableDataModule
-from np_lightning.experiments.identity import ROLLOUT_TASKS, identify, task_config
+from np_lightning.records.identity import ROLLOUT_TASKS, identify, task_config
 from np_lightning.storage.checkpoint_format import class_path_of
 
 DATA_ARGUMENT = "data.init_args."

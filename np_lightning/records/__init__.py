@@ -1,0 +1,1 @@
+"""Result records: reading and writing them, their identity, paired comparison and migrations."""
