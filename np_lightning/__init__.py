@@ -64,6 +64,6 @@ def results(folder: str | Path) -> DataFrame:
     Columns: ``kind`` (test, bandit or bo), ``task``, ``model``, its row's ``label`` and ``marks``, ``seed``, ``split``,
     one for each score, ``steps``, ``parameters``, ``train_seconds``, ``run`` and the record's ``path``.
     """
-    from np_lightning.experiments.report.frame import tidy_frame
+    from np_lightning.report.frame import tidy_frame
 
     return tidy_frame(folder)

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from np_lightning.cli.options import parse_options
 from np_lightning.errors import UsageError
-from np_lightning.experiments.report.rows import MARKS, Results, Row
 from np_lightning.records.comparison import Difference, difference
 from np_lightning.records.record import Record, records_in
 from np_lightning.records.task_scores import read_task_scores
+from np_lightning.report.rows import MARKS, Results, Row
 
 
 def compare(first: str, second: str) -> None:

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from np_lightning.cli.options import parse_options
-from np_lightning.experiments.report import write_report
 from np_lightning.records.record import records_in
+from np_lightning.report import write_report
 
 
 def report(folder: str, out: str | None = None, coverage: bool = True) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from np_lightning.cli import main
-from np_lightning.experiments.report.folder import MANIFEST
+from np_lightning.report.folder import MANIFEST
 from np_lightning.storage import files
 from tests.helpers import FIRST_RELEASE, QUICK, fit_args
 

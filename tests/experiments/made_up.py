@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from np_lightning import models
-from np_lightning.experiments.report import write_report
+from np_lightning.report import write_report
 from np_lightning.storage.checkpoint_format import class_path_of, init_parameters
 from tests.helpers import REPOSITORY
 

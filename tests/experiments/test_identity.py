@@ -8,9 +8,9 @@ import pytest
 import np_lightning
 from np_lightning import models
 from np_lightning.data import DigitsDataModule, GPDataModule, TableDataModule
-from np_lightning.experiments.report.rows import Results
 from np_lightning.records.identity import short_keys
 from np_lightning.records.record import find_records, read_record
+from np_lightning.report.rows import Results
 from np_lightning.settings import config_files
 from tests.experiments.made_up import record, rows_in, rows_of
 from tests.fixtures.my_model import Lines, MeanPool

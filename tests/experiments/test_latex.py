@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from np_lightning.experiments.report import write_report
-from np_lightning.experiments.report.latex_text import escaped
 from np_lightning.records.record import find_records
+from np_lightning.report import write_report
+from np_lightning.report.latex_text import escaped
 from tests.experiments.made_up import record
 from tests.fixtures.my_model import MeanPool
 from tests.helpers import REPOSITORY

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from np_lightning.experiments.report import decision_figures, diagnoses, figures, write_report
-from np_lightning.experiments.report.rows import Results
-from np_lightning.experiments.report.style import line_style
 from np_lightning.records.record import find_records, read_record
+from np_lightning.report import decision_figures, diagnoses, figures, write_report
+from np_lightning.report.rows import Results
+from np_lightning.report.style import line_style
 from tests.experiments.made_up import TEMPLATE, record, rows_of
 from tests.fixtures.my_model import MeanPool
 from tests.helpers import REPOSITORY

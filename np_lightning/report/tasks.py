@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from np_lightning.experiments.report.labels import as_setting, varying
 from np_lightning.records.identity import is_packaged
+from np_lightning.report.labels import as_setting, varying
 
 TASK_NAMES = {"gp": "GP", "emnist": "EMNIST", "digits": "Digits", "wheel": "Wheel"}
 TASK_NAMES |= {f"celeba{size}": f"CelebA{size}" for size in (32, 64, 128)}

@@ -9,8 +9,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from np_lightning.experiments.report.formats import PUBLISHED, Cell, Score, Table, one_line
-from np_lightning.experiments.report.latex_text import MATH, escaped, width
+from np_lightning.report.formats import PUBLISHED, Cell, Score, Table, one_line
+from np_lightning.report.latex_text import MATH, escaped, width
 
 #: In points. An article's text is 345 wide; the rest is room for its larger type sizes.
 TEXT_WIDTH, GAP, NARROWEST_LABEL, WIDEST_CELL = 328, 5, 62, 66

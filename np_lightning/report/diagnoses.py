@@ -9,12 +9,12 @@ from matplotlib.scale import SymmetricalLogScale
 from matplotlib.ticker import FormatStrFormatter
 
 from np_lightning.evaluation.diagnostics import LEVELS
-from np_lightning.experiments.report.formats import Cell, Table
-from np_lightning.experiments.report.rows import SHORTENED, Results, Row
-from np_lightning.experiments.report.scores import SEEDS_NOTE, joint_lines, over_seeds
-from np_lightning.experiments.report.style import finished, line_style, panels
-from np_lightning.experiments.report.tasks import KERNEL_NAMES, Task
 from np_lightning.plots import literal
+from np_lightning.report.formats import Cell, Table
+from np_lightning.report.rows import SHORTENED, Results, Row
+from np_lightning.report.scores import SEEDS_NOTE, joint_lines, over_seeds
+from np_lightning.report.style import finished, line_style, panels
+from np_lightning.report.tasks import KERNEL_NAMES, Task
 
 #: By part: what varies, and how a column names its value.
 PARTS = {

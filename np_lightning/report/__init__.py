@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from np_lightning.experiments.report import decision_figures, diagnoses, figures, formats, latex, tables
-from np_lightning.experiments.report.folder import write_files
-from np_lightning.experiments.report.preface import preface
-from np_lightning.experiments.report.rows import Results
 from np_lightning.plots import figure_bytes
+from np_lightning.report import decision_figures, diagnoses, figures, formats, latex, tables
+from np_lightning.report.folder import write_files
+from np_lightning.report.preface import preface
+from np_lightning.report.rows import Results
 
 
 class Report(NamedTuple):

@@ -1,10 +1,10 @@
 """Which of the paper's cells our records confirm."""
 
-from np_lightning.experiments.report.formats import Cell, Table
-from np_lightning.experiments.report.published import published_scores
-from np_lightning.experiments.report.rows import Results, Row, order_of
-from np_lightning.experiments.report.scores import over_seeds
-from np_lightning.experiments.report.tasks import KERNEL_NAMES, TASK_NAMES
+from np_lightning.report.formats import Cell, Table
+from np_lightning.report.published import published_scores
+from np_lightning.report.rows import Results, Row, order_of
+from np_lightning.report.scores import over_seeds
+from np_lightning.report.tasks import KERNEL_NAMES, TASK_NAMES
 
 AGREEMENT = 0.05
 VERIFIED, FELL_SHORT, ONE_SEED = "Verified", "Fell short", "One seed cannot tell"

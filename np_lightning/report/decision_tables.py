@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from np_lightning.experiments.report.formats import PUBLISHED, Cell, Score, Table
-from np_lightning.experiments.report.published import published_scores
-from np_lightning.experiments.report.rows import SHORTENED, Results, Row
-from np_lightning.experiments.report.scores import failure_notes
-from np_lightning.experiments.report.tasks import KERNEL_NAMES
+from np_lightning.report.formats import PUBLISHED, Cell, Score, Table
+from np_lightning.report.published import published_scores
+from np_lightning.report.rows import SHORTENED, Results, Row
+from np_lightning.report.scores import failure_notes
+from np_lightning.report.tasks import KERNEL_NAMES
 
 BOLD_NOTE = (
     "Bold: the best model of those that played the same runs, and any within the 95% interval of the difference."

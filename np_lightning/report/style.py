@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from np_lightning.experiments.report.rows import MARKS, NO_REPEATS, Row
+from np_lightning.report.rows import MARKS, NO_REPEATS, Row
 
 TAB20 = colormaps["tab20"]
 COLOURS = {"ISANP": 0, "ISANP-2": 2, "LBANP": 4, "TNP-D": 6, "LocalISANP": 8, "CNP": 10, "CANP": 12, "NP": 16}

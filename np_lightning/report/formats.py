@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from np_lightning.experiments.report.rows import MARKS
+from np_lightning.report.rows import MARKS
 
 #: Ends the title of a column of the paper's values.
 PUBLISHED = ", published"

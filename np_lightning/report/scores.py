@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from np_lightning.experiments.report.formats import PUBLISHED, Cell, Score, Table
-from np_lightning.experiments.report.labels import as_setting
-from np_lightning.experiments.report.published import published_scores
-from np_lightning.experiments.report.rows import SHORTENED, STAND_IN, Results, Row, order_of
-from np_lightning.experiments.report.tasks import KERNEL_NAMES, Task
 from np_lightning.metrics import COVERAGE_PERCENTS, OWN_SCORES
 from np_lightning.records.comparison import difference
 from np_lightning.records.task_scores import read_task_scores
+from np_lightning.report.formats import PUBLISHED, Cell, Score, Table
+from np_lightning.report.labels import as_setting
+from np_lightning.report.published import published_scores
+from np_lightning.report.rows import SHORTENED, STAND_IN, Results, Row, order_of
+from np_lightning.report.tasks import KERNEL_NAMES, Task
 
 SEEDS_NOTE = "Mean ± standard deviation over training seeds."
 BASELINE_NAMES = {"exact_gp": "Exact GP", "exact_gp_joint": "Exact GP", "pooled": "Pooled baseline"}

@@ -4,7 +4,7 @@ import csv
 from functools import cache
 from pathlib import Path
 
-from np_lightning.experiments.report.formats import Score
+from np_lightning.report.formats import Score
 
 #: Table 1: a training step, conditioning and querying. Blank where our copy of the paper is illegible.
 COMPLEXITIES = {

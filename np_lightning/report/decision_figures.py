@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Wedge
 
-from np_lightning.experiments.report.decision_tables import decision_rows
-from np_lightning.experiments.report.rows import Results
-from np_lightning.experiments.report.style import colour_of, finished, line_style, panels
-from np_lightning.experiments.report.tasks import KERNEL_NAMES
 from np_lightning.plots import draw_band
+from np_lightning.report.decision_tables import decision_rows
+from np_lightning.report.rows import Results
+from np_lightning.report.style import colour_of, finished, line_style, panels
+from np_lightning.report.tasks import KERNEL_NAMES
 
 STRATEGY_DELTAS = ("0.7", "0.9", "0.99")
 

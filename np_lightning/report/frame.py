@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from np_lightning.experiments.report.rows import Results, Row
 from np_lightning.records.record import records_in
+from np_lightning.report.rows import Results, Row
 
 FIRST_COLUMNS = ["kind", "task", "model", "label", "marks", "seed", "split"]
 LAST_COLUMNS = ["steps", "parameters", "train_seconds", "run", "path"]
