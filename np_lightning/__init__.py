@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from np_lightning.data import TaskDataModule
-    from np_lightning.experiments.fit import Run
     from np_lightning.models import NeuralProcess
     from np_lightning.settings.plan import Config
+    from np_lightning.training.fit import Run
 
 __version__ = "0.1.0"
 __all__ = ["fit", "load", "results"]
@@ -53,7 +53,7 @@ def fit(
         UsageError: A mistake in the settings or the data.
         RunStopped: A signal has stopped the run, which is saved, or its loss is not finite.
     """
-    from np_lightning.experiments import fit as implementation
+    from np_lightning.training import fit as implementation
 
     return implementation.fit(config, overrides or {}, model, data, run_dir)
 

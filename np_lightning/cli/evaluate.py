@@ -5,7 +5,6 @@ from lightning.pytorch.cli import LightningArgumentParser
 from np_lightning.cli.streams import remarks_beside
 from np_lightning.cli.user_code import IMPORTED, take_configs
 from np_lightning.errors import UsageError
-from np_lightning.experiments.scoring import score, summary, write_scored
 from np_lightning.models import NeuralProcess
 from np_lightning.models.loading import load_weights
 from np_lightning.records.task_scores import KeepTaskScores, require_own_task_scores
@@ -21,6 +20,7 @@ from np_lightning.storage import checkpoint_format
 from np_lightning.storage.ownership import output_file
 from np_lightning.training.progress import StepProgress
 from np_lightning.training.reseed import Reseed
+from np_lightning.training.scoring import score, summary, write_scored
 
 DESCRIPTION = (
     "Score a checkpoint on the data it was trained with. --config, --data CLASS, --data.KEY VALUE "

@@ -1,1 +1,1 @@
-"""Run folders, checkpoints, and the callbacks that watch and protect a run."""
+"""A run from its settings to its record, and its callbacks."""

@@ -13,7 +13,6 @@ from lightning.pytorch.utilities import rank_zero_only
 from np_lightning.data import TaskDataModule
 from np_lightning.data.base import TRAIN
 from np_lightning.errors import UsageError, explaining_memory
-from np_lightning.experiments.scoring import is_shortened, score, summary, verdict, write_scored
 from np_lightning.models import NeuralProcess
 from np_lightning.models.loading import load_weights
 from np_lightning.models.start import align
@@ -35,6 +34,7 @@ from np_lightning.training.board import Board, RunLogger
 from np_lightning.training.guard import OutOfTime, RunGuard
 from np_lightning.training.progress import StepProgress
 from np_lightning.training.reseed import Reseed
+from np_lightning.training.scoring import is_shortened, score, summary, verdict, write_scored
 from np_lightning.training.threads import YieldThreads
 
 STEPS_PER_TEST_BATCH, FEWEST_TEST_BATCHES = 10, 10
