@@ -9,10 +9,10 @@ import yaml
 
 from np_lightning.cli import dispatch
 from np_lightning.errors import RunStopped, UsageError
-from np_lightning.experiments.job import Job
-from np_lightning.experiments.job_state import mark_begun
-from np_lightning.experiments.sweeps import start_from_pick
 from np_lightning.storage.files import write_text
+from np_lightning.suites.job import Job
+from np_lightning.suites.job_state import mark_begun
+from np_lightning.suites.sweeps import start_from_pick
 
 
 def execute(job: Job, imports: list[Path], threads: int | None) -> str | None:

@@ -15,8 +15,8 @@ from np_lightning import load
 from np_lightning.batch import Batch
 from np_lightning.cli.predict import predict
 from np_lightning.data import ImageFolderDataModule
-from np_lightning.experiments.stand_ins import smooth_image
 from np_lightning.models import ISANP
+from np_lightning.suites.stand_ins import smooth_image
 
 
 def celeba64_step(recompute=False):

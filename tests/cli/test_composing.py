@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from np_lightning.experiments.suites import Suite
 from np_lightning.models import ISANP
 from np_lightning.settings.plan import make_plan
 from np_lightning.storage.run_folder import flatten
+from np_lightning.suites.suite import Suite
 from tests.fixtures.my_model import MeanPool
 
 

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from np_lightning.errors import UsageError, suggestion
-from np_lightning.experiments.job import Job
-from np_lightning.experiments.sweeps import grid_of
 from np_lightning.settings import config_files
 from np_lightning.settings.classes import names_class
 from np_lightning.settings.defaults import with_defaults
+from np_lightning.suites.job import Job
+from np_lightning.suites.sweeps import grid_of
 
 KEYS = ("seeds", "tasks", "models", "ablation", "bandit", "bo", "diagnose", "scaling", "stand_ins", "imports")
 #: The keys of an entry that are not settings of ``fit``.

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from np_lightning.errors import UsageError
-from np_lightning.experiments.job import Job
+from np_lightning.suites.job import Job
 
 #: Runs a job, and returns None or the reason that it failed.
 Execute = Callable[[Job], str | None]

@@ -11,8 +11,8 @@ from np_lightning.data.base import EVAL_BATCH_SIZE
 from np_lightning.data.gp_prior import KERNELS
 from np_lightning.evaluation.bandit import DELTAS
 from np_lightning.evaluation.bayesopt import GRID
-from np_lightning.experiments.job import Job
 from np_lightning.models import NeuralProcess
+from np_lightning.suites.job import Job
 from np_lightning.training.decisions import FULL_BANDIT, FULL_BO
 
 TIMED_POINTS = {"cpu": 1200, "cuda": 60_000}  # larger batches are extrapolated

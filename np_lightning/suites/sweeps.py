@@ -12,12 +12,12 @@ import torch
 
 from np_lightning.data.base import VAL, digest_of
 from np_lightning.errors import UsageError
-from np_lightning.experiments.job import Job
 from np_lightning.records.record import read_record, write_record
 from np_lightning.settings import config_files
 from np_lightning.settings.defaults import classes_in
 from np_lightning.storage.files import write_bytes
 from np_lightning.storage.run_folder import RunFolder
+from np_lightning.suites.job import Job
 
 MOST_POINTS = 1000
 EVERY_BATCH = 10**9  # or runs of different lengths would be validated on different tasks

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import torch
 
-from np_lightning.experiments.job import Job
 from np_lightning.models import NeuralProcess
 from np_lightning.records.fingerprint import fingerprint, same_function
 from np_lightning.records.record import describe_model, read_record, write_record
 from np_lightning.storage.files import write_text
+from np_lightning.suites.job import Job
 
 FINGERPRINT, FAILURE = ".fingerprint", "failure.json"
 

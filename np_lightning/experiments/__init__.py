@@ -1,1 +1,0 @@
-"""Training runs from start to record, and the tables and figures made from records."""

@@ -1,0 +1,1 @@
+"""Suite files, their sweeps and jobs, and the workers that run them."""
