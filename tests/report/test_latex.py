@@ -8,9 +8,9 @@ import pytest
 from np_lightning.records.record import find_records
 from np_lightning.report import write_report
 from np_lightning.report.latex_text import escaped
-from tests.experiments.made_up import record
 from tests.fixtures.my_model import MeanPool
 from tests.helpers import REPOSITORY
+from tests.made_up import record
 
 NAMES = [
     "数据",

@@ -9,9 +9,9 @@ from np_lightning.records.record import find_records, read_record
 from np_lightning.report import decision_figures, diagnoses, figures, write_report
 from np_lightning.report.rows import Results
 from np_lightning.report.style import line_style
-from tests.experiments.made_up import TEMPLATE, record, rows_of
 from tests.fixtures.my_model import MeanPool
 from tests.helpers import REPOSITORY
+from tests.made_up import TEMPLATE, record, rows_of
 
 
 def test_a_cell_has_mean_spread_and_seeds_beside_the_published_value():

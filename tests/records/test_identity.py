@@ -12,9 +12,9 @@ from np_lightning.records.identity import short_keys
 from np_lightning.records.record import find_records, read_record
 from np_lightning.report.rows import Results
 from np_lightning.settings import config_files
-from tests.experiments.made_up import record, rows_in, rows_of
 from tests.fixtures.my_model import Lines, MeanPool
 from tests.helpers import REPOSITORY
+from tests.made_up import record, rows_in, rows_of
 
 QUICK = {"trainer.max_steps": 1, "eval_batches": 1, "trainer.accelerator": "cpu"}
 

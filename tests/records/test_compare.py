@@ -12,8 +12,8 @@ from np_lightning.data import GPDataModule
 from np_lightning.records.comparison import difference
 from np_lightning.records.record import find_records
 from np_lightning.records.task_scores import SplitScores, read_task_scores, write_task_scores
-from tests.experiments.made_up import record, rows_in, rows_of
 from tests.helpers import fit_args, record_of
+from tests.made_up import record, rows_in, rows_of
 
 BATCH = np.repeat(np.arange(40), 16)
 
