@@ -20,7 +20,8 @@ from np_lightning.storage import checkpoint_format
 from np_lightning.storage.ownership import output_file
 from np_lightning.training.progress import StepProgress
 from np_lightning.training.reseed import Reseed
-from np_lightning.training.scoring import score, summary, write_scored
+from np_lightning.training.scoring import score, write_scored
+from np_lightning.training.summary import summary
 
 DESCRIPTION = (
     "Score a checkpoint on the data it was trained with. --config, --data CLASS, --data.KEY VALUE "

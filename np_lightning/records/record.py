@@ -103,6 +103,10 @@ def records_in(path: Path) -> list[Record]:
     return records
 
 
+def is_shortened(run: dict[str, Any]) -> bool:
+    return bool(run.get("full_steps")) and run["steps"] < run["full_steps"]
+
+
 def listed(array: np.ndarray | np.generic) -> Any:
     return (array.astype(float).round(ARRAY_DECIMALS) if array.dtype.kind == "f" else array).tolist()
 

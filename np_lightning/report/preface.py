@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import torch
 from torchmetrics.functional import spearman_corrcoef
 
+from np_lightning.records.record import is_shortened
 from np_lightning.report.formats import PUBLISHED, Score, Table
 from np_lightning.report.rows import SHORTENED, Row
-from np_lightning.training.scoring import is_shortened
 
 FEWEST_TRAINING_STEPS = 1000
 FEWEST_ROLLOUT_STEPS = {"bandit": 500, "bo": 50}

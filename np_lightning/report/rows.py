@@ -10,10 +10,9 @@ from np_lightning.plots import literal
 from np_lightning.records.fingerprint import same_function
 from np_lightning.records.identity import NAMES
 from np_lightning.records.migration import upgraded
-from np_lightning.records.record import Record
+from np_lightning.records.record import Record, is_shortened
 from np_lightning.report.labels import differences, varying
 from np_lightning.report.tasks import Task, group_by_task
-from np_lightning.training.scoring import is_shortened
 
 SHORTENED, STAND_IN, OWN_PROTOCOL, OUTSIDE = "†", "‡", "§", "¶"
 MARKS = {

@@ -19,7 +19,7 @@ from np_lightning.models.start import align
 from np_lightning.models.step_log import StepLog
 from np_lightning.plots import draw_preview, save_figure
 from np_lightning.records.identity import short_keys
-from np_lightning.records.record import describe_model, read_record
+from np_lightning.records.record import describe_model, is_shortened, read_record
 from np_lightning.records.task_scores import KeepTaskScores
 from np_lightning.runtime.devices import device_name, why_no_gpu_is_used
 from np_lightning.runtime.seeding import seed_torch
@@ -34,7 +34,8 @@ from np_lightning.training.board import Board, RunLogger
 from np_lightning.training.guard import OutOfTime, RunGuard
 from np_lightning.training.progress import StepProgress
 from np_lightning.training.reseed import Reseed
-from np_lightning.training.scoring import is_shortened, score, summary, verdict, write_scored
+from np_lightning.training.scoring import score, write_scored
+from np_lightning.training.summary import summary, verdict
 from np_lightning.training.threads import YieldThreads
 
 STEPS_PER_TEST_BATCH, FEWEST_TEST_BATCHES = 10, 10

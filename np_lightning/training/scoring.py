@@ -10,7 +10,7 @@ from lightning.pytorch import Trainer
 
 from np_lightning.data import TaskDataModule
 from np_lightning.data.base import VAL
-from np_lightning.metrics import OWN_SCORES, TaskScores
+from np_lightning.metrics import TaskScores
 from np_lightning.models import NeuralProcess
 from np_lightning.prediction.arrays import DEFAULT_WEIGHTS, shared_model
 from np_lightning.records.identity import identify
@@ -19,11 +19,6 @@ from np_lightning.records.task_scores import KeepTaskScores, write_task_scores
 from np_lightning.storage.checkpoint_format import spec_of
 from np_lightning.storage.files import is_stream
 from np_lightning.training.board import preview_of
-
-BASELINE_NAMES = {"exact_gp": "exact GP", "exact_gp_joint": "exact GP, joint"}
-POOLED, DEFAULT = "pooled", "default"
-#: What a table's model has to beat.
-RIVALS = {POOLED: "pooled baseline", DEFAULT: "untrained default"}
 
 
 def score(
@@ -72,7 +67,7 @@ def _baselines(data: TaskDataModule, split: str, num_batches: int) -> dict[str, 
         scores.update(default(batch), batch, data.units)
     found = scores.compute()
     keys = {"": "log_likelihood", "_rmse": "rmse", "_coverage_90": "coverage_90"}
-    return baselines | {DEFAULT + suffix: found[name].item() for suffix, name in keys.items()}
+    return baselines | {f"default{suffix}": found[name].item() for suffix, name in keys.items()}
 
 
 def write_scored(path: Path, kind: str, record: dict[str, Any], trainer: Trainer) -> None:
@@ -82,58 +77,3 @@ def write_scored(path: Path, kind: str, record: dict[str, Any], trainer: Trainer
     if kept and not is_stream(path):
         record = record | {"task_scores": write_task_scores(path, kept)}
     write_record(path, kind, record, trainer.strategy.root_device, trainer.world_size)
-
-
-def is_shortened(run: dict[str, Any]) -> bool:
-    return bool(run.get("full_steps")) and run["steps"] < run["full_steps"]
-
-
-def summary(record: dict[str, Any]) -> str:
-    """A record's scores as a few lines of text."""
-    run, joint = record["run"], record["model"]["joint"]
-    title = f"{record['model']['label']} on {record['source']['name']}"
-    title += f" after {run['steps']:,} steps" if run else ""
-    notes = [f"shortened run: the full recipe has {run['full_steps']:,} steps"] if is_shortened(run) else []
-    notes += [f"best weights, of step {run['best_step']:,}"] if "best_step" in run else []
-    notes += ["shortened test"] if record["shortened_test"] else []
-    lines = [
-        title + (f" ({'; '.join(notes)})" if notes else ""),
-        f"{'Joint log' if joint else 'Log'}-likelihood per target:",
-    ]
-    for split, scores in record["scores"].items():
-        baselines = scores["baselines"]
-        comparable = {
-            name: value
-            for name, value in baselines.items()
-            if name.endswith("_joint") == joint and not name.startswith(tuple(RIVALS))
-        }
-        beside = "".join(f"   {BASELINE_NAMES.get(name, name)} {value:6.3f}" for name, value in comparable.items())
-        size = f"{int(scores['tasks']):,} tasks"
-        if POOLED in baselines and (curves := record["source"]["tasks"][split]) < scores["tasks"]:
-            size = f"{curves:,} curve{'s' * (curves > 1)}, in {int(scores['tasks']):,} splits into context and targets"
-        lines.append(f"  {split:<9}{scores['log_likelihood']:7.3f}{beside}   ({size})")
-        lines[-1] += "".join(f"   {name} {value:.4g}" for name, value in scores.items() if name not in OWN_SCORES)
-        if POOLED in baselines:
-            lines[-1] += f"\n{'':20}log-likelihood        RMSE   in 90% interval"
-            lines.append(_table_line("this model", scores["log_likelihood"], scores["rmse"], scores["coverage_90"]))
-            for key in filter(baselines.__contains__, RIVALS):
-                lines.append(_table_line(RIVALS[key], *(baselines[key + end] for end in ("", "_rmse", "_coverage_90"))))
-    lines += [f"Left out: {count:,} {what}" for what, count in record["source"].get("left_out", {}).items() if count]
-    return "\n".join(lines)
-
-
-def verdict(record: dict[str, Any]) -> str:
-    """For a table's model that a rival has beaten, and otherwise empty."""
-    lines = []
-    for scores in record["scores"].values():
-        for key in filter(scores["baselines"].__contains__, RIVALS):
-            wins = {"log-likelihood": scores["baselines"][key] > scores["log_likelihood"]}
-            wins["RMSE"] = scores["baselines"][f"{key}_rmse"] < scores["rmse"]
-            if won := [name for name, is_won in wins.items() if is_won]:
-                advice = " Use `np-lightning predict` without --model." * (key == DEFAULT and len(won) > 1)
-                lines.append(f"Verdict: the {RIVALS[key]} did better than this model, on {' and '.join(won)}.{advice}")
-    return "\n".join(lines)
-
-
-def _table_line(name: str, log_likelihood: float, rmse: float, coverage: float) -> str:
-    return f"  {name:<18}{log_likelihood:14.3f}{rmse:12.4g}{coverage:18.1%}"
