@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from contextlib import suppress
 
 import torch
 from torch import Tensor
-from torch.distributions import Distribution
+from torch.distributions import Distribution, Independent
 
 from np_lightning.batch import zero_padding
 from np_lightning.errors import UsageError
@@ -75,6 +75,9 @@ class Prediction(Distribution):
             f"A {type(self).__name__}'s entropy has no closed form. Estimate it by -d.log_prob(d.sample((n,))).mean(0)."
         )
 
+    def icdf(self, value: Tensor | float) -> Tensor:
+        raise NotImplementedError
+
     def _log_prob(self, value: Tensor) -> Tensor:
         raise NotImplementedError
 
@@ -95,12 +98,59 @@ class GaussianMarginals(Prediction):
         return normal_quantile(value, self.mean, self.stddev)
 
 
+class TorchPrediction(GaussianMarginals):
+    """One of torch's distributions, ``whole``, with the ``cdf`` and ``icdf`` that ``Independent`` hides.
+
+    Where torch has no such function, it is that of a Gaussian with the same mean and std.
+    """
+
+    def __init__(self, whole: Distribution) -> None:
+        super().__init__((*whole.batch_shape, *whole.event_shape), None)
+        self.whole, self.each, self.has_rsample = whole, whole, whole.has_rsample
+        while isinstance(self.each, Independent):
+            self.each = self.each.base_dist
+
+    @property
+    def mean(self) -> Tensor:
+        return self.whole.mean
+
+    @property
+    def variance(self) -> Tensor:
+        return self.whole.stddev.square()
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return self.whole.log_prob(value)
+
+    def entropy(self) -> Tensor:
+        return self.whole.entropy()
+
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        return self.whole.sample(torch.Size(sample_shape))
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        return self.whole.rsample(torch.Size(sample_shape))
+
+    def cdf(self, value: Tensor) -> Tensor:
+        with suppress(NotImplementedError):
+            return self.each.cdf(value)
+        return super().cdf(value)
+
+    def icdf(self, value: Tensor | float) -> Tensor:
+        with suppress(NotImplementedError):
+            return self.each.icdf(torch.as_tensor(value, dtype=self.mean.dtype, device=self.mean.device))
+        return super().icdf(value)
+
+
+def as_prediction(decoded: Distribution) -> Prediction:
+    return decoded if isinstance(decoded, Prediction) else TorchPrediction(decoded)
+
+
 class Rescaled(Prediction):
     """shift + scale y, for y from any prediction. ``shift`` and ``scale`` are [dy], and results lie on their device."""
 
     def __init__(self, standard: Distribution, shift: Tensor, scale: Tensor, mask: Tensor | None) -> None:
         super().__init__((*standard.batch_shape, *standard.event_shape), mask)
-        self.standard, self.shift, self.scale = standard, shift, scale
+        self.standard, self.shift, self.scale = as_prediction(standard), shift, scale
         self.has_rsample = standard.has_rsample
 
     @property
@@ -124,7 +174,7 @@ class Rescaled(Prediction):
     def cdf(self, value: Tensor) -> Tensor:
         return self.standard.cdf(self._standardised(value)).to(self.scale.device)
 
-    def icdf(self, value: Any) -> Tensor:
+    def icdf(self, value: Tensor | float) -> Tensor:
         return self.rescaled(self.standard.icdf(value))
 
     def _standardised(self, value: Tensor) -> Tensor:

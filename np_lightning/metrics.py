@@ -9,9 +9,8 @@ from torch.distributions import Distribution
 from torchmetrics import Metric
 
 from np_lightning.batch import Batch, full_mask, masked_mean
-from np_lightning.distributions import IndependentNormal, Rescaled
+from np_lightning.distributions import IndependentNormal, Rescaled, as_prediction
 from np_lightning.errors import UsageError
-from np_lightning.mixture import marginal_cdf
 from np_lightning.units import Units
 
 COVERAGE_PERCENTS = (50, 90, 95)
@@ -51,7 +50,7 @@ class TaskScores(Metric):
         """With ``units``, a standardised batch is scored in the user's own."""
         scale = units.y_map(batch.yt)[1] if units else batch.yt.new_ones(())
         error = batch.yt - prediction.mean
-        off_centre = (marginal_cdf(prediction, batch.yt) - 0.5).abs()
+        off_centre = (as_prediction(prediction).cdf(batch.yt) - 0.5).abs()
         covered = [off_centre <= percent / 200 for percent in COVERAGE_PERCENTS]
         per_target = torch.stack([(error * scale).square(), *covered], dim=-1).mean(dim=-2)  # [B, M, 1 + intervals]
         gaussian = IndependentNormal(prediction.mean, prediction.stddev, batch.target_mask)

@@ -1,13 +1,11 @@
-"""A mixture of Gaussians for each target and output, and intervals that respect its shape."""
+"""A mixture of Gaussians for each target and output."""
 
 from collections.abc import Callable, Sequence
-from statistics import NormalDist
 
 import torch
 from torch import Tensor
 from torch.distributions import Categorical, Distribution
 
-from np_lightning.distributions import BISECTIONS as BISECTIONS
 from np_lightning.distributions import IndependentPrediction, Rescaled, mixture_quantile, normal_cdf, normal_log_density
 
 QUADRATURE_NODES = 9
@@ -64,9 +62,6 @@ class IndependentMixture(IndependentPrediction):
     def icdf(self, value: Tensor | float) -> Tensor:
         return mixture_quantile(self.cdf, value, self.loc, self.scale)
 
-    def quantile(self, share: float) -> Tensor:
-        return self.icdf(share)
-
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         """A draw y keeps its place F(y) as the parameters move, so dy = -dF / p(y). That reaches the weights too."""
         draw = self.sample(sample_shape)
@@ -111,19 +106,3 @@ def covariance_of(prediction: Distribution, noise: bool = True, block: int | Non
             return None
         return standard * prediction.scale.to(standard.device).square().view(-1, *[1] * (standard.ndim - 2))
     return prediction.covariance(noise, block) if isinstance(prediction, CorrelatedMixture) else None
-
-
-def marginal_cdf(prediction: Distribution, value: Tensor) -> Tensor:
-    """[B, M, dy]. Any prediction but an IndependentMixture counts as Gaussian, with its mean and std."""
-    if isinstance(prediction, IndependentMixture):
-        return prediction.cdf(value)
-    return normal_cdf(value, prediction.mean, prediction.stddev)
-
-
-def marginal_quantile(prediction: Distribution, share: float) -> Tensor:
-    """[B, M, dy], with the same convention."""
-    if isinstance(prediction, Rescaled):
-        return prediction.rescaled(marginal_quantile(prediction.standard, share))
-    if isinstance(prediction, IndependentMixture):
-        return prediction.quantile(share)
-    return prediction.mean + NormalDist().inv_cdf(share) * prediction.stddev

@@ -45,8 +45,9 @@ def check_model(
 
 def check_shapes(model: NeuralProcess, batch: Batch) -> None:
     """mean, stddev and a sample are [B, M, dy], log_prob is [B], all are finite, and stddev is positive."""
+    decoded = model.decode(model.encode(batch.xc, batch.yc, None), batch.xt, None)
+    assert isinstance(decoded, Distribution), f"decode returned a {type(decoded).__name__}"
     prediction = _predict(model, batch)
-    assert isinstance(prediction, Distribution), f"decode returned a {type(prediction).__name__}"
     for name, value, shape in [
         ("mean", prediction.mean, batch.yt.shape),
         ("stddev", prediction.stddev, batch.yt.shape),

@@ -15,7 +15,7 @@ from torch.distributions import Distribution
 from np_lightning.batch import Batch, full_mask, masked_mean
 from np_lightning.data import TaskDataModule
 from np_lightning.data.base import EVALUATION_SEED
-from np_lightning.distributions import IndependentNormal, Prediction, normal_quantile
+from np_lightning.distributions import IndependentNormal, as_prediction
 from np_lightning.models import NeuralProcess
 from np_lightning.runtime.seeding import stream_rng
 
@@ -58,9 +58,7 @@ class Diagnostics:
         found, levels = defaultdict(list), torch.tensor(LEVELS)[:, None, None, None]
         for batch, exact in self._tests(self.data.test_splits[0]):
             for name, prediction in self._predictions(batch, exact):
-                own = prediction.icdf if isinstance(prediction, Prediction) else None
-                quantiles = own(levels) if own else normal_quantile(levels, prediction.mean, prediction.stddev)
-                gaps = batch.yt - quantiles.cpu().float()  # [levels, B, M, dy]
+                gaps = batch.yt - as_prediction(prediction).icdf(levels).cpu().float()  # [levels, B, M, dy]
                 crps = 2 * self.scale * (gaps * (levels - 1.0 * (gaps < 0))).mean(dim=0, keepdim=True)
                 found[name].append(masked_mean(torch.cat([crps, gaps <= 0]), batch.target_mask).mean(dim=-1))
         means = {name: torch.cat(parts, dim=1).mean(dim=1).tolist() for name, parts in found.items()}

@@ -14,7 +14,7 @@ from torch.nn.utils import clip_grad_norm_, clip_grad_value_
 from torchmetrics import Metric
 
 from np_lightning.batch import Batch, zero_padding
-from np_lightning.distributions import IndependentPrediction
+from np_lightning.distributions import IndependentPrediction, Prediction
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.metrics import TaskScores, UserMetrics
 from np_lightning.mixture import covariance_of
@@ -28,7 +28,7 @@ from np_lightning.runtime.devices import float64_device
 from np_lightning.storage import checkpoint_format
 from np_lightning.units import Units
 
-Predictor = Callable[..., Distribution]
+Predictor = Callable[..., Prediction]
 
 
 class NeuralProcess(LightningModule):

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
-from torch.distributions import Distribution
 
-from np_lightning.distributions import Rescaled
+from np_lightning.distributions import Prediction, Rescaled, as_prediction
 from np_lightning.models.inputs import checked_targets
 from np_lightning.runtime.devices import float64_device
 
@@ -26,11 +25,11 @@ class Conditioned:
         device = float64_device(model.device) if dtype == torch.float64 else model.device
         self.y_map = model.units.y_map(torch.empty(0, dtype=dtype, device=device)) if model.units else None
 
-    def __call__(self, xt: Tensor, mask: Tensor | None = None) -> Distribution:
+    def __call__(self, xt: Tensor, mask: Tensor | None = None) -> Prediction:
         """``xt`` is [B, M, dx], and ``mask`` [B, M] is True for real targets."""
         xt, mask = checked_targets(self.model, xt, mask, self.num_tasks, self.num_inputs)
         self.model.warn_of_targets(self.state, xt, mask)
-        prediction = self.model.decode(self.state, xt, mask)
+        prediction = as_prediction(self.model.decode(self.state, xt, mask))
         prediction = Rescaled(prediction, *self.y_map, mask) if self.y_map else prediction
         prediction._validate_args = True
         return prediction

@@ -8,7 +8,7 @@ import torch
 
 from np_lightning import load
 from np_lightning.errors import UsageError
-from np_lightning.mixture import covariance_of, marginal_quantile
+from np_lightning.mixture import covariance_of
 from np_lightning.models import NeuralProcess
 from np_lightning.storage import checkpoint_format
 
@@ -46,7 +46,7 @@ class Conditioned:
         parts = []
         for chunk in self._for_each_task(x).split(QUERY_CHUNK, dim=1):
             prediction = self.predict(chunk)
-            quantiles = (marginal_quantile(prediction, share) for share in shares)
+            quantiles = (prediction.icdf(share) for share in shares)
             parts.append(torch.stack([prediction.mean, prediction.stddev, *quantiles]))
         return _columns(torch.cat(parts, dim=2))
 

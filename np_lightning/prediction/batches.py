@@ -9,7 +9,6 @@ import numpy as np
 import torch
 
 from np_lightning.errors import OutsideTraining
-from np_lightning.mixture import marginal_quantile
 from np_lightning.models import NeuralProcess
 from np_lightning.prediction.arrays import QUERY_CHUNK
 
@@ -54,7 +53,7 @@ def marginals(
             predict = model.condition(xc, yc, mask)
             for chunk, wanted in zip(xt.split(size, dim=1), real.split(size, dim=1), strict=True):
                 prediction = predict(chunk, wanted)
-                quantiles = (marginal_quantile(prediction, share) for share in shares)
+                quantiles = (prediction.icdf(share) for share in shares)
                 parts.append(torch.stack([prediction.mean, prediction.stddev, *quantiles]).cpu())
                 advance(int(wanted.sum()) * yc.shape[-1])
         for each, problem, found in zip(batch, own, torch.cat(parts, dim=2).transpose(0, 1).numpy(), strict=True):

@@ -5,9 +5,10 @@ import torch
 from torch import distributions as D
 
 from np_lightning.batch import Batch
-from np_lightning.distributions import Rescaled
+from np_lightning.distributions import NormalMixture, Rescaled
 from np_lightning.metrics import TaskScores
-from np_lightning.mixture import IndependentMixture, marginal_quantile
+from np_lightning.mixture import IndependentMixture
+from np_lightning.models import NeuralProcess
 
 
 def mixture_and_reference(*shape):
@@ -29,7 +30,7 @@ def test_a_mixture_agrees_with_torchs():
 @pytest.mark.parametrize("share", [0.001, 0.25, 0.95])
 def test_quantiles_invert_the_cdf_in_any_units(share):
     ours, theirs = mixture_and_reference(2, 5, 1)
-    quantile = marginal_quantile(Rescaled(ours, torch.tensor([7.0]), torch.tensor([2.0]), None), share)
+    quantile = Rescaled(ours, torch.tensor([7.0]), torch.tensor([2.0]), None).icdf(share)
     torch.testing.assert_close(theirs.cdf((quantile - 7) / 2), torch.full_like(quantile, share))
 
 
@@ -43,6 +44,38 @@ def test_a_mixture_is_calibrated_on_its_own_samples_and_beats_its_gaussian():
     assert (
         scores["gaussian_log_likelihood"] == pytest.approx(gaussian, abs=1e-4) and gaussian < scores["log_likelihood"]
     )
+
+
+def coverages(prediction, y):
+    metric = TaskScores()
+    metric.update(prediction, Batch(y, y, y, y))
+    return [metric.compute()[f"coverage_{percent}"].item() for percent in (50, 90, 95)]
+
+
+def test_coverage_follows_each_distributions_own_shape():
+    ones = torch.ones(20_000, 1, 1)
+    two_peaks = NormalMixture(torch.stack([-ones, ones]), 0.1 * torch.stack([ones, ones]))
+    for right in (two_peaks, D.Independent(D.Laplace(ones, ones), 2)):
+        assert coverages(right, right.sample()) == pytest.approx([0.5, 0.9, 0.95], abs=0.01)
+    assert two_peaks.icdf(0.95)[0].item() == pytest.approx(1 + 0.1 * 1.28155, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("family", "quantile"),
+    [(D.Laplace, math.log(10)), (lambda loc, scale: D.StudentT(4.0, loc, scale), 1.64485 * math.sqrt(2))],
+    ids=["its own", "a Gaussian's, where torch has none"],
+)
+def test_a_model_that_decodes_to_a_torch_distribution_has_quantiles_and_coverage(family, quantile):
+    class Plain(NeuralProcess):
+        def encode(self, xc, yc, mask):
+            return None
+
+        def decode(self, state, xt, mask):
+            return D.Independent(family(0 * xt, 1.0), 2)
+
+    x = torch.zeros(2, 3, 1)
+    torch.testing.assert_close(Plain().condition(x, x)(x).icdf(0.95), x + quantile, atol=1e-4, rtol=0)
+    assert coverages(Plain()(Batch(x, x, x, x)), x + quantile - 0.01) == [0, 1, 1]
 
 
 def test_quadrature_gives_the_mean_of_the_sampled_loss():
