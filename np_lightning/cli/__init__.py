@@ -76,7 +76,7 @@ def _run_or_exit(command: str, args: list[str]) -> None:
 def dispatch(command: str, args: list[str]) -> None:
     if command not in COMMANDS:
         raise UsageError(f"There is no command '{command}'.{suggestion(command, COMMANDS)} See np-lightning --help.")
-    from np_lightning.settings.config_files import check_limits
+    from np_lightning.storage.yaml_files import check_limits
 
     for arg in args:  # the parsers read values as YAML
         check_limits(arg.partition("=")[2] if arg.startswith("--") else arg, f"The argument {arg[:30]}...")

@@ -14,9 +14,9 @@ from torchmetrics import Metric
 
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.metrics import OWN_SCORES
-from np_lightning.settings import config_files
 from np_lightning.settings.classes import BASES, class_named
 from np_lightning.settings.messages import explain_refusal
+from np_lightning.storage.yaml_files import number_from
 
 TRAINER_DEFAULTS = {
     "devices": 1,
@@ -81,10 +81,7 @@ class NeuralProcessCLI(LightningCLI):
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         # --seed 1e3 and --trainer.max_steps=1e5 count things, like their forms in a file.
-        args = [
-            re.sub(r"(^|=)(\d+\.?\d*[eE]\+?\d+)$", lambda m: f"{m[1]}{config_files.number_from(m[2])}", arg)
-            for arg in args
-        ]
+        args = [re.sub(r"(^|=)(\d+\.?\d*[eE]\+?\d+)$", lambda m: f"{m[1]}{number_from(m[2])}", arg) for arg in args]
         try:
             self.config = parser.parse_args(
                 [f"--config={json.dumps(self.settings, default=str, ensure_ascii=False)}", *args]

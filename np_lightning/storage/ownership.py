@@ -12,12 +12,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from np_lightning.errors import UsageError
-from np_lightning.settings import config_files
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.files import is_stream
+from np_lightning.storage.yaml_files import read_yaml
 
 RUN_FILES = (
     "config.yaml",
@@ -29,14 +27,12 @@ RUN_FILES = (
     "predictions.png",
     "events.out.tfevents.*",
 )
-#: Every config.yaml that a run wrote has these. ``--print_config`` gives them too, but adds ``overwrite``.
-RESOLVED_KEYS = {"run_dir", "name", "seed_everything", "checkpoint_seconds", "keep_best", "recompute", "eval_batches"}
 
 
 def refuse_foreign(files: Iterable[Path], option: str) -> None:
     """``files`` are in the way of a command, and are not its own."""
     if found := sorted(files):
-        more = f" and {len(found) - 1} more" if found[1:] else ""
+        more = f" and {len(found) - 1} more" if len(found) > 1 else ""
         raise UsageError(
             f"This would replace {found[0]}{more}, which np-lightning did not write as it stands. "
             f"Move it, or choose another {option}."
@@ -52,10 +48,10 @@ def holds_a_run(folder: Path) -> bool:
     config = folder / "config.yaml"
     if not config.exists():
         return "settings" in _record_in(folder / "result.json") or _is_saved_by_a_run(folder / "last.ckpt")
-    with suppress(UsageError, yaml.YAMLError, TypeError):
-        config_files.check_limits(config.read_bytes(), str(config))
-        keys = set(yaml.safe_load(config.read_bytes()))
-        return keys >= RESOLVED_KEYS and "overwrite" not in keys
+    with suppress(UsageError, KeyError, TypeError):
+        settings = read_yaml(config)
+        # A run writes out even the settings that nobody types. So does --print_config, which adds `overwrite`.
+        return "run_dir" in settings and "barebones" in settings["trainer"] and "overwrite" not in settings
     return False
 
 
