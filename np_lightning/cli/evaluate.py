@@ -15,6 +15,7 @@ from np_lightning.settings.components import rebuild
 from np_lightning.settings.defaults import classes_in, with_defaults
 from np_lightning.settings.lightning_cli import NeuralProcessCLI
 from np_lightning.settings.plan import merged_configs
+from np_lightning.settings.schema import OF_FIT
 from np_lightning.settings.trainer import make_trainer
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.ownership import output_file
@@ -26,19 +27,6 @@ from np_lightning.training.summary import summary
 DESCRIPTION = (
     "Score a checkpoint on the data it was trained with. --config, --data CLASS, --data.KEY VALUE "
     "and --model.KEY VALUE change the checkpoint's own settings."
-)
-FIT_ONLY = (
-    "run_dir",
-    "name",
-    "full_steps",
-    "compile",
-    "recompute",
-    "checkpoint_seconds",
-    "recipe",
-    "keep_best",
-    "init",
-    "test",
-    config_files.DEFAULTS_FOR,
 )
 
 
@@ -55,7 +43,9 @@ def run(command: str, args: list[str]) -> None:
     merged = merged_configs(configs)[0]
     settings, args = take_flags(merged, args)
     model_changes, data_changes = (settings.pop(section, None) or {} for section in ("model", "data"))
-    settings = {key: value for key, value in settings.items() if key not in FIT_ONLY}
+    settings = {
+        key: value for key, value in settings.items() if key not in (*OF_FIT, "recipe", config_files.DEFAULTS_FOR)
+    }
     with contained_lightning():
         cli = EvaluateCLI(command, settings, args, DESCRIPTION, sections=())  # those come from the checkpoint
         if cli.config.ckpt_path is None:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from lightning.pytorch import LightningDataModule
@@ -24,10 +24,11 @@ TRAIN, VAL = "train", "val"
 EVALUATION_SEED = 0
 EVAL_BATCH_SIZE, STRETCHED_TARGETS = 16, 32
 BATCHES_SAMPLED_FOR_SHAPES = 100
-#: Arguments that say where the data lies, or how many of the same tasks are taken at a time or in all.
-INCIDENTAL = ("root", "path", "cache_dir", "download", "num_workers", "val_batches", "test_batches")
 
 Condition = Callable[..., Callable[..., Distribution]]
+#: What a setting decides: the test tasks, the weights alone, how much of the same is taken, or where the data lies.
+#: "operation" decides only where and how fast a run goes, and may change between its starts.
+Role = Literal["task", "training", "amount", "place", "operation"]
 
 
 class TrainingLimits(NamedTuple):
@@ -55,6 +56,15 @@ class TaskDataModule(LightningDataModule):
     test_splits: tuple[str, ...] = ("test",)
     #: The arguments that shape training alone. Runs that differ in these are scored on the same task.
     training_settings: ClassVar[tuple[str, ...]] = ()
+    #: The roles of arguments with these names. Any other decides the task.
+    roles: ClassVar[dict[str, Role]] = {
+        "batch_size": "training",
+        **dict.fromkeys(("val_batches", "test_batches"), "amount"),
+        **dict.fromkeys(("root", "path"), "place"),
+        **dict.fromkeys(("num_workers", "cache_dir", "download"), "operation"),
+    }
+    #: A new argument's value in the stored runs that lack it, where that is not its default.
+    former_defaults: ClassVar[dict[str, Any]] = {}
     #: Set where batches are standardised from a user's own units. The model keeps it.
     units: Units | None = None
 
@@ -99,10 +109,13 @@ class TaskDataModule(LightningDataModule):
         return {"task": type(self).__name__, "name": type(self).__name__, "official": False}
 
     @classmethod
+    def role_of(cls, argument: str) -> Role:
+        return "training" if argument in cls.training_settings else cls.roles.get(argument, "task")
+
+    @classmethod
     def shaping_tests(cls, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Those of the constructor's arguments that decide what the test tasks are."""
-        others = ("batch_size", *INCIDENTAL, *cls.training_settings)
-        return {name: value for name, value in arguments.items() if name not in others}
+        return {name: value for name, value in arguments.items() if cls.role_of(name) == "task"}
 
     @classmethod
     def training_limits(cls, arguments: Mapping[str, Any]) -> TrainingLimits:
@@ -117,6 +130,10 @@ class TaskDataModule(LightningDataModule):
         parts = [part.double() for stream in streams for part in self.batch(stream, 0)[:4]]
         facts = [f"{list(part.shape)} {part.abs().nanmean():.3g} {part.square().nanmean():.3g}" for part in parts]
         return digest_of(fact.encode() for fact in facts)
+
+    def content_digest(self) -> str | None:
+        """After ``setup``: of all that was read from a user's own files, so that a run notices when they change."""
+        return None
 
     def baselines(self, stream: str, num_batches: int) -> dict[str, float]:
         """Scores of reference methods, log-likelihoods unless named otherwise, on the first batches of a stream."""

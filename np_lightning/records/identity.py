@@ -21,36 +21,23 @@
     shortened   whether it trained or was tested on less than that protocol asks
 """
 
-import inspect
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict
 from functools import cache
 from pathlib import PurePath
 from typing import Any
 
-from np_lightning.data.base import INCIDENTAL
 from np_lightning.errors import UsageError
 from np_lightning.models import MODELS
-from np_lightning.recipe import Recipe
 from np_lightning.settings import config_files
 from np_lightning.settings.classes import BASES, names_class
 from np_lightning.settings.defaults import classes_in, defaults_of, with_defaults
-from np_lightning.storage.checkpoint_format import class_path_of, imported_class, init_parameters, plain
-from np_lightning.storage.run_folder import essential, flatten
+from np_lightning.settings.schema import SIZES, Flat, decisive, flatten, training_defaults
+from np_lightning.storage.checkpoint_format import class_path_of, imported_class, init_defaults, plain
 
 Spec = Mapping[str, Any]  # class_path and init_args
-Flat = dict[str, Any]  # settings under their flags' names
 
 NAMES = [cls.display_name or cls.__name__ for cls in MODELS]
-#: What a run is given where no config says otherwise, beside the arguments of its model and data.
-TRAINING_DEFAULTS = {
-    **{f"recipe.{name}": value for name, value in asdict(Recipe()).items()},
-    **dict.fromkeys(("trainer.gradient_clip_val", "trainer.gradient_clip_algorithm", "full_steps", "init")),
-    **{"trainer.accumulate_grad_batches": 1, "trainer.precision": "32-true", "keep_best": False},
-    "start": "default",
-}
-SIZES = ("dim_x", "dim_y")  # which the data gives a model
 #: In ``training``, the value of a model's argument that the protocol sets and its class does not take.
 NOT_TAKEN = "not taken"
 #: In ``training``, that it followed the task's and the model's files, though a config of its own is packaged.
@@ -65,7 +52,7 @@ def identify(
     task = _task_identity(tested, record["source"], digest) if tested else None
     key = task["key"] if task else ROLLOUT_TASKS[record["kind"]]
     data_class = _class_of(tested["class_path"], "data") if tested else _task_files()[key][1]
-    trained = None if training is None else short_keys(training)
+    trained = None if training is None else flatten(training)
     found = [
         _model_identity(record, tested, trained, reference, protocol)
         for reference, protocol in _references(_class_of(record["model"]["class_path"], "model"), data_class, key)
@@ -81,10 +68,6 @@ def own_name(cls: type) -> str:
 
 def is_packaged(class_path: str) -> bool:
     return class_path.startswith("np_lightning.")
-
-
-def short_keys(settings: Mapping[str, Any]) -> Flat:
-    return {key.replace(".init_args", ""): value for key, value in flatten(dict(settings)).items()}
 
 
 def task_config(key: str) -> Spec | None:
@@ -104,11 +87,13 @@ def _task_identity(spec: Spec, source: Mapping[str, Any], digest: str | None) ->
     settings, key, name = cls.shaping_tests(spec["init_args"]), None, source["name"]
     if is_packaged(path):
         usual: dict[Any, dict[str, Any]] = {
-            each: _defaults(cls) | config["data"].get("init_args", {})
+            each: init_defaults(cls) | config["data"].get("init_args", {})
             for each, (config, data_class) in _task_files().items()
             if data_class is cls
         }
-        changed = {each: _changed(settings, arguments) for each, arguments in (usual or {None: _defaults(cls)}).items()}
+        changed = {
+            each: _changed(settings, arguments) for each, arguments in (usual or {None: init_defaults(cls)}).items()
+        }
         key = min(changed, key=lambda each: len(changed[each]))
         settings = changed[key]
     elif source["task"] in _task_files():  # it has inherited a benchmark's source
@@ -146,13 +131,14 @@ def _model_identity(
 
 
 def _training(trained: Flat, reference: Flat, tested: Spec | None, protocol: bool) -> Flat:
-    settings = {key: trained.get(key, default) for key, default in TRAINING_DEFAULTS.items()}
+    settings = {key: trained.get(key, default) for key, default in training_defaults().items()}
     if str(settings["trainer.precision"]) in ("None", "32"):
         settings["trainer.precision"] = "32-true"
     settings["full_steps"] = settings["full_steps"] or trained["trainer.max_steps"]
     init = settings.pop("init")
     data_path = trained["data.class_path"]
-    data = {name: value for name, value in _section(trained, "data").items() if name not in INCIDENTAL}
+    role_of = _class_of(data_path, "data").role_of
+    data = {name: value for name, value in _section(trained, "data").items() if role_of(name) in ("task", "training")}
     if data_path != (tested["class_path"] if tested else reference["data.class_path"]):
         settings["data"], data = data_path.rpartition(".")[2], {}
     elif tested:  # what it shares with its test is the task's, and any other value is named
@@ -169,7 +155,7 @@ def _nearest_recipe(settings: Flat) -> dict[str, Any] | None:
     """So that a label can give its name in place of ten settings. One of them may be changed."""
     found = []
     for name, (config, _) in zip(config_files.packaged_names("recipes"), _files("recipes"), strict=True):
-        asked = short_keys(essential(flatten(config)))
+        asked = decisive(config)
         exception = {key: settings.get(key) for key in _changed(asked, settings)}
         if len(exception) <= 1:
             found.append({"name": name, "covers": sorted(set(asked) - set(exception)), "exception": exception})
@@ -191,12 +177,12 @@ def _references(model_class: type, data_class: type, key: str | None) -> list[tu
 
     references = []
     for config, found, protocol in configs:
-        flat = TRAINING_DEFAULTS | {f"data.{name}": value for name, value in _defaults(found["data"]).items()}
+        flat = training_defaults() | {f"data.{name}": value for name, value in init_defaults(found["data"]).items()}
         if is_packaged(class_path_of(model_class)):
-            flat |= {f"model.{name}": value for name, value in _defaults(model_class).items()}
-            flat |= short_keys(with_defaults(config, found))
+            flat |= {f"model.{name}": value for name, value in init_defaults(model_class).items()}
+            flat |= flatten(with_defaults(config, found))
         else:  # of a user's model, only what the task asks
-            flat |= short_keys(defaults_of(config, found)) | short_keys(with_defaults(config, found))
+            flat |= flatten(defaults_of(config, found)) | flatten(with_defaults(config, found))
         flat.pop("model.class_path", None)
         references.append((flat | {"data.class_path": class_path_of(found["data"])}, protocol))
     joined, *files = references
@@ -228,11 +214,6 @@ def _class_of(path: str, section: str) -> Any:
     with suppress(UsageError):
         return imported_class(path, BASES[section])
     return BASES[section]
-
-
-def _defaults(cls: type) -> dict[str, Any]:
-    parameters = init_parameters(cls).items()
-    return {name: plain(each.default) for name, each in parameters if each.default is not inspect.Parameter.empty}
 
 
 def _section(flat: Flat, section: str) -> dict[str, Any]:

@@ -10,24 +10,19 @@ import yaml
 from jsonargparse import ArgumentError
 from lightning.pytorch import Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
-from torchmetrics import Metric
 
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.metrics import OWN_SCORES
 from np_lightning.settings.classes import BASES, class_named
 from np_lightning.settings.messages import explain_refusal
+from np_lightning.settings.schema import OF_TRAINER, SHARED, Setting
 from np_lightning.storage.yaml_files import number_from
 
-TRAINER_DEFAULTS = {
-    "devices": 1,
-    "check_val_every_n_epoch": None,
-    "val_check_interval": 1000,
-    "log_every_n_steps": 50,
-    "num_sanity_val_steps": 0,
-    "enable_checkpointing": False,  # RunGuard saves instead
-    "enable_model_summary": False,
-    "use_distributed_sampler": False,  # the batch stream shards itself
-}
+
+def add_settings(parser: LightningArgumentParser, settings: dict[str, Setting]) -> None:
+    for key, setting in settings.items():
+        flags = ["--seed_everything", "--seed"] if key == "seed_everything" else [f"--{key}"]
+        parser.add_argument(*flags, type=setting.type, default=setting.default, help=setting.help)
 
 
 class NeuralProcessCLI(LightningCLI):
@@ -58,24 +53,11 @@ class NeuralProcessCLI(LightningCLI):
         )
 
     def add_default_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        parser.add_argument(
-            "--seed_everything", "--seed", type=int, default=0, help="Seed of the weights and training tasks."
-        )
-        parser.add_argument(
-            "--threads",
-            type=int | None,
-            help="CPU threads. By default torch's choice, and in fit fewer while the cores are busy.",
-        )
-        parser.add_argument("--eval_batches", type=int | None, help="Score at most this many batches of each split.")
-        parser.add_argument(
-            "--metrics",
-            type=dict[str, Metric] | None,
-            help="Further torchmetrics by name, such as '{mae: torchmetrics.MeanAbsoluteError}'.",
-        )
+        add_settings(parser, SHARED)
 
     def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_lightning_class_args(Trainer, "trainer")
-        parser.set_defaults({f"trainer.{name}": value for name, value in TRAINER_DEFAULTS.items()})
+        parser.set_defaults({key: setting.default for key, setting in OF_TRAINER.items()})
         for section in self.sections:
             parser.add_lightning_class_args(BASES[section], section, subclass_mode=True)
 

@@ -6,7 +6,7 @@ from jsonargparse import ArgumentParser
 
 from np_lightning.errors import UsageError, suggestion
 from np_lightning.settings.classes import BASES, check_keys, class_named, take_flags
-from np_lightning.storage.run_folder import flatten
+from np_lightning.settings.schema import flatten
 
 NOISE = (
     "Problem with given class",

@@ -18,6 +18,7 @@ import os
 import pickle
 import warnings
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from enum import Enum
 from pathlib import Path
 from typing import Any, TypeVar
@@ -62,6 +63,15 @@ def init_parameters(cls: type) -> dict[str, inspect.Parameter]:
             if not any(each.kind is each.VAR_KEYWORD for each in own):
                 break
     return accepted
+
+
+def init_defaults(cls: type) -> dict[str, Any]:
+    """The defaults of those arguments, where a checkpoint could hold them."""
+    defaults = {}
+    for name, parameter in init_parameters(cls).items():
+        with suppress(UsageError):
+            defaults[name] = plain(parameter.default)
+    return defaults
 
 
 def keep_own_arguments(module: Any) -> None:

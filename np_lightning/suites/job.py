@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from np_lightning.storage.run_folder import essential, flatten
+from np_lightning.settings.schema import as_stored, decisive, flatten
 
 RECORD_NAMES = {"test": "result", "validate": "val_result"}
 
@@ -43,6 +43,8 @@ class Job:
     @property
     def fingerprint(self) -> str:
         """Of all that decides the job's result."""
-        settings = self.settings["model"] if self.kind == "scaling" else self.settings
-        decisive = [essential(flatten(settings)), settings.get("eval_batches"), self.options]
-        return hashlib.sha256(json.dumps(decisive, sort_keys=True, default=str).encode()).hexdigest()[:16]
+        if self.kind == "scaling":
+            facts = [flatten(self.settings["model"]), None, self.options]
+        else:
+            facts = [as_stored(decisive(self.settings)), self.settings.get("eval_batches"), self.options]
+        return hashlib.sha256(json.dumps(facts, sort_keys=True, default=str).encode()).hexdigest()[:16]

@@ -18,29 +18,28 @@ from np_lightning.models.loading import load_weights
 from np_lightning.models.start import align
 from np_lightning.models.step_log import StepLog
 from np_lightning.plots import draw_preview, save_figure
-from np_lightning.records.identity import short_keys
 from np_lightning.records.record import describe_model, is_shortened, read_record
 from np_lightning.records.task_scores import KeepTaskScores
 from np_lightning.runtime.devices import device_name, why_no_gpu_is_used
 from np_lightning.runtime.seeding import seed_torch
 from np_lightning.runtime.surroundings import contained_lightning
 from np_lightning.settings.plan import Config, Plan, make_plan
+from np_lightning.settings.schema import Flat, as_stored, decisive, role_of
 from np_lightning.settings.trainer import make_trainer, max_seconds
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.checkpoints import export_weights
-from np_lightning.storage.run_folder import RunFolder, essential, flatten
+from np_lightning.storage.run_folder import RunFolder
 from np_lightning.training.best import KeepBest
 from np_lightning.training.board import Board, RunLogger
 from np_lightning.training.guard import OutOfTime, RunGuard
 from np_lightning.training.progress import StepProgress
 from np_lightning.training.reseed import Reseed
+from np_lightning.training.sameness import require_same_settings
 from np_lightning.training.scoring import score, write_scored
 from np_lightning.training.summary import summary, verdict
 from np_lightning.training.threads import YieldThreads
 
 STEPS_PER_TEST_BATCH, FEWEST_TEST_BATCHES = 10, 10
-#: The Trainer's settings that loggers show. The others are seldom changed, and would crowd their tables.
-SHOWN_OF_TRAINER = ("max_steps", "precision", "gradient_clip_val", "accumulate_grad_batches")
 SIZES = "data.batch_size, data.max_points, or the model's width or num_latents"
 
 
@@ -85,9 +84,10 @@ class Training:
     def __init__(self, plan: Plan) -> None:
         self.plan, config = plan, plan.config
         self.folder = RunFolder(Path(config["run_dir"]).expanduser())
-        self.settings = _recorded_settings(config)
+        recorded = _recorded_settings(config, plan.data)
+        self.settings = as_stored(recorded)
         self.facts = {"name": config["name"], "seed": config["seed_everything"], "full_steps": config["full_steps"]}
-        log = StepLog(_shown(self.settings))
+        log = StepLog(_shown(recorded))
         limit = max_seconds(plan.trainer)
         self.guard = RunGuard(self.folder.checkpoint, config["checkpoint_seconds"], self.facts, log, limit)
         self.guard.training = self.settings
@@ -106,7 +106,9 @@ class Training:
         say(f"{_introduction(self.plan.model, self.trainer)}\nRun folder: {folder.path}\n{watch}")
         with folder.locked() if first_rank else nullcontext():
             if first_rank:
-                folder.check(self.plan.config, overwrite)
+                folder.require_own()
+                if folder.has_progress() and not overwrite:
+                    require_same_settings(folder, self.plan)
             # Ranks that a cluster starts together may get here before rank 0 has cleared the folder.
             if self.record.exists() and not overwrite:
                 say("This run is finished. Pass --overwrite to repeat it.")
@@ -178,22 +180,18 @@ def _introduction(model: NeuralProcess, trainer: Trainer) -> str:
     return f"{line}\nThis machine's GPU is not used: {reason}." if reason else line
 
 
-def _recorded_settings(config: dict[str, Any]) -> dict[str, Any]:
-    settings = essential(flatten(config)) | {"compile": config["compile"]}
-    for place in ("data.init_args.root", "data.init_args.path"):
-        settings.pop(place, None)  # a record travels, and says what the data was rather than where
+def _recorded_settings(config: dict[str, Any], data: TaskDataModule) -> Flat:
+    settings = decisive(config) | {"compile": config["compile"]}
     if config["init"]:  # the checkpoint's model takes the place of the config's
         settings = {key: value for key, value in settings.items() if not key.startswith("model.")}
-    return settings
+    # A record travels, and says what the data was rather than where.
+    return {key: value for key, value in settings.items() if role_of(key, type(data)) != "place"}
 
 
-def _shown(settings: dict[str, Any]) -> dict[str, Any]:
-    """Under the names of their flags."""
-    return {
-        key.removesuffix(".class_path"): value
-        for key, value in short_keys(settings).items()
-        if value is not None and (not key.startswith("trainer.") or key.removeprefix("trainer.") in SHOWN_OF_TRAINER)
-    }
+def _shown(settings: Flat) -> Flat:
+    """For the loggers, whose tables the rest of Lightning's settings would crowd."""
+    telling = {key: value for key, value in settings.items() if role_of(key) and value is not None}
+    return {key.removesuffix(".class_path"): value for key, value in telling.items()}
 
 
 def _run_facts(folder: RunFolder) -> dict[str, Any]:

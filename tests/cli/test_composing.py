@@ -6,7 +6,7 @@ import pytest
 
 from np_lightning.models import ISANP
 from np_lightning.settings.plan import make_plan
-from np_lightning.storage.run_folder import flatten
+from np_lightning.settings.schema import flatten
 from np_lightning.suites.suite import Suite
 from tests.fixtures.my_model import MeanPool
 
@@ -37,25 +37,20 @@ def test_a_subclass_gets_its_parents_protocol_by_flag_file_or_suite(task):
 
 def test_any_model_gets_what_it_can_take_and_its_own_settings_win():
     on_wheel = settings_of("tasks/wheel.yaml", model=MeanPool(2, 5))
-    assert on_wheel["data.init_args.hide_probability"] == 0.5
-    assert "model.init_args.std_floor" not in settings_of([{"model": "MeanPool"}, "tasks/emnist.yaml"])
-    assert (
-        settings_of([{"model": "ISANP", "model.std_floor": 0.2}, "tasks/emnist.yaml"])["model.init_args.std_floor"]
-        == 0.2
-    )
-    assert (
-        settings_of(["tasks/emnist.yaml", {"model": "ISANP", "defaults_for": None}])["model.init_args.std_floor"] == 0
-    )
+    assert on_wheel["data.hide_probability"] == 0.5
+    assert "model.std_floor" not in settings_of([{"model": "MeanPool"}, "tasks/emnist.yaml"])
+    assert settings_of([{"model": "ISANP", "model.std_floor": 0.2}, "tasks/emnist.yaml"])["model.std_floor"] == 0.2
+    assert settings_of(["tasks/emnist.yaml", {"model": "ISANP", "defaults_for": None}])["model.std_floor"] == 0
 
 
 def test_a_flag_that_changes_the_class_brings_that_classs_defaults():
     found = settings_of(["tasks/celeba32.yaml", "models/isanp.yaml"], ["--model=CNP"])
-    assert found["model.init_args.pre_depth"] == 6
+    assert found["model.pre_depth"] == 6
 
 
 def test_a_models_file_fits_it_to_the_data():
     ranges = {task: settings_of([f"tasks/{task}.yaml", "models/local_isanp.yaml"]) for task in ("gp", "digits")}
-    assert [each["model.init_args.input_range"] for each in ranges.values()] == [[-2, 2], [-1, 1]]
+    assert [each["model.input_range"] for each in ranges.values()] == [[-2, 2], [-1, 1]]
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,10 @@ import pytest
 import np_lightning
 from np_lightning import models
 from np_lightning.data import DigitsDataModule, GPDataModule, TableDataModule
-from np_lightning.records.identity import short_keys
 from np_lightning.records.record import find_records, read_record
 from np_lightning.report.rows import Results
 from np_lightning.settings import config_files
+from np_lightning.settings.schema import flatten
 from tests.fixtures.my_model import Lines, MeanPool
 from tests.helpers import REPOSITORY
 from tests.made_up import record, rows_in, rows_of
@@ -33,7 +33,7 @@ def test_a_subclass_has_its_own_name_and_no_published_score():
     assert rows_of(in_format_1)[0][:3] == ["Mine", "1.39 (1)", ""] and verified(in_format_1) == ""
 
 
-MUON = short_keys(config_files.load(config_files.find("recipes/muon")))
+MUON = flatten(config_files.load(config_files.find("recipes/muon")))
 
 
 @pytest.mark.parametrize(

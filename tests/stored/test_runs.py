@@ -10,7 +10,7 @@ import torch
 import np_lightning
 from np_lightning.records.record import read_record
 from np_lightning.settings import config_files
-from np_lightning.storage.run_folder import flatten
+from np_lightning.settings.schema import flatten
 from np_lightning.suites.suite import Suite
 from tests.helpers import FIRST_RELEASE, SECOND_RELEASE, record_of
 
