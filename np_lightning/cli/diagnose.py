@@ -18,6 +18,7 @@ from np_lightning.runtime.progress import progress_bar
 from np_lightning.runtime.seeding import seed_torch
 from np_lightning.settings import config_files
 from np_lightning.settings.components import rebuild
+from np_lightning.settings.defaults import with_defaults
 from np_lightning.storage import checkpoint_format
 
 FULL_BATCHES = 50
@@ -59,9 +60,8 @@ def diagnose(
     check_records([path], overwrite, None, 0, {"batches": batches})
     checkpoint = checkpoint_format.read(model)
     saved, network = checkpoint[checkpoint_format.KEY], model_from(checkpoint).to(choose_device(device, threads))
-    data = rebuild(
-        "data", saved.get("data"), config_files.load(config_files.find(config)).get("data", {}) if config else {}
-    )
+    settings = config_files.load(config_files.find(config)) if config else {}
+    data = rebuild("data", saved.get("data"), with_defaults(settings, {"model": type(network)}).get("data", {}))
     data.units = network.units
     data.prepare_data()
     data.setup("test")

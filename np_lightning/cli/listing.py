@@ -11,7 +11,7 @@ from np_lightning.settings import config_files
 def list_packaged() -> None:
     """List the packaged configs, by task, the recipes, the suites and the shipped weights."""
     by_task = defaultdict(list)
-    tasks = config_files.task_names()
+    tasks = config_files.packaged_names("tasks")
     for name in config_files.packaged_names():
         by_task[next((task for task in tasks if name.endswith(f"_{task}")), "other")].append(name)
     print("Configs, for `np-lightning fit --config NAME`. MODEL_TASK joins tasks/TASK.yaml and models/MODEL.yaml:")

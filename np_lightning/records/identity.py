@@ -207,7 +207,7 @@ def _packaged_classes(config: dict[str, Any]) -> dict[str, type]:
 @cache
 def _task_files() -> dict[str, tuple[dict[str, Any], Any]]:
     tasks = zip(config_files.packaged_names("tasks"), _files("tasks"), strict=True)
-    return {name: (config, found["data"]) for name, (config, found) in tasks if name in config_files.task_names()}
+    return {name: (config, found["data"]) for name, (config, found) in tasks}
 
 
 def _class_of(path: str, section: str) -> Any:

@@ -19,18 +19,13 @@ def packaged_names(folder: str = "") -> list[str]:
     return sorted(files if folder else files | set(_pairs()))
 
 
-def task_names() -> list[str]:
-    """Less wheel_hidden, which is a variant for other configs to include."""
-    return [name for name in packaged_names("tasks") if name != "wheel_hidden"]
-
-
 @cache
 def _pairs() -> dict[str, list[str]]:
     """Without a file of its own, MODEL_TASK stands for the two that it would include."""
     return {
         f"{model}_{task}": [f"tasks/{task}.yaml", f"models/{model}.yaml"]
         for model in packaged_names("models")
-        for task in task_names()
+        for task in packaged_names("tasks")
     }
 
 
@@ -43,14 +38,15 @@ def find(name: str | Path, beside: Path = Path(), folder: str = "") -> Path:
     path = Path(name).expanduser()
     inside = Path(*path.parts[1:]) if path.parts[:1] == ("configs",) else path
     for candidate in (beside / path, PACKAGED / inside, PACKAGED / folder / f"{inside}.yaml"):
-        if candidate.is_file() or (candidate != beside / path and _is_pair(candidate)):
+        if candidate.is_file() or _is_pair(candidate):
             return candidate
     nearby = [
         file.stem
         for place in ((beside / path).parent, (PACKAGED / folder / inside).parent)
         for file in place.glob("*.yaml")
     ]
-    nearby += [] if folder or len(inside.parts) > 1 else packaged_names()
+    if not folder and len(inside.parts) == 1:
+        nearby += packaged_names()
     raise UsageError(
         f"There is no config '{name}'.{suggestion(path.stem, nearby)} `np-lightning list` shows the packaged ones."
     )
@@ -66,12 +62,7 @@ def load(path: Path, including: tuple[Path, ...] = ()) -> dict[str, Any]:
     own = {"include": _pairs()[path.stem]} if _is_pair(path) else normalised(read_yaml(path))
     if "config" in own:
         raise UsageError(f"{path} has a 'config' key. Use 'include' to build on another file.")
-    settings = over_includes(own, path.parent, (*including, path))
-    if settings.get(DEFAULTS_FOR):
-        from np_lightning.settings.defaults import settled  # which imports torch
-
-        return settled(settings)
-    return settings
+    return over_includes(own, path.parent, (*including, path))
 
 
 def over_includes(own: dict[str, Any], beside: Path, including: tuple[Path, ...] = ()) -> dict[str, Any]:

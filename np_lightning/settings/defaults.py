@@ -25,12 +25,6 @@ def classes_in(settings: Mapping[str, Any]) -> dict[str, type]:
     return classes
 
 
-def settled(settings: dict[str, Any]) -> dict[str, Any]:
-    """With the defaults applied if both classes are known. Until then they wait for the next file."""
-    classes = classes_in(settings)
-    return with_defaults(settings, classes) if len(classes) == len(BASES) else settings
-
-
 def defaults_of(settings: Mapping[str, Any], classes: Mapping[str, type]) -> dict[str, Any]:
     entries = settings.get(DEFAULTS_FOR) or {}
     defaults: dict[str, Any] = {}
@@ -42,8 +36,11 @@ def defaults_of(settings: Mapping[str, Any], classes: Mapping[str, type]) -> dic
 
 
 def with_defaults(settings: Mapping[str, Any], classes: Mapping[str, type] | None = None) -> dict[str, Any]:
-    """A class gets only the arguments that it takes. A report names those that its model went without."""
-    classes = classes_in(settings) if classes is None else classes
+    """The last step in reading settings. ``classes`` are those that an instance or a checkpoint has decided.
+
+    A class gets only the arguments that it takes. A report names those that its model went without.
+    """
+    classes = {**classes_in(settings), **(classes or {})}
     defaults = defaults_of(settings, classes)
     for section in set(BASES) & set(defaults):
         accepted = init_parameters(classes[section]) if section in classes else {}

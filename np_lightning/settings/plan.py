@@ -5,10 +5,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from np_lightning import load
 from np_lightning.data import TaskDataModule
 from np_lightning.errors import UsageError
 from np_lightning.models import NeuralProcess
+from np_lightning.models.loading import load_model
 from np_lightning.settings import config_files
 from np_lightning.settings.classes import BASES, names_class, take_flags
 from np_lightning.settings.defaults import classes_in, with_defaults
@@ -75,7 +75,7 @@ def make_plan(
     if cli.config.init:
         if "model" in changed or model is not None:
             raise UsageError("--init takes the model's settings from its checkpoint. Leave out the --model flags.")
-        model = load(cli.config.init)
+        model = load_model(cli.config.init)
     if model is None:
         model = cli.config_init.model
     else:  # it brings its own weights, which may be trained
@@ -91,13 +91,13 @@ def make_plan(
 def _with_defaults(settings: dict[str, Any], flags: list[str], given: dict[str, Any]) -> dict[str, Any]:
     """For the classes that the run ends up with, which a flag or an instance may have chosen."""
     if not settings.get(config_files.DEFAULTS_FOR):
-        return with_defaults(settings, {})
+        return with_defaults(settings)
     flagged = classes_in(take_flags({}, flags)[0])
     for section, cls in flagged.items():  # the parser must meet that class before its defaults
         earlier, accepted = (settings.get(section) or {}).get("init_args", {}), checkpoint_format.init_parameters(cls)
         kept = {name: value for name, value in earlier.items() if name in accepted}
         settings = settings | {section: {"class_path": checkpoint_format.class_path_of(cls), "init_args": kept}}
-    return with_defaults(settings, classes_in(settings) | {section: type(each) for section, each in given.items()})
+    return with_defaults(settings, {section: type(each) for section, each in given.items()})
 
 
 def _check_instances(given: dict[str, Any], changed: set[str]) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from np_lightning.models import ISANP
+from np_lightning.settings import config_files
 from np_lightning.settings.plan import make_plan
 from np_lightning.settings.schema import flatten
 from np_lightning.suites.suite import Suite
@@ -22,6 +23,12 @@ def settings_of(configs, flags=(), model=None):
 @pytest.mark.parametrize("order", [1, -1])
 def test_two_files_give_the_run_of_their_joint_name(order):
     assert settings_of(["tasks/wheel.yaml", "models/tnpnd.yaml"][::order]) == settings_of("tnpnd_wheel")
+
+
+def test_a_joint_name_is_found_wherever_its_file_would_be():
+    for name in ("isanp_gp.yaml", "configs/isanp_gp.yaml", config_files.PACKAGED / "isanp_gp.yaml"):
+        for beside in (Path(), config_files.PACKAGED):
+            assert config_files.load(config_files.find(name, beside))["model"]["class_path"] == "ISANP"
 
 
 @pytest.mark.parametrize("task", ["wheel", "emnist"])
@@ -46,6 +53,7 @@ def test_any_model_gets_what_it_can_take_and_its_own_settings_win():
 def test_a_flag_that_changes_the_class_brings_that_classs_defaults():
     found = settings_of(["tasks/celeba32.yaml", "models/isanp.yaml"], ["--model=CNP"])
     assert found["model.pre_depth"] == 6
+    assert settings_of("isanp_celeba32", ["--model=CNP"])["model.pre_depth"] == 6
 
 
 def test_a_models_file_fits_it_to_the_data():

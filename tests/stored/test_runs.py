@@ -10,6 +10,7 @@ import torch
 import np_lightning
 from np_lightning.records.record import read_record
 from np_lightning.settings import config_files
+from np_lightning.settings.defaults import with_defaults
 from np_lightning.settings.schema import flatten
 from np_lightning.suites.suite import Suite
 from tests.helpers import FIRST_RELEASE, SECOND_RELEASE, record_of
@@ -84,7 +85,8 @@ def test_the_paper_suites_finished_jobs_stay_finished():
 
 def test_every_released_config_loads_the_settings_that_it_did():
     for name, expected in json.loads((FIRST_RELEASE / "configs.json").read_bytes()).items():
-        assert flatten(config_files.load(config_files.find(f"configs/{name}.yaml"))) == flatten(expected), name
+        settings = with_defaults(config_files.load(config_files.find(f"configs/{name}.yaml")))
+        assert flatten(settings) == flatten(expected), name
 
 
 @pytest.mark.parametrize("release", [FIRST_RELEASE, SECOND_RELEASE], ids=lambda folder: folder.name)

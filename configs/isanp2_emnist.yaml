@@ -1,1 +1,0 @@
-include: [tasks/emnist.yaml, models/isanp2.yaml]

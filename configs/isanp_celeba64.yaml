@@ -1,1 +1,0 @@
-include: [tasks/celeba64.yaml, models/isanp.yaml]

@@ -1,1 +1,0 @@
-include: [tasks/digits.yaml, models/isanp.yaml]

@@ -1,1 +1,0 @@
-include: [tasks/gp.yaml, models/isanp.yaml]

@@ -1,1 +1,0 @@
-include: [tasks/wheel.yaml, models/isanp.yaml]
