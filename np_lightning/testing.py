@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
-from np_lightning import load
 from np_lightning.batch import Batch
 from np_lightning.models import NeuralProcess
 from np_lightning.runtime.devices import float64_device
@@ -106,9 +105,8 @@ def check_tasks_apart(model: NeuralProcess, batch: Batch) -> None:
     others_changed = Batch(*(torch.cat([part[first], 0.5 - part[1:].flip(0) / 2]) for part in batch[:4]))
     torch.testing.assert_close(tuple(part[first] for part in _outputs(model, others_changed)), expected)
     torch.manual_seed(2)
-    if torch.equal(
-        model.condition(batch.xc, batch.yc)(batch.xt).mean[first], expected[0]
-    ):  # it draws nothing at random
+    under_another_seed = model.condition(batch.xc, batch.yc)(batch.xt).mean[first]
+    if torch.equal(under_another_seed, expected[0]):  # it draws nothing at random
         torch.testing.assert_close(_outputs(model, batch.select(first)), expected)
 
 
@@ -151,7 +149,7 @@ def check_checkpoint(model: NeuralProcess, batch: Batch) -> None:
     checkpoint_format.describe(checkpoint, model, None)
     with tempfile.TemporaryDirectory() as folder:
         write_checkpoint(checkpoint, Path(folder, "model.ckpt"))
-        restored = load(Path(folder, "model.ckpt")).to(batch.xc.device)
+        restored = NeuralProcess.load_from_checkpoint(Path(folder, "model.ckpt")).to(batch.xc.device)
     assert type(restored).__qualname__ == type(model).__qualname__
     torch.testing.assert_close(_outputs(restored, batch), _outputs(model, batch))
 

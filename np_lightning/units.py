@@ -1,6 +1,6 @@
 """The scaling between a user's units and the numbers that a model was trained on."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -24,6 +24,15 @@ class Units(NamedTuple):
     def y_map(self, like: Tensor) -> tuple[Tensor, Tensor]:
         """The shift and scale, in the dtype of ``like``."""
         return like.new_tensor(self.y_shift), like.new_tensor(self.y_scale)
+
+
+def agree_on_units(model: Any, data: Any, training: bool) -> None:
+    """Training takes the data's units, or its lack of any. Afterwards any table is standardised with those."""
+    of_data = getattr(data, "units", None)
+    if training or model.units is None:
+        model.units = of_data
+    elif of_data is not None:
+        data.units = model.units
 
 
 def _like(values: list[float], points: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from np_lightning.cli.streams import remarks_beside
 from np_lightning.cli.user_code import IMPORTED, take_configs
 from np_lightning.errors import UsageError
 from np_lightning.models import NeuralProcess
-from np_lightning.models.loading import load_weights
+from np_lightning.models.restoring import load_weights
 from np_lightning.records.task_scores import KeepTaskScores, require_own_task_scores
 from np_lightning.runtime.surroundings import contained_lightning
 from np_lightning.settings import config_files

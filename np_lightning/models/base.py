@@ -5,28 +5,27 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
-import torch
 from lightning.pytorch import Callback, LightningModule
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 from torch.distributions import Distribution
-from torch.nn.utils import clip_grad_norm_, clip_grad_value_
 from torchmetrics import Metric
 
 from np_lightning.batch import Batch, zero_padding
 from np_lightning.distributions import IndependentPrediction, Prediction
 from np_lightning.errors import UsageError, require_positive
-from np_lightning.metrics import TaskScores, UserMetrics
-from np_lightning.mixture import covariance_of
 from np_lightning.models.compiled_step import CompiledStep
 from np_lightning.models.conditioned import Conditioned
 from np_lightning.models.inputs import checked_context, warn_if_far
-from np_lightning.models.step_log import StepLog, scaler_still_applied, send_to_loggers
+from np_lightning.models.restoring import restore
+from np_lightning.models.sampling import draw_functions
+from np_lightning.models.scoreboard import Scoreboard
+from np_lightning.models.step_log import StepLog
 from np_lightning.nn.repeated import RepeatedBlock
 from np_lightning.recipe import Recipe
-from np_lightning.runtime.devices import float64_device
+from np_lightning.runtime.precision import clip_gradients
 from np_lightning.storage import checkpoint_format
-from np_lightning.units import Units
+from np_lightning.units import Units, agree_on_units
 
 Predictor = Callable[..., Prediction]
 
@@ -60,6 +59,8 @@ class NeuralProcess(LightningModule):
 
     #: Further torchmetrics to score with, by name. ``UserMetrics`` says what each is given.
     extra_metrics: Mapping[str, Metric] = {}
+    #: The class and arguments of the data that it was trained on, where they are known.
+    trained_on: dict[str, Any] | None = None
 
     _compiled_step: CompiledStep | None = None
 
@@ -72,7 +73,6 @@ class NeuralProcess(LightningModule):
         self.recipe = Recipe()
         self.units: Units | None = None  # of the table that it was trained on, in which ``condition`` then works
         self.scores: dict[str, dict[str, float]] = {}  # of the latest evaluation, by split
-        self._split_metrics: dict[str, tuple[TaskScores, UserMetrics]] = {}
 
     def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> Any:
         """Do all the context's work, random draws included, and return what ``decode`` needs."""
@@ -116,35 +116,11 @@ class NeuralProcess(LightningModule):
         if self.units:
             warn_if_far("target", xt)
 
-    @torch.no_grad()
     def sample_functions(
         self, xc: Tensor, yc: Tensor, xt: Tensor, num_samples: int = 1, mask: Tensor | None = None
     ) -> Tensor:
-        """Draw coherent functions at ``xt``: [num_samples, B, M, dy]. ``mask`` is the context's.
-
-        A prediction with a covariance gives Gaussian draws in one pass. Independent outputs would sample as white
-        noise, so they are rolled out: the targets are visited in a random order, and each draw joins the context of
-        the next.
-        """
-        require_positive(num_samples=num_samples)
-        prediction = self.condition(xc, yc, mask)(xt)
-        if (covariance := covariance_of(prediction)) is not None:
-            variances, axes = torch.linalg.eigh(covariance)  # which a nearly noiseless one survives
-            noise = variances.clamp_min(0).sqrt() * variances.new_empty(num_samples, *variances.shape).normal_()
-            mean = prediction.mean
-            return mean + torch.einsum("bymk,sbyk->sbmy", axes, noise).to(mean.dtype).to(mean.device)
-        if not isinstance(getattr(prediction, "standard", prediction), IndependentPrediction):
-            return prediction.sample(torch.Size([num_samples]))
-
-        xc, yc, xt = (torch.cat([part.to(float64_device(self.device))] * num_samples) for part in (xc, yc, xt))
-        mask = None if mask is None else mask.repeat(num_samples, 1)
-        samples = prediction.mean.new_empty(*xt.shape[:2], self.dim_y)
-        for target in torch.randperm(xt.shape[1]).tolist():
-            x = xt[:, target, None]
-            samples[:, target, None] = y = self.condition(xc, yc, mask)(x).sample()
-            xc, yc = torch.cat([xc, x], dim=1), torch.cat([yc, y.to(yc.device)], dim=1)
-            mask = None if mask is None else torch.nn.functional.pad(mask, (0, 1), value=True)
-        return samples.unflatten(0, (num_samples, -1))
+        """Draw coherent functions at ``xt``: [num_samples, B, M, dy]. ``mask`` is the context's."""
+        return draw_functions(self, xc, yc, xt, num_samples, mask)
 
     def configure_blocks(self, compile: bool = False, recompute: bool = False) -> None:
         """Set how the repeated blocks run while training. Neither setting changes the function.
@@ -167,14 +143,10 @@ class NeuralProcess(LightningModule):
         self._compiled_step = CompiledStep() if enabled else None
 
     def setup(self, stage: str) -> None:
-        """Training takes a table's units. Afterwards any table is standardised with those."""
         data = getattr(self.trainer, "datamodule", None)
-        if data is None or getattr(data, "units", None) is None:
-            self.units = None if stage == "fit" else self.units
-        elif stage == "fit" or self.units is None:
-            self.units = data.units
-        else:
-            data.units = self.units
+        agree_on_units(self, data, training=stage == "fit")
+        if stage == "fit":
+            self.trained_on = None if data is None else checkpoint_format.spec_of(data)
 
     def check_sizes(self, batch: Batch) -> None:
         if not self.takes_inputs(batch.xc.shape[-1]) or batch.yc.shape[-1] != self.dim_y:
@@ -199,40 +171,16 @@ class NeuralProcess(LightningModule):
         if batch is None:  # this rank has no batch left in the last round
             return None
         batch = self._prepared(batch)
-        prediction, (ours, theirs) = self(batch), list(self._split_metrics.values())[dataloader_idx]
-        ours.update(prediction, batch, self.units)
-        theirs.update(prediction, batch, self.units)
-        return ours.latest
-
-    test_step = validation_step
+        return self._scoreboard.add(dataloader_idx, self(batch), batch, self.units)
 
     def on_validation_epoch_start(self) -> None:
-        loaders = self.trainer.test_dataloaders if self.trainer.testing else self.trainer.val_dataloaders
-        if isinstance(loaders, dict):
-            splits = list(loaders)
-        else:
-            splits = [str(index) for index in range(len(loaders) if isinstance(loaders, list | tuple) else 1)]
-        self._split_metrics = {
-            split: (TaskScores().to(self.device), UserMetrics(self.extra_metrics, self.device)) for split in splits
-        }
-
-    on_test_epoch_start = on_validation_epoch_start
+        self._scoreboard = Scoreboard(self, self.extra_metrics)
 
     def on_validation_epoch_end(self) -> None:
-        self.scores = {
-            split: {name: value.item() for name, value in ours.compute().items()} | theirs.compute()
-            for split, (ours, theirs) in self._split_metrics.items()
-        }
-        logged = {f"test/{split}": scores["log_likelihood"] for split, scores in self.scores.items()}
-        if not self.trainer.testing:
-            logged = {"val/log_likelihood": next(iter(logged.values()))}
-        self.log_dict(logged, logger=False, sync_dist=True)  # for callbacks. The metric has gathered every rank already
-        if not self.trainer.sanity_checking:
-            for split, (_, theirs) in self._split_metrics.items():
-                prefix = f"test/{split}_" if self.trainer.testing else "val/"
-                logged |= {prefix + name: value for name, value in theirs.compute().items()}
-            send_to_loggers(self.trainer, logged)
+        self.scores = self._scoreboard.publish(self)
 
+    test_step = validation_step
+    on_test_epoch_start = on_validation_epoch_start
     on_test_epoch_end = on_validation_epoch_end
 
     def configure_callbacks(self) -> list[Callback]:
@@ -252,13 +200,8 @@ class NeuralProcess(LightningModule):
     def configure_gradient_clipping(
         self, optimizer: Any, gradient_clip_val: float | None = None, gradient_clip_algorithm: str | None = None
     ) -> None:
-        """Lightning refuses to clip for a fused optimiser under mixed precision, so unscale and clip here."""
-        if not gradient_clip_val:
-            return
-        if scaler := scaler_still_applied(self.trainer, optimizer):
-            scaler.unscale_(optimizer)
-        clip = clip_grad_value_ if gradient_clip_algorithm == "value" else clip_grad_norm_
-        clip(self.parameters(), gradient_clip_val)
+        if gradient_clip_val:
+            clip_gradients(self, optimizer, gradient_clip_val, gradient_clip_algorithm)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint_format.describe(checkpoint, self, getattr(self.trainer, "datamodule", None))
@@ -266,6 +209,4 @@ class NeuralProcess(LightningModule):
     @classmethod
     def load_from_checkpoint(cls, checkpoint_path: str | Path) -> "NeuralProcess":  # type: ignore[override]
         """The same as ``np_lightning.load``. Lightning's own loader imports code that a checkpoint names."""
-        from np_lightning import load
-
-        return load(checkpoint_path)
+        return restore(checkpoint_format.read(checkpoint_path), NeuralProcess)

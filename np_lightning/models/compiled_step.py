@@ -19,9 +19,7 @@ from np_lightning.errors import UsageError
 class CompiledStep:
     """Pads a batch to the smallest of the data's shapes (N, M) that holds it. One that fits none stays eager."""
 
-    def __init__(
-        self,
-    ) -> None:
+    def __init__(self) -> None:
         self.shapes: list[tuple[int, int]] = []
         self._data: Any = None  # whose shapes those are
         self._compiled: dict[bool, Callable[..., Tensor]] = {}

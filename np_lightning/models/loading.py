@@ -3,38 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from np_lightning.errors import UsageError
 from np_lightning.models.base import NeuralProcess
-from np_lightning.storage import checkpoint_format
-from np_lightning.units import Units
+from np_lightning.models.restoring import restore
 
 
 def load_model(path_or_name: str | Path) -> NeuralProcess:
-    return model_from(checkpoint_format.read(path_or_name))
+    return NeuralProcess.load_from_checkpoint(path_or_name)
 
 
 def model_from(checkpoint: dict[str, Any]) -> NeuralProcess:
-    spec = checkpoint[checkpoint_format.KEY]["model"]
-    cls = checkpoint_format.imported_class(spec["class_path"], NeuralProcess)
-    try:
-        model = cls(**spec["init_args"])
-    except TypeError as error:
-        raise UsageError(f"The checkpoint's settings do not fit {cls.__name__}: {error}") from error
-    load_weights(model, checkpoint)
-    return model.eval()
-
-
-def load_weights(model: NeuralProcess, checkpoint: dict[str, Any]) -> None:
-    saved, wanted = (
-        {name: list(tensor.shape) for name, tensor in weights.items()}
-        for weights in (checkpoint["state_dict"], model.state_dict())
-    )
-    for name in {**wanted, **saved}:
-        if saved.get(name) != wanted.get(name):
-            raise UsageError(
-                f"The checkpoint has other dimensions than this {type(model).__name__}: {name} is "
-                f"{saved.get(name, 'absent')} in the checkpoint and {wanted.get(name, 'absent')} in the model."
-            )
-    model.load_state_dict(checkpoint["state_dict"])
-    units = checkpoint[checkpoint_format.KEY].get("units")
-    model.units = Units(**units) if units else None
+    return restore(checkpoint, NeuralProcess)

@@ -8,6 +8,7 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from torch import Tensor
 
+from np_lightning.runtime.precision import scaler_still_applied
 from np_lightning.storage.checkpoint_format import spec_of
 
 
@@ -36,9 +37,8 @@ class StepLog(Callback):
         if is_log_step(trainer, trainer.global_step + 1):
             gradients = [weight.grad for weight in pl_module.parameters() if weight.grad is not None]
             scaler = scaler_still_applied(trainer, optimizer)
-            self._gradient_norm = torch.nn.utils.get_total_norm(gradients).item() / (
-                scaler.get_scale() if scaler else 1
-            )
+            scale = scaler.get_scale() if scaler else 1
+            self._gradient_norm = torch.nn.utils.get_total_norm(gradients).item() / scale
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
@@ -82,15 +82,9 @@ def is_log_step(trainer: Trainer, step: int) -> bool:
 
 def send_to_loggers(trainer: Trainer, scalars: dict[str, float]) -> None:
     """At once, and at the number of finished steps. ``self.log`` would wait, and a stopped run would lose it."""
-    for logger in trainer.loggers if scalars else []:
+    for logger in trainer.loggers:
         logger.log_metrics(scalars, trainer.global_step)
         logger.save()
-
-
-def scaler_still_applied(trainer: Trainer, optimizer: Any) -> Any:
-    """The gradient scaler, if there is one and Lightning has left it for a fused optimiser to undo."""
-    fused = getattr(optimizer, "_step_supports_amp_scaling", False)
-    return getattr(trainer.precision_plugin, "scaler", None) if fused else None
 
 
 def _own_settings(trainer: Trainer, model: Any) -> dict[str, Any]:

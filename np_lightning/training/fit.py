@@ -14,7 +14,7 @@ from np_lightning.data import TaskDataModule
 from np_lightning.data.base import TRAIN
 from np_lightning.errors import UsageError, explaining_memory
 from np_lightning.models import NeuralProcess
-from np_lightning.models.loading import load_weights
+from np_lightning.models.restoring import load_weights
 from np_lightning.models.start import align
 from np_lightning.models.step_log import StepLog
 from np_lightning.plots import draw_preview, save_figure

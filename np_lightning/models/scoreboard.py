@@ -1,0 +1,44 @@
+"""The running scores of one validation or test."""
+
+from collections.abc import Mapping
+
+from lightning.pytorch import LightningModule
+from torch import Tensor
+from torch.distributions import Distribution
+from torchmetrics import Metric
+
+from np_lightning.batch import Batch
+from np_lightning.metrics import TaskScores, UserMetrics
+from np_lightning.models.step_log import send_to_loggers
+from np_lightning.units import Units
+
+
+class Scoreboard:
+    """Our metrics and the user's, for each of the Trainer's loaders."""
+
+    def __init__(self, model: LightningModule, extra_metrics: Mapping[str, Metric]) -> None:
+        loaders = model.trainer.test_dataloaders if model.trainer.testing else model.trainer.val_dataloaders
+        count = len(loaders) if isinstance(loaders, list | tuple) else 1
+        self.splits = list(loaders) if isinstance(loaders, dict) else [str(index) for index in range(count)]
+        self.ours = [TaskScores().to(model.device) for _ in self.splits]
+        self.theirs = [UserMetrics(extra_metrics, model.device) for _ in self.splits]
+
+    def add(self, loader: int, prediction: Distribution, batch: Batch, units: Units | None) -> Tensor:
+        """Returns each task's log-likelihood per target."""
+        self.ours[loader].update(prediction, batch, units)
+        self.theirs[loader].update(prediction, batch, units)
+        return self.ours[loader].latest
+
+    def publish(self, model: LightningModule) -> dict[str, dict[str, float]]:
+        """Returns the scores by split, and tells the Trainer's callbacks and loggers."""
+        trainer, scores, monitored, extras = model.trainer, {}, {}, {}
+        for split, ours, theirs in zip(self.splits, self.ours, self.theirs, strict=True):
+            scores[split] = {name: value.item() for name, value in ours.compute().items()} | theirs.compute()
+            key, prefix = (f"test/{split}", f"test/{split}_") if trainer.testing else ("val/log_likelihood", "val/")
+            if key not in monitored:  # of several validation loaders, the first counts
+                monitored[key] = scores[split]["log_likelihood"]
+            extras |= {prefix + name: value for name, value in theirs.compute().items()}
+        model.log_dict(monitored, logger=False, sync_dist=True)  # the metric has gathered every rank already
+        if not trainer.sanity_checking:
+            send_to_loggers(trainer, monitored | extras)
+        return scores

@@ -1,0 +1,20 @@
+"""What mixed precision needs beyond what Lightning and torch do."""
+
+from typing import Any
+
+from lightning.pytorch import LightningModule, Trainer
+from torch.nn.utils import clip_grad_norm_, clip_grad_value_
+
+
+def scaler_still_applied(trainer: Trainer, optimizer: Any) -> Any:
+    """The gradient scaler, if there is one and Lightning has left it for a fused optimiser to undo."""
+    fused = getattr(optimizer, "_step_supports_amp_scaling", False)
+    return getattr(trainer.precision_plugin, "scaler", None) if fused else None
+
+
+def clip_gradients(model: LightningModule, optimizer: Any, limit: float, algorithm: str | None) -> None:
+    """Lightning refuses to clip for a fused optimiser under mixed precision, so unscale and clip here."""
+    if scaler := scaler_still_applied(model.trainer, optimizer):
+        scaler.unscale_(optimizer)
+    clip = clip_grad_value_ if algorithm == "value" else clip_grad_norm_
+    clip(model.parameters(), limit)
