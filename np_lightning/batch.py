@@ -70,12 +70,7 @@ class Batch(NamedTuple):
             yt_mean=torch.cat([self.yc, self.yt_mean], dim=1), yt_std=torch.cat([0 * self.yc, self.yt_std], dim=1)
         )
 
-    @property
-    def num_targets(self) -> Tensor | int:
-        return self.count_targets()
-
     def count_targets(self) -> Tensor | int:
-        """For losses: torch 2.9 cannot compile a named tuple's property."""
         return self.xt.shape[1] if self.target_mask is None else self.target_mask.sum(dim=1)
 
 

@@ -14,16 +14,9 @@ from np_lightning.errors import UsageError
 from np_lightning.units import Units
 
 COVERAGE_PERCENTS = (50, 90, 95)
+COVERAGES = tuple(f"coverage_{percent}" for percent in COVERAGE_PERCENTS)
 #: The entries of a split in a record that are not a user's metrics.
-OWN_SCORES = (
-    "log_likelihood",
-    "gaussian_log_likelihood",
-    "rmse",
-    *(f"coverage_{p}" for p in COVERAGE_PERCENTS),
-    "tasks",
-    "batches",
-    "baselines",
-)
+OWN_SCORES = ("log_likelihood", "gaussian_log_likelihood", "rmse", *COVERAGES, "tasks", "batches", "baselines")
 
 
 class TaskScores(Metric):
@@ -54,8 +47,9 @@ class TaskScores(Metric):
         covered = [off_centre <= percent / 200 for percent in COVERAGE_PERCENTS]
         per_target = torch.stack([(error * scale).square(), *covered], dim=-1).mean(dim=-2)  # [B, M, 1 + intervals]
         gaussian = IndependentNormal(prediction.mean, prediction.stddev, batch.target_mask)
-        scores = [each.log_prob(batch.yt) / batch.num_targets - scale.log().sum() for each in (prediction, gaussian)]
-        per_task = torch.cat([torch.stack(scores, dim=-1), masked_mean(per_target, batch.target_mask)], dim=-1)
+        log_probs = torch.stack([prediction.log_prob(batch.yt), gaussian.log_prob(batch.yt)])
+        scores = log_probs / batch.count_targets() - scale.log().sum()  # [2, B]
+        per_task = torch.cat([scores.T, masked_mean(per_target, batch.target_mask)], dim=-1)
         self.totals += per_task.sum(dim=0)
         self.tasks += len(per_task)
         self.latest = per_task[:, 0]
@@ -66,7 +60,7 @@ class TaskScores(Metric):
             "log_likelihood": log_likelihood,
             "gaussian_log_likelihood": gaussian,
             "rmse": squared_error.sqrt(),
-            **{f"coverage_{percent}": share for percent, share in zip(COVERAGE_PERCENTS, coverages, strict=True)},
+            **dict(zip(COVERAGES, coverages, strict=True)),
             "tasks": self.tasks,
         }
 

@@ -71,12 +71,8 @@ class Muon(torch.optim.Optimizer):
     def _adam(self, weights: list[Any], group: dict[str, Any]) -> None:
         for weight in weights:
             if not self.state[weight]:
-                zeros = {
-                    "mean": torch.zeros_like(weight),
-                    "square": torch.zeros_like(weight),
-                    "count": weight.new_zeros(()),
-                }
-                self.state[weight].update(zeros)
+                zeros = torch.zeros_like(weight)
+                self.state[weight].update(mean=zeros, square=zeros.clone(), count=weight.new_zeros(()))
         means, squares, counts = (
             [self.state[weight][key] for weight in weights] for key in ("mean", "square", "count")
         )

@@ -108,9 +108,10 @@ def _draw_covariance(x: Tensor, rng: np.random.Generator) -> Tensor:
     """Written out, since each task mixes kernels of its own and gpytorch would compute them all for every task."""
     tasks, points, dim = x.shape
     shape = (tasks, 1, 1)
-    lengthscale = _log_uniform(*LENGTHSCALES[dim - 1], shape, rng) * _log_uniform(0.8, 2.5, (tasks, 1, dim), rng) ** (
-        dim > 1
-    )
+    lengthscale = _log_uniform(*LENGTHSCALES[dim - 1], shape, rng)
+    stretch = _log_uniform(0.8, 2.5, (tasks, 1, dim), rng)
+    if dim > 1:
+        lengthscale = lengthscale * stretch
     distances = torch.cdist(x / lengthscale, x / lengthscale, compute_mode="donot_use_mm_for_euclid_dist")
     covariance = torch.empty_like(distances)
     for task, r in enumerate(distances):
@@ -134,7 +135,10 @@ def _correlation(r: Tensor, roughness: int) -> Tensor:
     if roughness == 0:
         return (-0.5 * r.square()).clamp_min(-40).exp()
     r = r * (5, 3, 1)[roughness - 1] ** 0.5
-    return (1 + (r if roughness < 3 else 0) + (r.square() / 3 if roughness == 1 else 0)) * (-r).clamp_min(-40).exp()
+    decay = (-r).clamp_min(-40).exp()
+    if roughness == 1:
+        return (1 + r + r.square() / 3) * decay
+    return (1 + r) * decay if roughness == 2 else decay
 
 
 def _distorted(y: Tensor, rng: np.random.Generator) -> Tensor:

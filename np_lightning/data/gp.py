@@ -124,7 +124,8 @@ class GPDataModule(TaskDataModule):
             batch, factor = self._draw(stream, stream_rng(EVALUATION_SEED, stream, index))
             joint = posterior_from(factor, batch.yc.double())
             marginal = IndependentNormal(joint.mean, joint.stddev)
-            totals += torch.stack([marginal.log_prob(batch.yt), joint.log_prob(batch.yt)]).mean(1) / batch.num_targets
+            log_probs = torch.stack([marginal.log_prob(batch.yt), joint.log_prob(batch.yt)])
+            totals += log_probs.mean(dim=1) / batch.count_targets()
         return dict(zip(("exact_gp", "exact_gp_joint"), (totals / num_batches).tolist(), strict=True))
 
     def exact_prediction(self, stream: str, index: int) -> JointNormal:
@@ -160,9 +161,8 @@ class GPDataModule(TaskDataModule):
             yc = gps.sample(xc, rng)
             exact = gps.posterior(xc, yc, grid)
             # Drawing the context and then the function given it is the same as the other way round.
-            noise = (self.prior.noise_std**2 - JITTER * gps.signal_std**2) * torch.eye(
-                grid.shape[1], dtype=torch.float64
-            )
+            identity = torch.eye(grid.shape[1], dtype=torch.float64)
+            noise = (self.prior.noise_std**2 - JITTER * gps.signal_std**2) * identity
             factor = torch.linalg.cholesky(exact.scale_tril @ exact.scale_tril.mT - noise)
             arrays = {"xc": xc, "yc": yc, "x": grid, "exact_mean": exact.mean, "exact_std": exact.stddev}
             yield arrays | {"truth": exact.mean + sample_from(factor, rng)}

@@ -60,9 +60,8 @@ class ImageFolderDataModule(ImageDataModule):
         relative = [path for path in relative if not any(part.startswith(".") for part in path.parts)]
         if not relative:
             raise UsageError(f"There are no images ({', '.join(sorted(EXTENSIONS))}) under {self.root}.")
-        return [self.root / path for path in relative], [
-            SPLIT_FOLDERS.get(path.parts[0].lower(), TRAIN) for path in relative
-        ]
+        splits = [SPLIT_FOLDERS.get(path.parts[0].lower(), TRAIN) for path in relative]
+        return [self.root / path for path in relative], splits
 
     def prepare_data(self) -> None:
         self._locate()
@@ -75,12 +74,8 @@ class ImageFolderDataModule(ImageDataModule):
         return sets
 
     def source(self) -> dict[str, Any]:
-        return {
-            "task": "images",
-            "name": f"the images in {self.root.name}",
-            "official": False,
-            "images": self.split_sizes(),
-        }
+        name = f"the images in {self.root.name}"
+        return {"task": "images", "name": name, "official": False, "images": self.split_sizes()}
 
     def split_sizes(self) -> dict[str, int]:
         return {split: len(images.rows) for split, images in self.sets.items()}

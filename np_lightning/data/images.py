@@ -114,9 +114,8 @@ class ImageDataModule(TaskDataModule):
     def _split(self, images: torch.Tensor, draws: np.ndarray, num_context: int, num_targets: int) -> Batch:
         """The largest of one random number per pixel are distinct pixels in a random order."""
         chosen = torch.from_numpy(draws).topk(num_context + num_targets).indices
-        return Batch.split(
-            self.coordinates[chosen], images.take_along_dim(chosen[..., None], 1) / 255 - 0.5, num_context
-        )
+        values = images.take_along_dim(chosen[..., None], 1) / 255 - 0.5
+        return Batch.split(self.coordinates[chosen], values, num_context)
 
     def padded_shapes(self) -> list[tuple[int, int]]:
         return shapes_within(self.max_points)
@@ -162,19 +161,13 @@ def _shuffled(seed: int, epoch: int, count: int) -> np.ndarray:
 
 
 @contextmanager
-def download_timeout() -> Iterator[None]:
-    """torchvision's downloads would wait for ever on a network that drops packets."""
-    previous = socket.getdefaulttimeout()
-    socket.setdefaulttimeout(DOWNLOAD_TIMEOUT_SECONDS)
-    try:
-        yield
-    finally:
-        socket.setdefaulttimeout(previous)
-
-
-@contextmanager
 def sole_download(root: Path) -> Iterator[None]:
     """Jobs that start together would unpack into one folder, and delete each other's files."""
     root.mkdir(parents=True, exist_ok=True)
-    with FileLock(root / ".download.lock"), download_timeout():
-        yield
+    previous = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(DOWNLOAD_TIMEOUT_SECONDS)  # or it would wait for ever on a network that drops packets
+    try:
+        with FileLock(root / ".download.lock"):
+            yield
+    finally:
+        socket.setdefaulttimeout(previous)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.random import Generator
 from torch import Tensor
 
 from np_lightning.batch import Batch
@@ -39,17 +40,17 @@ def expected_rewards(x: Tensor, delta: Tensor | float) -> Tensor:
     return rewards.scatter(-1, quadrant_arm(x)[..., None], paid[..., None])
 
 
-def draw_points(shape: tuple[int, ...], rng: np.random.Generator) -> Tensor:
+def draw_points(shape: tuple[int, ...], rng: Generator) -> Tensor:
     """Uniform on the unit disk: [*shape, 2]."""
     area, turn = torch.from_numpy(rng.random((2, *shape), dtype=np.float32))
     return torch.view_as_real(torch.polar(area.sqrt(), 2 * torch.pi * turn))
 
 
-def draw_noise(like: Tensor, rng: np.random.Generator) -> Tensor:
+def draw_noise(like: Tensor, rng: Generator) -> Tensor:
     return torch.from_numpy(rng.standard_normal(like.shape, dtype=np.float32))
 
 
-def draw_rewards(expected: Tensor, rng: np.random.Generator, noise_std: float = NOISE_STD) -> Tensor:
+def draw_rewards(expected: Tensor, rng: Generator, noise_std: float = NOISE_STD) -> Tensor:
     return expected + torch.where(expected == HIGH_REWARD, HIGH_NOISE_STD, noise_std) * draw_noise(expected, rng)
 
 
@@ -62,15 +63,15 @@ class WheelDataModule(TaskDataModule):
         hide_probability: Chance that a context reward is replaced by N(0, 1) noise, afresh at each step.
         fixed_batch: Train on one batch of wheels for the whole run, as the code behind the paper did.
         noise_std: Std of the rewards near 1. That of the reward of 50 is 0.01.
-        val_batches: Validation batches of 16 wheels.
-        test_batches: Test batches of 16 wheels.
-        batch_size: Wheels in a training step, shared among all devices.
-        num_workers: Processes that make batches. With 0 the training process makes them.
         denoise_context: Training batches also carry the context's rewards as they were before hiding. The three
             TNPs then learn to restore them, as in the code behind the paper. Other models' losses ignore them.
         train_context: Context points of a training wheel, in place of num_context.
         train_targets: Targets of a training wheel, in place of num_targets.
         train_deltas: Train on wheels of these δ, one for each task of a batch, which all share their points.
+        val_batches: Validation batches of 16 wheels.
+        test_batches: Test batches of 16 wheels.
+        batch_size: Wheels in a training step, shared among all devices.
+        num_workers: Processes that make batches. With 0 the training process makes them.
     """
 
     dim_x, dim_y = 2, NUM_ARMS
@@ -83,14 +84,14 @@ class WheelDataModule(TaskDataModule):
         hide_probability: float = 0.0,
         fixed_batch: bool = False,
         noise_std: float = NOISE_STD,
-        val_batches: int = 10,
-        test_batches: int = 100,
-        batch_size: int = 8,
-        num_workers: int = 0,
         denoise_context: bool = False,
         train_context: int | None = None,
         train_targets: int | None = None,
         train_deltas: list[float] | None = None,
+        val_batches: int = 10,
+        test_batches: int = 100,
+        batch_size: int = 8,
+        num_workers: int = 0,
     ) -> None:
         super().__init__(batch_size, num_workers)
         require_positive(num_context=num_context, num_targets=num_targets, noise_std=noise_std)
@@ -109,36 +110,23 @@ class WheelDataModule(TaskDataModule):
     def num_batches(self, stream: str) -> int:
         return self.val_batches if stream == VAL else self.test_batches
 
-    def make_batch(self, stream: str, index: int, rng: np.random.Generator) -> Batch:
+    def make_batch(self, stream: str, index: int, rng: Generator) -> Batch:
         if stream != TRAIN:
-            return self.draw(torch.from_numpy(rng.random((EVAL_BATCH_SIZE, 1))), rng, rng)._replace(yc_clean=None)
+            delta = torch.from_numpy(rng.random((EVAL_BATCH_SIZE, 1)))
+            return self.draw(delta, self.num_context, self.num_targets, rng, rng)._replace(yc_clean=None)
         wheel_rng = stream_rng(self.seed, "fixed wheels") if self.fixed_batch else rng
-        delta, sizes = (
-            torch.from_numpy(wheel_rng.random((self.batch_size, 1))),
-            (self.train_context, self.train_targets),
-        )
+        delta = torch.from_numpy(wheel_rng.random((self.batch_size, 1)))
         if self.train_deltas:
-            x = draw_points((1, sum(sizes)), wheel_rng).expand(self.batch_size, -1, -1)
-            batch = self._observe(x, torch.tensor(self.train_deltas)[:, None], sizes[0], wheel_rng, rng)
-        elif sizes == (self.num_context, self.num_targets):
-            batch = self.draw(delta, wheel_rng, rng)
-        else:
-            batch = self._observe(draw_points((len(delta), sum(sizes)), wheel_rng), delta, sizes[0], wheel_rng, rng)
+            delta = torch.tensor(self.train_deltas)[:, None]
+        batch = self.draw(delta, self.train_context, self.train_targets, wheel_rng, rng, bool(self.train_deltas))
         return batch if self.denoise_context else batch._replace(yc_clean=None)
 
-    def draw(self, delta: Tensor, wheel_rng: np.random.Generator, hiding_rng: np.random.Generator) -> Batch:
-        x = draw_points((len(delta), self.num_context + self.num_targets), wheel_rng)
-        return self._observe(x, delta, self.num_context, wheel_rng, hiding_rng)
-
-    def _observe(
-        self,
-        x: Tensor,
-        delta: Tensor,
-        num_context: int,
-        wheel_rng: np.random.Generator,
-        hiding_rng: np.random.Generator,
+    def draw(
+        self, delta: Tensor, n: int, m: int, wheel_rng: Generator, hiding_rng: Generator, same_points: bool = False
     ) -> Batch:
-        batch = Batch.split(x, draw_rewards(expected_rewards(x, delta), wheel_rng, self.noise_std), num_context)
+        """Wheels of δ [B, 1], with n context points and m targets."""
+        x = draw_points((1 if same_points else len(delta), n + m), wheel_rng).expand(len(delta), -1, -1)
+        batch = Batch.split(x, draw_rewards(expected_rewards(x, delta), wheel_rng, self.noise_std), n)
         hidden = torch.from_numpy(hiding_rng.random(batch.yc.shape, dtype=np.float32) < self.hide_probability)
         return batch._replace(yc=torch.where(hidden, draw_noise(batch.yc, hiding_rng), batch.yc), yc_clean=batch.yc)
 
@@ -148,15 +136,12 @@ class WheelDataModule(TaskDataModule):
 
     def source(self) -> dict[str, Any]:
         protocol = (self.num_context, self.num_targets, self.noise_std) == (512, 50, NOISE_STD)
-        return {
-            "task": "wheel",
-            "name": "wheels" if protocol else "wheels of other sizes or noise",
-            "official": protocol,
-        }
+        name = "wheels" if protocol else "wheels of other sizes or noise"
+        return {"task": "wheel", "name": name, "official": protocol}
 
     def preview(self, condition: Condition) -> dict[str, Any]:
         rng = stream_rng(EVALUATION_SEED, "preview")
-        batch = self.draw(torch.tensor(PREVIEW_DELTAS)[:, None], rng, rng)
+        batch = self.draw(torch.tensor(PREVIEW_DELTAS)[:, None], self.num_context, self.num_targets, rng, rng)
         axis = torch.linspace(-1, 1, 31)
         grid = torch.cartesian_prod(axis, axis)
         grid = grid[grid.norm(dim=-1) <= 1]

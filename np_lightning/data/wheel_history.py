@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.random import Generator
 from torch import Tensor
 
 from np_lightning.batch import Batch
-from np_lightning.data.wheel import NOISE_STD, NUM_ARMS, WheelDataModule, draw_points, draw_rewards, expected_rewards
+from np_lightning.data.wheel import NUM_ARMS, WheelDataModule, draw_points, draw_rewards, expected_rewards
 
 REGIONS = 8
 
@@ -35,7 +36,12 @@ class WheelHistoryDataModule(WheelDataModule):
         num_workers: int = 0,
     ) -> None:
         super().__init__(
-            num_context, num_targets, 0.0, False, NOISE_STD, val_batches, test_batches, batch_size, num_workers
+            num_context,
+            num_targets,
+            val_batches=val_batches,
+            test_batches=test_batches,
+            batch_size=batch_size,
+            num_workers=num_workers,
         )
 
     def source(self) -> dict[str, Any]:
@@ -44,15 +50,17 @@ class WheelHistoryDataModule(WheelDataModule):
     def padded_shapes(self) -> list[tuple[int, int]]:
         return [(math.ceil(self.num_context / 4**power), self.num_targets) for power in range(4)]
 
-    def draw(self, delta: Tensor, wheel_rng: np.random.Generator, hiding_rng: np.random.Generator) -> Batch:
-        length = int((self.num_context + 1) ** wheel_rng.random())
-        x = draw_points((len(delta), length + self.num_targets), wheel_rng)
+    def draw(
+        self, delta: Tensor, n: int, m: int, wheel_rng: Generator, hiding_rng: Generator, same_points: bool = False
+    ) -> Batch:
+        length = int((n + 1) ** wheel_rng.random())
+        x = draw_points((len(delta), length + m), wheel_rng)
         batch = Batch.split(x, draw_rewards(expected_rewards(x, delta), wheel_rng), length)
         pulled = torch.nn.functional.one_hot(_pulls(batch.xc, batch.yc, hiding_rng), NUM_ARMS).bool()
         return batch._replace(yc=batch.yc.where(pulled, torch.nan))
 
 
-def _pulls(x: Tensor, rewards: Tensor, rng: np.random.Generator) -> Tensor:
+def _pulls(x: Tensor, rewards: Tensor, rng: Generator) -> Tensor:
     """A policy that knows no rules: explore at random, then mostly pull what has paid best in each of a few
     random regions. It sees the rewards of its own exploratory pulls alone. [B, N, 2] and [B, N, 5] -> [B, N]."""
     num_wheels, length, _ = x.shape

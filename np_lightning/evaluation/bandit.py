@@ -117,9 +117,8 @@ def strategy(policy: Policy, history: History, delta: float) -> dict[str, Any]:
     count = PROBE_RINGS * PROBES_PER_RING
     radius = (torch.arange(count) + 0.5) / count
     golden_angle = torch.pi * (3 - 5**0.5)
-    probes = torch.view_as_real(torch.polar(radius, 1 + golden_angle * torch.arange(count))).repeat(
-        len(history.x), 1, 1
-    )
+    spiral = torch.view_as_real(torch.polar(radius, 1 + golden_angle * torch.arange(count)))
+    probes = spiral.repeat(len(history.x), 1, 1)
     arms = policy(history, probes)
     wrong = arms != wheel.expected_rewards(probes, delta).argmax(dim=-1)
     return {

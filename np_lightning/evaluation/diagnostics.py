@@ -6,6 +6,7 @@ Every score is a mean over tasks of a mean over targets, for the ``model`` and, 
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 import torch
@@ -43,10 +44,8 @@ class Diagnostics:
 
     def widened(self, width: float) -> Scores | None:
         """At a constant density."""
-        if (
-            self.data.stretched_batch(stream_rng(EVALUATION_SEED, "trial"), 1, 2.0) is None
-            or width**self.data.dim_x > 64
-        ):
+        can_widen = self.data.stretched_batch(stream_rng(EVALUATION_SEED, "trial"), 1, 2.0) is not None
+        if not can_widen or width**self.data.dim_x > 64:
             return None
         return self._stretched(round(USUAL_CONTEXT * width**self.data.dim_x), width)
 
@@ -71,7 +70,8 @@ class Diagnostics:
             steps = [batch] if self.model.joint else _one_at_a_time(batch)
             total = torch.stack([self._predict(s).log_prob(s.yt.to(self.model.device)) for s in steps]).sum(dim=0).cpu()
             found["model"].append(total / batch.count_targets())
-            found["exact"] += [] if exact is None else [exact.log_prob(batch.yt) / batch.count_targets()]
+            if exact is not None:
+                found["exact"].append(exact.log_prob(batch.yt) / batch.count_targets())
         return self._means(found)
 
     def _tests(self, split: str) -> Tasks:
@@ -83,7 +83,9 @@ class Diagnostics:
             return self.data.stretched_batch(stream_rng(EVALUATION_SEED, "stretched", index), size, width)
 
         count = math.ceil(self.num_batches * min(1, 2 * USUAL_CONTEXT * width / size))
-        return (first := made(0)) and self._marginal(first if index == 0 else made(index) for index in range(count))
+        if (first := made(0)) is None:
+            return None
+        return self._marginal(chain([first], map(made, range(1, count))))
 
     def _marginal(self, tasks: Tasks) -> Scores:
         found = defaultdict(list)
@@ -91,9 +93,8 @@ class Diagnostics:
             for name, prediction in self._predictions(batch, exact):
                 if name == "exact" or self.model.joint:
                     prediction = IndependentNormal(prediction.mean.cpu(), prediction.stddev.cpu(), batch.target_mask)
-                found[name].append(
-                    prediction.log_prob(batch.yt.to(prediction.mean.device)).cpu() / batch.count_targets()
-                )
+                log_prob = prediction.log_prob(batch.yt.to(prediction.mean.device))
+                found[name].append(log_prob.cpu() / batch.count_targets())
         return self._means(found)
 
     def _predictions(self, batch: Batch, exact: Distribution | None) -> Iterator[tuple[str, Distribution]]:
@@ -106,9 +107,7 @@ class Diagnostics:
         return self.model(Batch(*(None if part is None else part.to(self.model.device) for part in batch)))  # type: ignore[arg-type]
 
     def _means(self, found: dict[str, list[Tensor]]) -> Scores:
-        means = {
-            name: (torch.cat(parts).mean() - self.scale.log().sum()).item() for name, parts in found.items() if parts
-        }
+        means = {name: (torch.cat(parts).mean() - self.scale.log().sum()).item() for name, parts in found.items()}
         return means | {"tasks": sum(map(len, found["model"]))}
 
 

@@ -94,9 +94,11 @@ class LatticeISANP(NeuralProcess):
         kept: list[Tensor] = []  # the layers that queries read
         for layer, block in enumerate(self.token_blocks):
             z = _tokens_from_points(block, z, c, patches)  # Z = Block(Z, C)
-            kept = [*kept, z] if len(self.token_blocks) - layer <= len(self.query_blocks) else []
-            for index, patch in enumerate(patches if layer < len(self.context_blocks) else ()):
-                c[index] = _points_from_tokens(self.context_blocks[layer], c[index], z, patch)  # C = Block(C, Z)
+            if layer >= len(self.token_blocks) - len(self.query_blocks):
+                kept.append(z)
+            if layer < len(self.context_blocks):
+                for index, patch in enumerate(patches):
+                    c[index] = _points_from_tokens(self.context_blocks[layer], c[index], z, patch)  # C = Block(C, Z)
         return lattice, kept
 
     def decode(self, state: tuple[Lattice, list[Tensor]], xt: Tensor, mask: Tensor | None) -> IndependentPrediction:

@@ -35,7 +35,9 @@ class LocalLayer(RepeatedBlock):
         if self.context_block:  # C = Block(C, Z)
             memory = self.context_block.remember(z)
             c = [self.context_block(chunk, memory, near) for chunk, near in zip(c, distances, strict=True)]
-        return z, c if self.context_block else [], self.query_block.remember(z) if self.query_block else None
+        else:
+            c = []  # the last layer's points feed nothing
+        return z, c, self.query_block.remember(z) if self.query_block else None
 
     @hot
     def decode(self, q: Tensor, memory: Memory, distances: Tensor) -> Tensor:
@@ -128,7 +130,8 @@ class LocalISANP(NeuralProcess):
         memories = []
         for layer in self.layers:
             z, c, memory = layer.encode(z, c, distances)
-            memories += [memory] if memory else []
+            if memory:
+                memories.append(memory)
         return memories
 
     def answer(self, memories: list[Memory], xt: Tensor, weights: Tensor | None = None) -> list[Tensor]:

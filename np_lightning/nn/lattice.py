@@ -80,16 +80,17 @@ class Lattice(NamedTuple):
         first_node = task * math.prod(self.shape) + (corner * strides).sum(dim=-1)
 
         groups = _groups(first_node, real.flatten().to(u.device))
+        if not len(groups):
+            return []
         middle = box[-1].to(u.dtype) / 2
         node_positions = (self.spacing * (box - middle))[None].to(like.dtype).to(like.device)
         patches = []
-        for points in groups.split(min(MOST_GROUPS, MOST_POINTS // groups.shape[1])) if len(groups) else ():
+        for points in groups.split(min(MOST_GROUPS, MOST_POINTS // groups.shape[1])):
             leader = points[:, :1]
             nodes = first_node[leader] + (box * strides).sum(dim=-1)
             exists = (corner[leader] + box < self.counts[task[leader]]).all(dim=-1)
-            positions = (u[points.clamp_min(0)] - corner[leader] - middle).clamp(
-                -3 * tile, 3 * tile
-            )  # which is out of reach
+            positions = u[points.clamp_min(0)] - corner[leader] - middle
+            positions = positions.clamp(-3 * tile, 3 * tile)  # which is out of reach
             positions = (self.spacing * positions * (points >= 0)[..., None]).to(like.dtype)
             points, nodes, exists, positions = (part.to(like.device) for part in (points, nodes, exists, positions))
             patches.append(Patch(points, nodes, exists, positions, node_positions, reach))

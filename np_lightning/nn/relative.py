@@ -39,12 +39,14 @@ class RelativeBlock(LocatedBlock, RepeatedBlock):
             gains = (-self.log_scale).exp()[:, None, None]
             v, u = (each.expand(len(window), -1, -1)[:, None] * gains for each in (at, sources_at))
             centred, u2 = v + self.centres[:, None], u.square().sum(dim=-1, keepdim=True)
-            queries = torch.cat([queries, centred, centred.square().sum(-1, keepdim=True), -0.5 * v[..., :1] ** 0], -1)
-            logits = queries @ torch.cat([keys, u, -0.5 * u2**0, u2], dim=-1).mT
+            c2 = centred.square().sum(dim=-1, keepdim=True)
+            # -|u - c|² / 2 = c·u - |c|² / 2 - |u|² / 2
+            queries = torch.cat([queries, centred, c2, torch.full_like(c2, -0.5)], dim=-1)
+            logits = queries @ torch.cat([keys, u, torch.full_like(u2, -0.5), u2], dim=-1).mT
             p = logits.clamp(-LARGEST_LOGIT, LARGEST_LOGIT).exp() * window[:, None]  # [G, H, R, S]
 
             sloped, size = values[..., self.plain :], self.sloped
-            parts = [values, sloped * u.repeat_interleave(size, dim=-1), u2, u, u2**0]
+            parts = [values, sloped * u.repeat_interleave(size, dim=-1), u2, u, torch.ones_like(u2)]
             mixed, by_u, square, mean, total = (p @ torch.cat(parts, -1)).split([part.shape[-1] for part in parts], -1)
             slopes = by_u - mixed[..., self.plain :] * v.repeat_interleave(size, dim=-1)
             spread = square - (v * (2 * mean - v * total)).sum(dim=-1, keepdim=True)

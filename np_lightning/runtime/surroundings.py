@@ -68,7 +68,9 @@ def _keep_process_state(undo: ExitStack) -> None:
     undo.callback(restore_unless_distributed, dict(os.environ), rank_zero_only.rank)  # type: ignore[attr-defined]
     undo.callback(random.setstate, random.getstate())
     undo.callback(np.random.set_state, np.random.get_state())
-    for number in STOP_SIGNALS if threading.current_thread() is threading.main_thread() else []:
+    if threading.current_thread() is not threading.main_thread():  # which alone may set a signal's handler
+        return
+    for number in STOP_SIGNALS:
         if (handler := signal.getsignal(number)) is not None:
             undo.callback(signal.signal, number, handler)
 
