@@ -67,20 +67,14 @@ def draw_objectives(kernel: KernelName, count: int, seed: int) -> tuple[Tensor, 
 
 
 def optimise(
-    surrogate: Surrogate,
-    values: Tensor,
-    first: Tensor,
-    steps: int,
-    title: str = "",
-    grid: Tensor = GRID,
-    repeats: bool = True,
+    surrogate: Surrogate, values: Tensor, first: Tensor, steps: int, title: str = "", repeats: bool = True
 ) -> Tensor:
     """The grid indices that expected improvement visits, from ``first`` [B] on: [B, 1 + steps]."""
     visited = first[:, None]
     with progress_bar(title, steps, "step", enabled=bool(title)) as bar:
         for _ in range(steps):
             seen = values.gather(1, visited)
-            mean, std = surrogate(grid[visited], seen[..., None], grid)
+            mean, std = surrogate(GRID[visited], seen[..., None], GRID)
             acquisition = log_expected_improvement(mean, std, seen.amin(dim=1, keepdim=True))
             if not repeats:  # the noise is frozen, so a second evaluation tells nothing
                 acquisition = acquisition.scatter(1, visited, -torch.inf)

@@ -31,7 +31,8 @@ class Scoreboard:
 
     def publish(self, model: LightningModule) -> dict[str, dict[str, float]]:
         """Returns the scores by split, and tells the Trainer's callbacks and loggers."""
-        trainer, scores, monitored, extras = model.trainer, {}, {}, {}
+        trainer, scores, monitored = model.trainer, {}, {}
+        extras: dict[str, float] = {}
         for split, ours, theirs in zip(self.splits, self.ours, self.theirs, strict=True):
             scores[split] = {name: value.item() for name, value in ours.compute().items()} | theirs.compute()
             key, prefix = (f"test/{split}", f"test/{split}_") if trainer.testing else ("val/log_likelihood", "val/")

@@ -71,9 +71,8 @@ class Pool(Path):
         self, dim_in: int, width: int, dim_out: int, pre_depth: int, post_depth: int, attention: ContextAttention | None
     ) -> None:
         super().__init__()
-        self.pre = FullPrecisionMLP(
-            dim_in, width, width, _before_attention("pre_depth", pre_depth) if attention else pre_depth
-        )
+        depth = _before_attention("pre_depth", pre_depth) if attention else pre_depth
+        self.pre = FullPrecisionMLP(dim_in, width, width, depth)
         self.attention = attention
         self.post = MLP(width, width, dim_out, post_depth)
 
@@ -95,9 +94,8 @@ class Cross(Path):
     ) -> None:
         super().__init__()
         self.input_embedding = FullPrecisionMLP(dim_x, width, width, key_depth)
-        self.value_embedding = FullPrecisionMLP(
-            dim_x + dim_y, width, width, _before_attention("value_depth", value_depth)
-        )
+        value_depth = _before_attention("value_depth", value_depth)
+        self.value_embedding = FullPrecisionMLP(dim_x + dim_y, width, width, value_depth)
         self.context_attention = attention
         self.target_attention = SetAttention(width, attention.attention.num_heads)
 

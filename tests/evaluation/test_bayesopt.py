@@ -29,23 +29,25 @@ class Interpolator(NeuralProcess):
         return IndependentNormal(0 * xt, 1e-6 + (xt - state.mT).abs().amin(dim=-1, keepdim=True))
 
 
-def test_the_loop_makes_the_known_choices():
+def test_the_loop_makes_the_known_choices(monkeypatch):
     values = torch.tensor([[0.0, 0, 0, 0, -1, 0, 0, 0, 0, 0], [0, 0, 0, 0, 0, 0, 0, 0, 0, -2]])
     grid = torch.tensor([0.0, 1, 2, 3, 4, 5.5, 6, 7, 8, 9])[:, None]
-    visited = bayesopt.optimise(bayesopt.model_surrogate(Interpolator()), values, torch.tensor([0, 7]), 2, grid=grid)
+    monkeypatch.setattr(bayesopt, "GRID", grid)
+    visited = bayesopt.optimise(bayesopt.model_surrogate(Interpolator()), values, torch.tensor([0, 7]), 2)
     assert visited.tolist() == [[0, 9, 4], [7, 0, 3]]
     regret = bayesopt.simple_regret(values, visited)
     np.testing.assert_allclose([regret["mean"], regret["std"]], [[1.5, 1.5, 1], [0.5, 0.5, 1]])
 
 
 @pytest.mark.parametrize(("repeats", "expected"), [(True, [1, 0, 0, 0]), (False, [1, 0, 2, 3])])
-def test_a_search_without_repeats_moves_on_to_the_next_best_point(repeats, expected):
+def test_a_search_without_repeats_moves_on_to_the_next_best_point(monkeypatch, repeats, expected):
     grid = torch.arange(5.0)[:, None]
 
     def prefers_the_left(xc, yc, candidates):
         return candidates.T, torch.ones(1, 5)
 
-    visited = bayesopt.optimise(prefers_the_left, torch.zeros(1, 5), torch.tensor([1]), 3, grid=grid, repeats=repeats)
+    monkeypatch.setattr(bayesopt, "GRID", grid)
+    visited = bayesopt.optimise(prefers_the_left, torch.zeros(1, 5), torch.tensor([1]), 3, repeats=repeats)
     assert visited.tolist() == [expected]
 
 
