@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from np_lightning.report.rows import MARKS
+from np_lightning.report.rows import MARKS, meanings
 
 #: Ends the title of a column of the paper's values.
 PUBLISHED = ", published"
@@ -50,12 +50,12 @@ class Table(NamedTuple):
     def scores(self) -> list[Score]:
         return [cell for row in self.rows for cell in row if isinstance(cell, Score)]
 
-    def all_notes(self, seeds: str = "The number of training seeds is in brackets.") -> list[str]:
-        used = "".join(score.marks for score in self.scores())
-        marks = [f"{mark} {meaning}." for mark, meaning in MARKS.items() if mark in used]
+    def all_notes(self) -> list[str]:
         first, *rest = self.notes or [""]
-        notes = [f"{first} {seeds}" if any(score.seeds for score in self.scores()) else first, *rest]
-        return [one_line(note) for note in notes if note] + marks
+        if any(score.seeds for score in self.scores()):
+            first += " The number of training seeds is in brackets."
+        marks = meanings("".join(score.marks for score in self.scores()))
+        return [one_line(note) for note in (first, *rest) if note] + [f"{mark}." for mark in marks]
 
 
 def as_text(table: Table) -> str:

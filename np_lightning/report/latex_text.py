@@ -1,4 +1,4 @@
-"""Any text as pdflatex can set it with no package, and about how wide it comes out."""
+"""Any text as pdflatex can set it with no package."""
 
 import re
 import unicodedata
@@ -15,45 +15,24 @@ SIGNS |= {sign: f"${command}$" for sign, command in MATH.items()}
 ACCENTS = dict(
     zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc", strict=True)
 )
+BREAK = "\u200b"  # a space of no width
+BREAKS = r"([_=/,](?=[^\W\d])|[^\W_]{14}(?=\w))"
+SIGNS[BREAK] = r"\allowbreak{}"
 
 
-def spelled(text: str) -> str:
-    """A character that those fonts lack becomes its code point."""
-    return "".join(
-        sign if _is_settable(sign) else f"(U+{ord(sign):04X})" for sign in unicodedata.normalize("NFC", text)
-    )
-
-
-def escaped(text: str, longest: float = 300) -> str:
-    """A word that is wider than ``longest`` may be broken."""
-    words = []
-    for word in spelled(text).split(" "):
-        pieces = [word] if width(word) <= longest else re.findall(r"[^_,=./)]+[_,=./)]?|.", word)
-        pieces = [part for piece in pieces for part in ([piece] if width(piece) <= longest else piece)]
-        words.append(r"\allowbreak{}".join("".join(map(_command, piece)).replace("--", "-{}-") for piece in pieces))
-    return " ".join(words)
-
-
-def width(text: str) -> float:
-    """In points, of 8-point Computer Modern, rounded up."""
-    return sum(map(_width, spelled(text)))
-
-
-def _is_settable(sign: str) -> bool:
-    base, *accents = list(unicodedata.normalize("NFD", sign))
-    return sign in SIGNS or (base.isascii() and base.isprintable() and all(accent in ACCENTS for accent in accents))
+def escaped(text: str) -> str:
+    """A line may break after the signs that join a setting's words, and inside a very long word."""
+    commands = "".join(map(_command, re.sub(BREAKS, rf"\1{BREAK}", unicodedata.normalize("NFC", text))))
+    return commands.replace("--", "-{}-")
 
 
 def _command(sign: str) -> str:
+    """A character that the fonts lack becomes its code point."""
+    if sign in SIGNS:
+        return SIGNS[sign]
     text, *accents = list(unicodedata.normalize("NFD", sign))
-    for accent in [] if sign in SIGNS else accents:
+    if not (text.isascii() and text.isprintable() and set(accents) <= set(ACCENTS)):
+        return rf"(U+{ord(sign):04X})\allowbreak{{}}"
+    for accent in accents:
         text = f"\\{ACCENTS[accent]}{{{text}}}"
-    return SIGNS.get(sign, text)
-
-
-def _width(sign: str) -> float:
-    if sign in "mwMW%@&#+=<>±×≤≥—−æ":
-        return 8.8 if sign in "MW—" else 7.2
-    if sign in " .,:;'!|()[]ijlft-":
-        return 2.4 if sign in ".,:;'!|il" else 3.4
-    return 6.7 if sign.isupper() else 4.25 if sign.isdigit() else 4.8
+    return text

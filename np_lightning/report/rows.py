@@ -108,6 +108,10 @@ class Results:
         return [record for record in self.of_kind("failure") if record["failed"] == kind]
 
 
+def meanings(marks: str) -> list[str]:
+    return [f"{mark} {meaning}" for mark, meaning in MARKS.items() if mark in marks]
+
+
 def family_of(label: str) -> str:
     return label.partition(" ")[0].removesuffix(",")
 

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from np_lightning.report.rows import MARKS, NO_REPEATS, Row
+from np_lightning.report.rows import NO_REPEATS, Row, meanings
 
 TAB20 = colormaps["tab20"]
 COLOURS = {"ISANP": 0, "ISANP-2": 2, "LBANP": 4, "TNP-D": 6, "LocalISANP": 8, "CNP": 10, "CANP": 12, "NP": 16}
@@ -52,9 +52,7 @@ def finished(figure: Figure, rows: list[Row]) -> Figure:
     entries = {
         label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
-    marks = "    ".join(
-        f"{mark} {meaning}" for mark, meaning in MARKS.items() if any(mark in row.marks for row in rows)
-    )
+    marks = "    ".join(meanings("".join(row.marks for row in rows)))
     if entries:
         columns = max(1, min(len(entries), int(figure.get_figwidth() / max(2.3, 0.6 + max(map(len, entries)) / 13))))
         figure.legend(

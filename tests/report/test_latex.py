@@ -27,11 +27,11 @@ def test_a_table_has_booktabs_a_caption_a_label_and_published_values_under_ours(
     write_report([record("CNP", 0.3), record("NP", 0.2)], Path("out"), draw=False)
     text = Path("out/table4.tex").read_text(encoding="ascii")
     assert all(part in text for part in (r"\toprule", r"\caption{GP regression", r"\label{tab:table4}"))
-    assert re.search(r"CNP & \$\\mathbf\{0\.30\}\$ .*\n\\quad\\textit\{published\} & \$0\.26_", text)
+    assert re.search(r"CNP & \$\\mathbf\{0\.30\}.*\n\\quad\\itshape published & \$0\.26_", text)
 
 
 def test_text_stays_text():
-    assert escaped("Matérn 数 δ a--b") == r"Mat\'{e}rn (U+6570) $\delta$ a-{}-b"
+    assert escaped("Matérn 数 δ a--b") == r"Mat\'{e}rn (U+6570)\allowbreak{} $\delta$ a-{}-b"
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
