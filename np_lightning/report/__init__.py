@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from np_lightning.plots import figure_bytes
-from np_lightning.report import decision_figures, diagnoses, figures, formats, latex, tables
+from np_lightning.report import diagnoses, formats, latex
 from np_lightning.report.folder import write_files
+from np_lightning.report.paper import decision_figures, figures, tables
 from np_lightning.report.preface import preface
 from np_lightning.report.rows import Results
 

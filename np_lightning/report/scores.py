@@ -10,7 +10,7 @@ from np_lightning.records.comparison import difference
 from np_lightning.records.task_scores import read_task_scores
 from np_lightning.report.formats import PUBLISHED, Cell, Score, Table
 from np_lightning.report.labels import as_setting
-from np_lightning.report.published import published_scores
+from np_lightning.report.paper.published import published_scores
 from np_lightning.report.rows import SHORTENED, STAND_IN, Results, Row, order_of
 from np_lightning.report.tasks import KERNEL_NAMES, Task
 

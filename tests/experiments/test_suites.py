@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from np_lightning.records import fingerprint
-from np_lightning.report.published import published_scores
+from np_lightning.report.paper.published import published_scores
 from np_lightning.suites.suite import Suite, select
 from tests.helpers import FIXTURES, assert_same_weights, finish, record_of, start, wait_for
 from tests.made_up import rows_in

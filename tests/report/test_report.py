@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from np_lightning.records.record import find_records, read_record
-from np_lightning.report import decision_figures, diagnoses, figures, write_report
+from np_lightning.report import diagnoses, write_report
+from np_lightning.report.paper import decision_figures, figures
 from np_lightning.report.rows import Results
 from np_lightning.report.style import line_style
 from tests.fixtures.my_model import MeanPool

@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterator
 
 from np_lightning.evaluation.scaling import PHASES
 from np_lightning.report import scores
-from np_lightning.report.decision_tables import bandit_tables, bayesopt_table
 from np_lightning.report.diagnoses import diagnosis_tables
 from np_lightning.report.formats import PUBLISHED, Cell, Score, Table
 from np_lightning.report.labels import as_setting
+from np_lightning.report.paper.decision_tables import bandit_tables, bayesopt_table
+from np_lightning.report.paper.published import COMPLEXITIES
+from np_lightning.report.paper.verification import verification_table
 from np_lightning.report.preface import flagged
-from np_lightning.report.published import COMPLEXITIES
 from np_lightning.report.rows import SHORTENED, Results, family_of, latents_of
 from np_lightning.report.scores import columns_of, likelihoods
 from np_lightning.report.tasks import IMAGE_SPLITS, TASK_NAMES, Task
-from np_lightning.report.verification import verification_table
 
 ABLATED = ("LBANP", "ISANP", "ISANP-2")
 #: The models that only the paper's appendix shows.

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from np_lightning.report.formats import PUBLISHED, Cell, Score, Table
-from np_lightning.report.published import published_scores
+from np_lightning.report.paper.published import published_scores
 from np_lightning.report.rows import SHORTENED, Results, Row
 from np_lightning.report.scores import failure_notes
 from np_lightning.report.tasks import KERNEL_NAMES

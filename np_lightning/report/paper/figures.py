@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter
 
 from np_lightning.plots import draw_curve, image_panels, literal, show_image
+from np_lightning.report.paper.tables import ABLATED, APPENDIX, has_ablation, in_paper
 from np_lightning.report.rows import Results, Row
 from np_lightning.report.scores import columns_of, over_seeds
 from np_lightning.report.style import colour_of, finished, line_style, panels
-from np_lightning.report.tables import ABLATED, APPENDIX, has_ablation, in_paper
 
 PHASE_NAMES = {
     "train": "Training step",

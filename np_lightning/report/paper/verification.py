@@ -1,7 +1,7 @@
 """Which of the paper's cells our records confirm."""
 
 from np_lightning.report.formats import Cell, Table
-from np_lightning.report.published import published_scores
+from np_lightning.report.paper.published import published_scores
 from np_lightning.report.rows import Results, Row, order_of
 from np_lightning.report.scores import over_seeds
 from np_lightning.report.tasks import KERNEL_NAMES, TASK_NAMES

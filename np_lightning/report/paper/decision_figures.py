@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Wedge
 
 from np_lightning.plots import draw_band
-from np_lightning.report.decision_tables import decision_rows
+from np_lightning.report.paper.decision_tables import decision_rows
 from np_lightning.report.rows import Results
 from np_lightning.report.style import colour_of, finished, line_style, panels
 from np_lightning.report.tasks import KERNEL_NAMES
