@@ -42,6 +42,9 @@ NAMES = [cls.display_name or cls.__name__ for cls in MODELS]
 NOT_TAKEN = "not taken"
 #: In ``training``, that it followed the task's and the model's files, though a config of its own is packaged.
 TASK_DEFAULTS = "task_defaults"
+#: The packaged tasks whose data is the same for everyone, and their titles.
+BENCHMARKS = {"gp": "GP", "emnist": "EMNIST", "digits": "Digits", "wheel": "Wheel"}
+BENCHMARKS |= {f"celeba{size}": f"CelebA{size}" for size in (32, 64, 128)}
 ROLLOUT_TASKS = {"bandit": "wheel", "bo": "gp", "scaling": "gp"}
 
 
@@ -64,6 +67,11 @@ def own_name(cls: type) -> str:
     """A subclass does not inherit a ``display_name``, and none but ours takes one of ours."""
     name = vars(cls).get("display_name") or cls.__name__
     return name if is_packaged(class_path_of(cls)) or name not in NAMES else class_path_of(cls)
+
+
+def family_of(model: Mapping[str, Any]) -> str:
+    """The name of a record's model, without its number of latents."""
+    return model["label"].removesuffix(f" ({model['init_args'].get('num_latents')})")
 
 
 def is_packaged(class_path: str) -> bool:
@@ -117,7 +125,7 @@ def _model_identity(
         usual = arguments
     steps, batches = record["run"].get("steps"), (tested or {}).get("init_args", {}).get("test_batches")
     sizes = [(steps, reference["full_steps"]), (batches, reference.get("data.test_batches"))]
-    name = model["label"].removesuffix(f" ({arguments.get('num_latents')})")
+    name = family_of(model)
     return {
         "class_path": path,
         "name": name if packaged or name not in NAMES else path.rpartition(".")[2],

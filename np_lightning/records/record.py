@@ -82,7 +82,7 @@ def read_record(path: Path) -> dict[str, Any]:
     if record["format_version"] not in range(1, FORMAT_VERSION + 1):
         raise UsageError(f"{path} has format version {record['format_version']}. Upgrade np-lightning to read it.")
     try:
-        return upgraded(record) if record["format_version"] == 1 else record
+        return upgraded(record)
     except (KeyError, TypeError) as error:
         raise UsageError(f"{path} is not a result record: it lacks a usable {error}.") from error
 

@@ -10,9 +10,9 @@ from matplotlib.ticker import FormatStrFormatter
 
 from np_lightning.evaluation.diagnostics import LEVELS
 from np_lightning.plots import literal
-from np_lightning.report.formats import Cell, Table
+from np_lightning.report.formats import Cell, Score, Table
 from np_lightning.report.rows import SHORTENED, Results, Row
-from np_lightning.report.scores import SEEDS_NOTE, joint_lines, over_seeds
+from np_lightning.report.scores import SEEDS_NOTE, over_seeds
 from np_lightning.report.style import finished, line_style, panels
 from np_lightning.report.tasks import KERNEL_NAMES, Task
 
@@ -51,7 +51,7 @@ def diagnosis_tables(results: Results) -> Iterator[Table]:
         splits = list(rows[0].first["results"]["joint"])
         header = ["Model", *(KERNEL_NAMES.get(split, split) for split in splits)]
         title = f"{task.title}: joint log-likelihood per target"
-        yield Table(f"{name}_joint", title, header, joint_lines(rows, splits), [SEEDS_NOTE])
+        yield Table(f"{name}_joint", title, header, _joint_lines(rows, splits), [SEEDS_NOTE])
 
 
 def diagnosis_figures(results: Results) -> dict[str, tuple[str, Callable[[Results], Figure | None]]]:
@@ -65,6 +65,19 @@ def diagnosis_figures(results: Results) -> dict[str, tuple[str, Callable[[Result
     return figures
 
 
+def _joint_lines(rows: list[Row], splits: list[str]) -> list[list[Cell]]:
+    """Each model's joint scores, and the exact GP's on the same tasks."""
+    lines: list[list[Cell]] = []
+    exact: dict[int, list[Cell]] = {}
+    for row in rows:
+        found = [row.first["results"]["joint"][split] for split in splits]
+        count, label = found[0]["tasks"], row.label if row.joint else f"{row.label}, autoregressive"
+        lines.append([f"{label}, {count:,} tasks", *(over_seeds(row, "results", "joint", s, "model") for s in splits)])
+        if "exact" in found[0]:
+            exact[count] = [f"Exact GP, {count:,} tasks", *(Score(each["exact"]) for each in found)]
+    return lines + list(exact.values())
+
+
 def _first_split(task: Task) -> str:
     split = next(iter(task.records[0]["results"]["joint"]))
     return f"{task.title}, {KERNEL_NAMES.get(split, split)}".removesuffix(", test")
@@ -72,12 +85,12 @@ def _first_split(task: Task) -> str:
 
 def _lines(rows: list[Row]) -> list[tuple[str, Row, str]]:
     """Each model, then the exact answer once for each size of test."""
-    exact = {
-        row.first["rollout"]["batches"]: Row("Exact GP", [row.first], {}, SHORTENED * row.first["shortened_test"])
-        for row in rows
-        if "exact" in row.first["results"]["calibration"]
-    }
-    labels = {count: f"Exact GP{f', {count} batches' * (len(exact) > 1)}" for count in exact}
+    exact = {}
+    for row in rows:
+        if "exact" in row.first["results"]["calibration"]:
+            marks = SHORTENED if row.first["shortened_test"] else ""
+            exact[row.first["rollout"]["batches"]] = Row("Exact GP", [row.first], {}, marks)
+    labels = {count: f"Exact GP, {count} batches" if len(exact) > 1 else "Exact GP" for count in exact}
     return [(row.label, row, "model") for row in rows] + [(labels[n], row, "exact") for n, row in exact.items()]
 
 
@@ -87,7 +100,7 @@ def _score(row: Row, part: str, key: str, who: str) -> Cell:
 
 
 def _marginals(rows: list[Row]) -> str:
-    return "Joint models are scored by their marginals." * any(row.first["model"]["joint"] for row in rows)
+    return "Joint models are scored by their marginals." if any(row.joint for row in rows) else ""
 
 
 def _against(task: Task, part: str, results: Results) -> Figure | None:

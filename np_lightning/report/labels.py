@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from np_lightning.records.identity import NOT_TAKEN, TASK_DEFAULTS
@@ -17,6 +17,14 @@ def as_setting(key: str, value: Any) -> str:
     if key == "data":
         return f"trained on {value}"
     return f"no {name}" if value == NOT_TAKEN else f"{name}={value if isinstance(value, str) else _text(value)}"
+
+
+def qualified(name: str, words: Collection[str]) -> str:
+    return f"{name} [{', '.join(words)}]" if words else name
+
+
+def counted(count: int, plural: str) -> str:
+    return f"{count:,} {plural.removesuffix('s') if count == 1 else plural}"
 
 
 def varying(settings: Sequence[Mapping[str, Any]]) -> list[str]:

@@ -1,6 +1,8 @@
 """Tables of test scores: log-likelihoods, calibration, a user's metrics, and what the models cost."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +12,7 @@ from np_lightning.records.comparison import difference
 from np_lightning.records.task_scores import read_task_scores
 from np_lightning.report.formats import PUBLISHED, Cell, Score, Table
 from np_lightning.report.labels import as_setting
-from np_lightning.report.paper.published import published_scores
-from np_lightning.report.rows import SHORTENED, STAND_IN, Results, Row, order_of
+from np_lightning.report.rows import SHORTENED, STAND_IN, Results, Row
 from np_lightning.report.tasks import KERNEL_NAMES, Task
 
 SEEDS_NOTE = "Mean ± standard deviation over training seeds."
@@ -24,10 +25,11 @@ class Column(NamedTuple):
     title: str
     task: Task
     split: str
+    published: Mapping[str | None, Score] = {}  # by the model's name
 
     @property
     def is_published(self) -> bool:
-        return any(key[:2] == (self.task.benchmark, self.split) for key in published_scores())
+        return bool(self.published)
 
 
 def columns_of(tasks: Sequence[Task], titled: bool = True) -> list[Column]:
@@ -52,86 +54,53 @@ def over_seeds(row: Row, *keys: Any, decimals: int = 2) -> Score:
     return Score(float(np.mean(values)), spread, len(values), row.marks, decimals)  # type: ignore[arg-type]
 
 
-def failure_notes(failures: dict[str, str], where: str = "") -> list[str]:
-    by_reason = {reason: [label for label in failures if failures[label] == reason] for reason in failures.values()}
-    return [
-        f"Failed{where}: {', '.join(sorted(labels, key=order_of))}. {reason}" for reason, labels in by_reason.items()
-    ]
+def failure_notes(failures: list[Row], where: str = "") -> list[str]:
+    labels = defaultdict(list)
+    for row in failures:
+        labels[row.first["reason"]].append(row.label)
+    return [f"Failed{where}: {', '.join(each)}. {reason}" for reason, each in labels.items()]
 
 
 def likelihoods(
-    results: Results, name: str, title: str, columns: Sequence[Column], wanted: Callable[[str], bool] = bool
+    results: Results, name: str, title: str, columns: Sequence[Column], wanted: Callable[[Row], bool] = bool
 ) -> Table:
     """A table of one task also has its baselines, and each model's size and training time."""
     tasks = list(dict.fromkeys(column.task for column in columns))
-    rows = {task: {row.label: row for row in results.rows("test", task) if wanted(row.label)} for task in tasks}
-    failed = {task: {k: v for k, v in results.failures("test", task).items() if wanted(k)} for task in tasks}
-    joint = {row.label for task in tasks for row in rows[task].values() if row.first["model"]["joint"]}
-    joint |= {record["label"] for record in results.of_kind("failure") if record["joint"]}
-    labels = sorted({label for task in tasks for label in (*rows[task], *failed[task])}, key=order_of)
+    rows = {task: {row.label: row for row in results.rows("test", task) if wanted(row)} for task in tasks}
+    failed = {task: list(filter(wanted, results.failures("test", task))) for task in tasks}
     every_row = [row for task in tasks for row in rows[task].values()]
+    listed = sorted(chain(*failed.values(), every_row), key=lambda row: row.order)
+    labels = {row.label: row for row in listed}
 
-    def cells(column: Column, label: str, best: set[str]) -> list[Cell]:
-        row, ours = rows[column.task].get(label), "failed" if label in failed[column.task] else ""
-        score = row and over_seeds(row, "scores", column.split, "log_likelihood")._replace(best=label in best)
-        namesakes = [each.published_name for each in every_row if each.label == label] or [label]
-        published = published_scores().get((str(column.task.benchmark), column.split, str(namesakes[0])), "")
-        return [score or ours, published][: 1 + column.is_published]
+    def cells(label: str, column: Column, best: set[str]) -> list[Cell]:
+        ours: Cell = "failed" if any(row.label == label for row in failed[column.task]) else ""
+        if row := rows[column.task].get(label):
+            ours = over_seeds(row, "scores", column.split, "log_likelihood")._replace(best=label in best)
+        return [ours, column.published.get(labels[label].published_name, "")] if column.published else [ours]
 
     body: list[list[Cell]] = []
     for is_joint in (False, True):
-        section = [label for label in labels if (label in joint) == is_joint]
+        section = [label for label, row in labels.items() if row.joint == is_joint]
         scored = {task: [row for label, row in rows[task].items() if label in section] for task in tasks}
-        best = {column: _best_and_tied(scored[column.task], column.split) for column in columns}
-        diagnosed = (
-            _diagnosed_lines(results, columns, labels) if is_joint and len(tasks) == 1 and wanted("TNP-A") else []
-        )
-        body += [["Joint density"]] if is_joint and (section or diagnosed) else []
-        for label in section:
-            body.append([label, *(cell for column in columns for cell in cells(column, label, best[column]))])
-            body[-1] += _costs(rows[tasks[0]].get(label)) if len(tasks) == 1 else []
-        body += _baseline_lines(scored[tasks[0]], columns, is_joint) if len(tasks) == 1 else []
-        body += diagnosed
+        best = [_best_and_tied(scored[column.task], column.split) for column in columns]
+        ranked = list(zip(columns, best, strict=True))
+        lines = [[label, *(cell for each in ranked for cell in cells(label, *each))] for label in section]
+        if len(tasks) == 1:
+            lines = [line + _costs(rows[tasks[0]].get(label)) for line, label in zip(lines, section, strict=True)]
+            lines += _baseline_lines(scored[tasks[0]], columns, is_joint)
+        if is_joint and lines:
+            body.append(["Joint density"])
+        body += lines
 
     header = [text for each in columns for text in (each.title, each.title + PUBLISHED)[: 1 + each.is_published]]
-    notes = [SEEDS_NOTE * any(len(row.records) > 1 for row in every_row)]
-    notes += [tasks[0].description, _hardware_note(every_row)] if len(tasks) == 1 else []
+    notes = [SEEDS_NOTE if any(len(row.records) > 1 for row in every_row) else ""]
+    if len(tasks) == 1:
+        notes += [tasks[0].description, _hardware_note(every_row)]
     notes += [note for task in tasks for note in failure_notes(failed[task], f" on {task.title}")]
     notes += [_mixture_note(label, columns, rows) for label in labels] + _sweep_notes(results, every_row)
     notes += _recipe_notes([row for task in tasks if task.benchmark for row in rows[task].values()])
     header = ["Model", *header, *(COST_TITLES if len(tasks) == 1 else [])]
     return Table(name, f"{title}: log-likelihood per target", header, body, notes, _bold_note(every_row))
-
-
-def joint_lines(rows: list[Row], splits: Sequence[str]) -> list[list[Cell]]:
-    """The joint scores that ``diagnose`` found, and the exact GP's on the same tasks."""
-    lines: list[list[Cell]] = []
-    exact: dict[int, list[Cell]] = {}
-    for row in rows:
-        found = [row.first["results"]["joint"][split] for split in splits]
-        count, how = found[0]["tasks"], ", autoregressive" * (not row.first["model"]["joint"])
-        lines.append(
-            [f"{row.label}{how}, {count:,} tasks", *(over_seeds(row, "results", "joint", s, "model") for s in splits)]
-        )
-        if "exact" in found[0]:
-            exact[count] = [f"Exact GP, {count:,} tasks", *(Score(each["exact"]) for each in found)]
-    return lines + list(exact.values())
-
-
-def _diagnosed_lines(results: Results, columns: Sequence[Column], labels: list[str]) -> list[list[Cell]]:
-    """For a table of one task. The paper's joint models stand beside them, even where we have no run of those."""
-    task = columns[0].task
-    same = [each for each in results.diagnosed if each.identity | {"digest": 0} == task.identity | {"digest": 0}]
-    rows = [row for each in same for row in results.rows("diagnose", each) if not row.first["model"]["joint"]]
-    lines: list[list[Cell]] = []
-    for name in ("TNP-ND", "TNP-A") if rows else ():
-        theirs = [published_scores().get((str(task.benchmark), column.split, name), "") for column in columns]
-        if name not in labels and all(theirs):
-            lines.append([name, *(cell for score in theirs for cell in ("", score))])
-    for label, *scores in joint_lines(rows, [column.split for column in columns]):
-        pairs = zip(scores, columns, strict=True)
-        lines.append([label, *(cell for score, column in pairs for cell in (score, "")[: 1 + column.is_published])])
-    return lines
 
 
 def _best_and_tied(rows: list[Row], split: str) -> set[str]:
@@ -195,7 +164,9 @@ def _mixture_note(label: str, columns: Sequence[Column], rows: dict[Task, dict[s
         and row.first["model"]["init_args"].get("num_components", 1) > 1
         and all("gaussian_log_likelihood" in record["scores"][column.split] for record in row.records)
     ]
-    return f"{label} predicts mixtures. Their mean and std, as one Gaussian, score {', '.join(scores)}." * bool(scores)
+    return (
+        f"{label} predicts mixtures. Their mean and std, as one Gaussian, score {', '.join(scores)}." if scores else ""
+    )
 
 
 def _recipe_notes(rows: list[Row]) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from np_lightning.report.rows import NO_REPEATS, Row, meanings
+from np_lightning.report.rows import Row, meanings
 
 TAB20 = colormaps["tab20"]
 COLOURS = {"ISANP": 0, "ISANP-2": 2, "LBANP": 4, "TNP-D": 6, "LocalISANP": 8, "CNP": 10, "CANP": 12, "NP": 16}
@@ -36,7 +36,7 @@ def line_style(row: Row, beside: Sequence[Row] = ()) -> dict[str, Any]:
 
 
 def _dashes(row: Row) -> Any:
-    if NO_REPEATS in row.label or set(row.differences) - {"steps"}:
+    if not row.repeats or set(row.differences) - {"steps"}:
         return 0, (2, 1)
     return REFERENCES.get(row.label, "--" if (row.latents or 0) >= 128 else "-")
 

@@ -1,16 +1,14 @@
 """Scored records sorted by task: only those of one task share a column."""
 
-import json
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from np_lightning.records.identity import is_packaged
-from np_lightning.report.labels import as_setting, varying
+from np_lightning.records.grouping import by_task
+from np_lightning.records.identity import BENCHMARKS, is_packaged
+from np_lightning.report.labels import as_setting, qualified, varying
 
-TASK_NAMES = {"gp": "GP", "emnist": "EMNIST", "digits": "Digits", "wheel": "Wheel"}
-TASK_NAMES |= {f"celeba{size}": f"CelebA{size}" for size in (32, 64, 128)}
 KERNEL_NAMES = {"rbf": "RBF", "matern52": "Matérn 5/2", "periodic": "Periodic"}
 IMAGE_SPLITS = {f"celeba{size}": ["test"] for size in (32, 64, 128)}
 IMAGE_SPLITS |= {name: ["seen", "unseen"] for name in ("emnist", "digits")}
@@ -27,7 +25,7 @@ class Task:
     @property
     def benchmark(self) -> str | None:
         """Its key, if it is a benchmark as packaged, on the official data or on a stand-in."""
-        return self.identity["key"] if self.identity["key"] in TASK_NAMES and not self.identity["settings"] else None
+        return self.identity["key"] if self.identity["key"] in BENCHMARKS and not self.identity["settings"] else None
 
     @property
     def splits(self) -> list[str]:
@@ -37,31 +35,18 @@ class Task:
     def description(self) -> str:
         """Empty for a benchmark."""
         settings = [as_setting(*each) for each in self.identity["settings"].items() if each[1] is not None]
-        return f"The task: {self.identity['class_path'].rpartition('.')[2]} with {', '.join(settings)}." * bool(
-            settings
-        )
+        own_class = self.identity["class_path"].rpartition(".")[2]
+        return f"The task: {own_class} with {', '.join(settings)}." if settings else ""
 
     def has_failure(self, failure: dict[str, Any]) -> bool:
-        if failure["task"] in TASK_NAMES:
+        if failure["task"] in BENCHMARKS:
             return failure["task"] == self.benchmark
         own_class = self.identity["class_path"].rpartition(".")[2]
         return not self.benchmark and failure.get("data", failure["task"]).rpartition(".")[2] == own_class
 
 
 def group_by_task(scored: list[dict[str, Any]], failures: list[dict[str, Any]]) -> list[Task]:
-    alike: dict[str, dict[str | None, list[dict[str, Any]]]] = defaultdict(lambda: defaultdict(list))
-    for record in scored:
-        identity = record["identity"]["task"]
-        name = None if identity["key"] in TASK_NAMES else identity["name"]  # a benchmark's follows from the rest
-        facts = [identity["class_path"], identity["key"], name, identity["settings"], identity["data"]]
-        alike[json.dumps(facts, sort_keys=True)][identity["digest"]].append(record)
-    tasks = []
-    for _, by_digest in sorted(alike.items()):
-        if len(by_digest) == 2 and None in by_digest:  # format 1 has no digest, and there is just one that it can be
-            unknown = by_digest.pop(None)
-            next(iter(by_digest.values())).extend(unknown)
-        tasks += [Task(records[0]["identity"]["task"], records) for records in by_digest.values()]
-
+    tasks = [Task(records[0]["identity"]["task"], records) for records in by_task(scored)]
     for failure in failures:  # a task on which nothing has succeeded yet
         if not any(task.has_failure(failure) for task in tasks):
             name = failure["task"]
@@ -73,18 +58,18 @@ def group_by_task(scored: list[dict[str, Any]], failures: list[dict[str, Any]]) 
 
 def _name(tasks: list[Task]) -> None:
     """A benchmark's title has all that differs from it. Any other has what tells it from its namesakes."""
-    names = {task: TASK_NAMES.get(task.identity["key"]) or task.identity["name"] for task in tasks}
+    names = {task: BENCHMARKS.get(task.identity["key"]) or task.identity["name"] for task in tasks}
     for task, name in names.items():
         namesakes = [other.identity for other in tasks if names[other] == name]
         settings = task.identity["settings"]
-        shown = settings if task.identity["key"] in TASK_NAMES else varying([each["settings"] for each in namesakes])
+        shown = settings if task.identity["key"] in BENCHMARKS else varying([each["settings"] for each in namesakes])
         parts = [as_setting(key, value) for key, value in settings.items() if key in shown]
         alike = [each for each in namesakes if each["settings"] == settings]
         if len({each["name"] for each in alike}) > 1:
             name = task.identity["name"]
         elif len({each["class_path"] for each in alike}) > 1 and not is_packaged(task.identity["class_path"]):
             parts.append(task.identity["class_path"])
-        task.title = name + f" [{', '.join(parts)}]" * bool(parts)
+        task.title = qualified(name, parts)
 
     repeated = Counter(task.title for task in tasks)
     slugs: Counter[str] = Counter()
@@ -93,4 +78,4 @@ def _name(tasks: list[Task]) -> None:
             task.title += f", data {task.identity.get('digest') or 'of an earlier version'}"
         slug = "_".join(re.findall(r"[a-z0-9]+", task.title.lower()))[:60] or "unnamed"
         slugs[slug] += 1
-        task.slug = slug + f"-{slugs[slug]}" * (slugs[slug] > 1)
+        task.slug = f"{slug}-{slugs[slug]}" if slugs[slug] > 1 else slug

@@ -30,7 +30,7 @@ def rollouts(results: Results, kind: str) -> list[tuple[list[Row], list[Row]]]:
             for name, found in record["references"].items():
                 known = references[name].first["results"] if name in references else {}
                 own: dict = record | {"results": known | found, "run": {}, "own_protocol": False, "repeats": True}
-                references[name] = Row(name, [own], {}, SHORTENED * record["shortened_test"])
+                references[name] = Row(name, [own], {}, SHORTENED if record["shortened_test"] else "")
         groups.append((rows, list(references.values())))
     return sorted(groups, key=lambda group: -math.prod(_sizes(group[0][0]).values()))
 
@@ -120,7 +120,8 @@ def _sections(
         body += [[row.label, *line] for row, line in zip(usual, lines, strict=True)]
         body += [[row.label, *cells(row)] for row in references]
         body += [["Another protocol"], *([row.label, *cells(row)] for row in apart)] if apart else []
-    return body + [[label, "failed"] for label in results.failures(kind) if label not in {line[0] for line in body}]
+    shown = {line[0] for line in body}
+    return body + [[row.label, "failed"] for row in results.failures(kind) if row.label not in shown]
 
 
 def _mark_lowest(lines: list[list[Cell]], column: int, runs: int) -> None:

@@ -59,8 +59,8 @@ def curves(results: Results) -> Figure | None:
     """Of the benchmark, or else of the first other prior. A model shows its packaged run, where it has one."""
     tasks = [task for task in results.tasks if task.identity["key"] == "gp"]
     rows = [row for task in tasks[:1] for row in results.rows("test", task) if row.first["preview"]]
-    as_packaged = {row.family for row in rows if not row.differences and in_paper(row.label)}
-    rows = [row for row in rows if row.family not in as_packaged or (not row.differences and in_paper(row.label))]
+    as_packaged = {row.family for row in rows if not row.differences and in_paper(row)}
+    rows = [row for row in rows if row.family not in as_packaged or (not row.differences and in_paper(row))]
     if not rows:
         return None
     lines = math.ceil(len(rows) / 4)  # as few as hold four panels each, filled evenly
@@ -86,13 +86,13 @@ def ablation(results: Results) -> Figure | None:
     shown: list[Row] = []
     for axes, task in zip(grid.flat, tasks, strict=True):
         column, rows = columns_of([task])[0], results.rows("test", task)
-        swept = {_training(row) for row in rows if not in_paper(row.label)}
+        swept = {_training(row) for row in rows if not in_paper(row)}
         for family, training in product((*ABLATED, "TNP-D"), sorted(swept)):
             if not (own := [row for row in rows if (row.family, _training(row)) == (family, training)]):
                 continue
             shown += own
             scores = [over_seeds(row, "scores", column.split, "log_likelihood") for row in own]
-            style = {"color": colour_of(own[0]), "label": own[0]._replace(name=family).marked_label}
+            style = {"color": colour_of(own[0]), "label": own[0]._replace(latents=None).marked_label}
             if family in ABLATED:
                 means, spreads = [score.mean for score in scores], [score.spread or 0 for score in scores]
                 axes.errorbar([row.latents for row in own], means, spreads, marker="o", **style)

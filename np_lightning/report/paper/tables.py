@@ -3,17 +3,18 @@
 from collections.abc import Callable, Iterator
 
 from np_lightning.evaluation.scaling import PHASES
+from np_lightning.records.identity import BENCHMARKS
 from np_lightning.report import scores
 from np_lightning.report.diagnoses import diagnosis_tables
 from np_lightning.report.formats import PUBLISHED, Cell, Score, Table
 from np_lightning.report.labels import as_setting
 from np_lightning.report.paper.decision_tables import bandit_tables, bayesopt_table
-from np_lightning.report.paper.published import COMPLEXITIES
+from np_lightning.report.paper.published import COMPLEXITIES, published_scores
 from np_lightning.report.paper.verification import verification_table
 from np_lightning.report.preface import flagged
-from np_lightning.report.rows import SHORTENED, Results, family_of, latents_of
-from np_lightning.report.scores import columns_of, likelihoods
-from np_lightning.report.tasks import IMAGE_SPLITS, TASK_NAMES, Task
+from np_lightning.report.rows import SHORTENED, Results, Row
+from np_lightning.report.scores import Column, columns_of, likelihoods
+from np_lightning.report.tasks import IMAGE_SPLITS, Task
 
 ABLATED = ("LBANP", "ISANP", "ISANP-2")
 #: The models that only the paper's appendix shows.
@@ -22,7 +23,8 @@ APPENDIX = ("CNP", "CANP", "NP", "ANP", "BNP", "BANP", "IPNP", "TNP-ND", "TNP-A"
 
 def make_tables(results: Results, coverage: bool) -> Iterator[Table]:
     gp_tasks, image_tasks = results.benchmarks("gp"), results.benchmarks(*IMAGE_SPLITS)
-    gp, images = columns_of(gp_tasks, titled=len(gp_tasks) > 1), columns_of(image_tasks)
+    gp = [_beside_published(column) for column in columns_of(gp_tasks, titled=len(gp_tasks) > 1)]
+    images = [_beside_published(column) for column in columns_of(image_tasks)]
     others = [task for task in results.tasks if task not in gp_tasks + image_tasks]
 
     def of(tasks: list[Task], table: Table) -> Table:
@@ -38,11 +40,11 @@ def make_tables(results: Results, coverage: bool) -> Iterator[Table]:
     yield from (flagged(table, results.rows("bandit")) for table in bandit_tables(results))
     yield flagged(bayesopt_table(results), results.rows("bo"))
     ablated = [column for column in gp[:1] + images if has_ablation(results, column.task)]
-    ablation = likelihoods(results, "ablation", "Number of latents", ablated, lambda label: family_of(label) in ABLATED)
+    ablation = likelihoods(results, "ablation", "Number of latents", ablated, lambda row: row.family in ABLATED)
     yield of([column.task for column in ablated], ablation)
     yield from (of([task], scores.calibration(results, "calibration", task)) for task in gp_tasks[:1])
 
-    own = [task for task in others if task.identity["key"] not in TASK_NAMES]
+    own = [task for task in others if task.identity["key"] not in BENCHMARKS]
     yield likelihoods(results, "other_tasks", "Other tasks", columns_of(own))._replace(on_page=False)
     for task in results.tasks:
         if task in others:
@@ -52,25 +54,33 @@ def make_tables(results: Results, coverage: bool) -> Iterator[Table]:
         yield scores.further_metrics(results, task)
     yield from diagnosis_tables(results)
     yield _sweeps(results)
-    if coverage and (any(task.identity["key"] in TASK_NAMES for task in results.tasks) or results.rows("bandit")):
+    if coverage and (any(task.identity["key"] in BENCHMARKS for task in results.tasks) or results.rows("bandit")):
         yield verification_table(results)
 
 
-def in_paper(label: str) -> bool:
+def _beside_published(column: Column) -> Column:
+    cell = column.task.benchmark, column.split
+    return column._replace(published={key[2]: score for key, score in published_scores().items() if key[:2] == cell})
+
+
+def in_paper(row: Row) -> bool:
     """False for the sizes that only the ablation trains."""
-    return family_of(label) not in ABLATED or latents_of(label) in (8, 128)
+    return row.family not in ABLATED or row.latents in (8, 128)
 
 
-def _in_main_text(results: Results, tasks: list[Task]) -> Callable[[str], bool]:
+def _in_main_text(results: Results, tasks: list[Task]) -> Callable[[Row], bool]:
     """The paper's choice of models, less the shortened variants of those that have run in full."""
-    rows = [row for task in tasks for row in results.rows("test", task)]
-    in_full = {row.family for row in rows if SHORTENED not in row.marks}
-    minor = {row.label for row in rows if row.differences and SHORTENED in row.marks and row.family in in_full}
-    return lambda label: in_paper(label) and family_of(label) not in APPENDIX and label not in minor
+    in_full = {row.family for task in tasks for row in results.rows("test", task) if SHORTENED not in row.marks}
+
+    def wanted(row: Row) -> bool:
+        minor = row.differences and SHORTENED in row.marks and row.family in in_full
+        return in_paper(row) and row.family not in APPENDIX and not minor
+
+    return wanted
 
 
 def has_ablation(results: Results, task: Task) -> bool:
-    return not all(in_paper(row.label) for row in results.rows("test", task))
+    return not all(map(in_paper, results.rows("test", task)))
 
 
 def _complexities(results: Results) -> Table:
@@ -97,6 +107,7 @@ def _sweeps(results: Results) -> Table:
         for index, point in enumerate(sweep["points"]):
             picked = index == sweep["picked"]
             score = "failed" if point["score"] is None else Score(point["score"], decimals=3, best=picked)
-            body.append([", ".join(as_setting(*each) for each in point["settings"].items()), score, "picked" * picked])
+            settings = ", ".join(as_setting(*each) for each in point["settings"].items())
+            body.append([settings, score, "picked" if picked else ""])
     title, note = "Sweeps: validation log-likelihood per target", "Only the pick is tested."
     return Table("sweeps", title, ["Settings", "Validation", "Outcome"], body, [note], "Bold: the pick.")

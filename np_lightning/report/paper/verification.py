@@ -1,10 +1,11 @@
 """Which of the paper's cells our records confirm."""
 
+from np_lightning.records.identity import BENCHMARKS
 from np_lightning.report.formats import Cell, Table
 from np_lightning.report.paper.published import published_scores
-from np_lightning.report.rows import Results, Row, order_of
+from np_lightning.report.rows import Results, Row
 from np_lightning.report.scores import over_seeds
-from np_lightning.report.tasks import KERNEL_NAMES, TASK_NAMES
+from np_lightning.report.tasks import KERNEL_NAMES
 
 AGREEMENT = 0.05
 VERIFIED, FELL_SHORT, ONE_SEED = "Verified", "Fell short", "One seed cannot tell"
@@ -18,7 +19,7 @@ NOTES = [
 
 
 def verification_table(results: Results) -> Table:
-    rows = {key: [row for task in results.benchmarks(key) for row in results.rows("test", task)] for key in TASK_NAMES}
+    rows = {key: [row for task in results.benchmarks(key) for row in results.rows("test", task)] for key in BENCHMARKS}
     rows["wheel"] = results.rows("bandit")
     verdicts: dict[tuple[str, str], dict[str, list[str]]] = {}
     for task, split, name in published_scores():
@@ -31,19 +32,19 @@ def verification_table(results: Results) -> Table:
     header = [VERIFIED, FELL_SHORT, ONE_SEED, OTHERWISE, NEVER_RUN]
 
     def cell(found: dict[str, list[str]], verdict: str) -> str:
-        names = sorted(found.get(verdict, []), key=order_of)
+        names = found.get(verdict, [])
         return f"All {len(names)}" if list(found) == [verdict] else ", ".join(names)
 
     body: list[list[Cell]] = [
-        [f"{TASK_NAMES[task]}, {KERNEL_NAMES.get(split, split)}", *(cell(found, verdict) for verdict in header)]
+        [f"{BENCHMARKS[task]}, {KERNEL_NAMES.get(split, split)}", *(cell(found, verdict) for verdict in header)]
         for (task, split), found in verdicts.items()
     ]
     return Table("verification", "Published cells that have been checked", ["Task", *header], body, NOTES)
 
 
 def _verdict(ran: list[Row], task: str, split: str) -> str:
-    faithful = [row for row in ran if row.follows_the_paper]
-    row = max(faithful, key=lambda row: (row.on_the_authors_wheel, len(row.records)), default=None)
+    faithful = [row for row in ran if _follows_the_paper(row)]
+    row = max(faithful, key=lambda row: (on_the_authors_wheel(row), len(row.records)), default=None)
     if row is None:
         return OTHERWISE if ran else NEVER_RUN
     if split == "periodic" and len(row.records) == 1:
@@ -54,3 +55,20 @@ def _verdict(ran: list[Row], task: str, split: str) -> str:
     else:
         met = over_seeds(row, "scores", split, "log_likelihood").mean >= published.mean - AGREEMENT
     return VERIFIED if met else FELL_SHORT
+
+
+def _follows_the_paper(row: Row) -> bool:
+    """In its model, size, recipe, length, data and test."""
+    run = row.first["run"]
+    as_packaged = set(row.model["settings"]) <= {"num_latents"}
+    as_long = run.get("full_steps") in (None, run.get("steps"))
+    as_trained = row.model["training"] == {} or on_the_authors_wheel(row)
+    return as_packaged and as_trained and as_long and not row.marks
+
+
+def on_the_authors_wheel(row: Row) -> bool:
+    """Trained as the published wheel models were, with nothing else changed."""
+    recipe = row.model["recipe"]
+    if not recipe or recipe["name"] != "authors_wheel" or recipe["exception"]:
+        return False
+    return set(row.model["training"]) <= set(recipe["covers"])
