@@ -23,17 +23,16 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cache
 from pathlib import PurePath
 from typing import Any
 
 from np_lightning.errors import UsageError
 from np_lightning.models import MODELS
-from np_lightning.settings import config_files
-from np_lightning.settings.classes import BASES, names_class
-from np_lightning.settings.defaults import classes_in, defaults_of, with_defaults
-from np_lightning.settings.schema import SIZES, Flat, decisive, flatten, training_defaults
-from np_lightning.storage.checkpoint_format import class_path_of, imported_class, init_defaults, plain
+from np_lightning.records import packaged
+from np_lightning.records.packaged import Reference, changed, is_packaged, prefixed
+from np_lightning.settings.classes import BASES
+from np_lightning.settings.schema import SIZES, Flat, flatten, training_defaults
+from np_lightning.storage.checkpoint_format import class_path_of, imported_class, plain
 
 Spec = Mapping[str, Any]  # class_path and init_args
 
@@ -52,15 +51,17 @@ def identify(
     record: Mapping[str, Any], tested: Spec | None, training: Flat | None, digest: str | None = None
 ) -> dict[str, Any]:
     """``tested`` is the data that was scored, and ``training`` the ``settings`` of the run that made the weights."""
-    task = _task_identity(tested, record["source"], digest) if tested else None
-    key = task["key"] if task else ROLLOUT_TASKS[record["kind"]]
-    data_class = _class_of(tested["class_path"], "data") if tested else _task_files()[key][1]
+    if tested:
+        task = _task_identity(tested, record["source"], digest)
+        key, data_class = task["key"], _class_of(tested["class_path"], "data")
+    else:
+        task, key = None, ROLLOUT_TASKS[record["kind"]]
+        data_class = packaged.configs_in("tasks")[key].data
     trained = None if training is None else flatten(training)
-    found = [
-        _model_identity(record, tested, trained, reference, protocol)
-        for reference, protocol in _references(_class_of(record["model"]["class_path"], "model"), data_class, key)
-    ]
-    return {"task": task, "model": min(found, key=_distance)}
+    references = packaged.references(_class_of(record["model"]["class_path"], "model"), data_class, key)
+    models = [_model_identity(record, tested, trained, reference) for reference in references]
+    nearest = min(models, key=lambda each: (len(each["settings"]) + len(each["training"] or ()), each["shortened"]))
+    return {"task": task, "model": nearest}
 
 
 def own_name(cls: type) -> str:
@@ -74,164 +75,93 @@ def family_of(model: Mapping[str, Any]) -> str:
     return model["label"].removesuffix(f" ({model['init_args'].get('num_latents')})")
 
 
-def is_packaged(class_path: str) -> bool:
-    return class_path.startswith("np_lightning.")
-
-
-def task_config(key: str) -> Spec | None:
-    """The data of a packaged task."""
-    if key not in _task_files():
-        return None
-    config, cls = _task_files()[key]
-    return {"class_path": class_path_of(cls), "init_args": config["data"].get("init_args", {})}
-
-
-def _distance(model: dict[str, Any]) -> tuple[int, bool]:
-    return len(model["settings"]) + len(model["training"] or ()), model["shortened"]
-
-
 def _task_identity(spec: Spec, source: Mapping[str, Any], digest: str | None) -> dict[str, Any]:
     path, cls = spec["class_path"], _class_of(spec["class_path"], "data")
-    settings, key, name = cls.shaping_tests(spec["init_args"]), None, source["name"]
+    key, name, settings = None, source["name"], cls.shaping_tests(spec["init_args"])
     if is_packaged(path):
-        usual: dict[Any, dict[str, Any]] = {
-            each: init_defaults(cls) | config["data"].get("init_args", {})
-            for each, (config, data_class) in _task_files().items()
-            if data_class is cls
-        }
-        changed = {
-            each: _changed(settings, arguments) for each, arguments in (usual or {None: init_defaults(cls)}).items()
-        }
-        key = min(changed, key=lambda each: len(changed[each]))
-        settings = changed[key]
-    elif source["task"] in _task_files():  # it has inherited a benchmark's source
+        key, settings = packaged.nearest_task(cls, settings)
+    elif source["task"] in packaged.configs_in("tasks"):  # it has inherited a benchmark's source
         name = path.rpartition(".")[2]
     data = {fact: value for fact, value in source.items() if fact not in ("task", "name", "official", "left_out")}
     return {"class_path": path, "key": key, "name": name, "settings": settings, "data": plain(data), "digest": digest}
 
 
 def _model_identity(
-    record: Mapping[str, Any], tested: Spec | None, trained: Flat | None, reference: Flat, protocol: bool
+    record: Mapping[str, Any], tested: Spec | None, trained: Flat | None, reference: Reference
 ) -> dict[str, Any]:
-    model = record["model"]
-    path, packaged = model["class_path"], is_packaged(model["class_path"])
-    arguments = {name: value for name, value in model["init_args"].items() if name not in SIZES}
-    usual = _section(reference, "model")
-    training = None if trained is None else _training(trained, reference, tested, protocol)
-    if training is not None and not packaged:
-        asked = {name: arguments.get(name, NOT_TAKEN) for name in usual}
-        training |= {f"model.{name}": value for name, value in _changed(asked, usual).items()}
-    if trained and trained.get("init"):  # whose model it is
-        usual = arguments
-    steps, batches = record["run"].get("steps"), (tested or {}).get("init_args", {}).get("test_batches")
-    sizes = [(steps, reference["full_steps"]), (batches, reference.get("data.test_batches"))]
-    name = family_of(model)
+    path, name = record["model"]["class_path"], family_of(record["model"])
+    arguments = {key: value for key, value in record["model"]["init_args"].items() if key not in SIZES}
+    usual = _arguments(reference.settings, "model")
+    training = recipe = None
+    if trained is not None:
+        training = _training_differences(trained, tested, reference)
+        recipe = packaged.nearest_recipe(trained | prefixed("model", arguments))
+
+    if not is_packaged(path):
+        settings = arguments
+        if name in NAMES:
+            name = path.rpartition(".")[2]
+        if training is not None:
+            training |= prefixed("model", changed({key: arguments.get(key, NOT_TAKEN) for key in usual}, usual))
+    elif trained and trained.get("init"):  # the checkpoint has chosen the model's arguments
+        settings = {}
+    else:
+        settings = changed(arguments, usual)
     return {
         "class_path": path,
-        "name": name if packaged or name not in NAMES else path.rpartition(".")[2],
-        "packaged": packaged,
-        "settings": _changed(arguments, usual) if packaged else arguments,
+        "name": name,
+        "packaged": is_packaged(path),
+        "settings": settings,
         "training": training,
-        "protocol": protocol,
-        "recipe": trained and _nearest_recipe(trained | {f"model.{name}": value for name, value in arguments.items()}),
-        "shortened": protocol and any(ours and full and ours < full for ours, full in sizes),
+        "protocol": reference.is_protocol,
+        "recipe": recipe,
+        "shortened": reference.is_protocol and _falls_short(record["run"], tested, reference.settings),
     }
 
 
-def _training(trained: Flat, reference: Flat, tested: Spec | None, protocol: bool) -> Flat:
+def _falls_short(run: Mapping[str, Any], tested: Spec | None, protocol: Flat) -> bool:
+    amounts = {"full_steps": run.get("steps"), "data.test_batches": tested and tested["init_args"].get("test_batches")}
+    return any(amount and amount < (protocol.get(key) or 0) for key, amount in amounts.items())
+
+
+def _training_settings(trained: Flat) -> Flat:
+    """Those that decide the weights, apart from the seed and the model's arguments."""
     settings = {key: trained.get(key, default) for key, default in training_defaults().items()}
     if str(settings["trainer.precision"]) in ("None", "32"):
         settings["trainer.precision"] = "32-true"
     settings["full_steps"] = settings["full_steps"] or trained["trainer.max_steps"]
-    init = settings.pop("init")
-    data_path = trained["data.class_path"]
-    role_of = _class_of(data_path, "data").role_of
-    data = {name: value for name, value in _section(trained, "data").items() if role_of(name) in ("task", "training")}
-    if data_path != (tested["class_path"] if tested else reference["data.class_path"]):
-        settings["data"], data = data_path.rpartition(".")[2], {}
-    elif tested:  # what it shares with its test is the task's, and any other value is named
-        shaping = _class_of(data_path, "data").shaping_tests(tested["init_args"])
-        data = _changed(data, shaping)
-        reference = reference | {f"data.{name}": value for name, value in shaping.items()}
-    settings |= {f"data.{name}": value for name, value in data.items()}
-    named: Flat = {"init": "/".join(PurePath(init).parts[-2:])} if init else {}
-    named |= {TASK_DEFAULTS: True} if TASK_DEFAULTS in reference else {}
-    return (_changed(settings, reference) if protocol else settings) | named
+    if settings["init"]:
+        settings["init"] = "/".join(PurePath(settings["init"]).parts[-2:])
+    role_of = _class_of(trained["data.class_path"], "data").role_of
+    data = {name: value for name, value in _arguments(trained, "data").items() if role_of(name) in ("task", "training")}
+    return settings | prefixed("data", data)
 
 
-def _nearest_recipe(settings: Flat) -> dict[str, Any] | None:
-    """So that a label can give its name in place of ten settings. One of them may be changed."""
-    found = []
-    for name, (config, _) in zip(config_files.packaged_names("recipes"), _files("recipes"), strict=True):
-        asked = decisive(config)
-        exception = {key: settings.get(key) for key in _changed(asked, settings)}
-        if len(exception) <= 1:
-            found.append({"name": name, "covers": sorted(set(asked) - set(exception)), "exception": exception})
-    return max(found, key=lambda each: len(each["covers"]) - 2 * len(each["exception"]), default=None)
-
-
-@cache
-def _references(model_class: type, data_class: type, key: str | None) -> list[tuple[Flat, bool]]:
-    """The packaged settings that a run may have followed, and whether each is a protocol for its task."""
-    classes = {"model": model_class, "data": data_class}
-    own_file = next((config for config, found in _files("models") if found["model"] is model_class), {})
-    configs = [(config_files.merge(_task_files()[key][0] if key else {}, own_file), classes, key is not None)]
-    for config, found in _files(""):
-        if config.get("init") and issubclass(model_class, found["model"]):  # its checkpoint chooses the class
-            found = found | {"model": model_class}
-        same_task = found["data"] is data_class or (key and issubclass(found["data"], data_class))
-        if found["model"] is model_class and same_task and "max_steps" not in config.get("trainer", {}):
-            configs.append((config, found, True))
-
-    references = []
-    for config, found, protocol in configs:
-        flat = training_defaults() | {f"data.{name}": value for name, value in init_defaults(found["data"]).items()}
-        if is_packaged(class_path_of(model_class)):
-            flat |= {f"model.{name}": value for name, value in init_defaults(model_class).items()}
-            flat |= flatten(with_defaults(config, found))
-        else:  # of a user's model, only what the task asks
-            flat |= flatten(defaults_of(config, found)) | flatten(with_defaults(config, found))
-        flat.pop("model.class_path", None)
-        references.append((flat | {"data.class_path": class_path_of(found["data"])}, protocol))
-    joined, *files = references
-    if files and joined[0] != files[0][0]:
-        return [*files, (joined[0] | {TASK_DEFAULTS: True}, True)] if key else files
-    return references
-
-
-@cache
-def _files(folder: str) -> list[tuple[dict[str, Any], dict[str, type]]]:
-    configs = [config_files.load(path) for path in sorted((config_files.PACKAGED / folder).glob("*.yaml"))]
-    return [(config, _packaged_classes(config)) for config in configs]
-
-
-def _packaged_classes(config: dict[str, Any]) -> dict[str, type]:
-    """Ours, even where a user has a class of the same name."""
-    packages = {"model": "np_lightning.models", "data": "np_lightning.data"}
-    named = {section: config[section]["class_path"] for section in BASES if names_class(config, section)}
-    return classes_in({section: {"class_path": f"{packages[section]}.{name}"} for section, name in named.items()})
-
-
-@cache
-def _task_files() -> dict[str, tuple[dict[str, Any], Any]]:
-    tasks = zip(config_files.packaged_names("tasks"), _files("tasks"), strict=True)
-    return {name: (config, found["data"]) for name, (config, found) in tasks}
+def _training_differences(trained: Flat, tested: Spec | None, reference: Reference) -> Flat:
+    settings, usual = _training_settings(trained), reference.settings
+    init, data_path = settings.pop("init"), trained["data.class_path"]
+    if data_path != (tested["class_path"] if tested else usual["data.class_path"]):
+        settings = {key: value for key, value in settings.items() if not key.startswith("data.")}
+        settings["data"] = data_path.rpartition(".")[2]
+    elif tested:  # what it shares with its test belongs to the task, and any other value is named
+        of_test = prefixed("data", _class_of(data_path, "data").shaping_tests(tested["init_args"]))
+        settings, usual = changed(settings, of_test), usual | of_test
+    if reference.is_protocol:
+        settings = changed(settings, usual)
+    if init:
+        settings["init"] = init
+    if reference.passes_over_own:
+        settings[TASK_DEFAULTS] = True
+    return settings
 
 
 def _class_of(path: str, section: str) -> Any:
+    """A user's class that is not imported counts as its base."""
     with suppress(UsageError):
         return imported_class(path, BASES[section])
     return BASES[section]
 
 
-def _section(flat: Flat, section: str) -> dict[str, Any]:
-    prefix = f"{section}."
-    return {
-        key.removeprefix(prefix): v
-        for key, v in flat.items()
-        if key.startswith(prefix) and key != f"{prefix}class_path"
-    }
-
-
-def _changed(settings: Mapping[str, Any], usual: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in settings.items() if name not in usual or usual[name] != value}
+def _arguments(flat: Flat, section: str) -> dict[str, Any]:
+    parts = (key.partition(".") for key in flat)
+    return {name: flat[f"{own}.{name}"] for own, _, name in parts if own == section and name != "class_path"}

@@ -12,7 +12,8 @@ import numpy as np
 
 from np_lightning.data import GPDataModule, TableDataModule
 from np_lightning.records.grouping import task_key
-from np_lightning.records.identity import ROLLOUT_TASKS, identify, task_config
+from np_lightning.records.identity import ROLLOUT_TASKS, identify
+from np_lightning.records.packaged import configs_in, task_data
 from np_lightning.storage.checkpoint_format import class_path_of
 
 DATA_ARGUMENT = "data.init_args."
@@ -76,12 +77,13 @@ def _tested_data(record: Mapping[str, Any]) -> Mapping[str, Any] | None:
         arguments = {key.removeprefix(DATA_ARGUMENT): v for key, v in settings.items() if key.startswith(DATA_ARGUMENT)}
         return {"class_path": settings["data.class_path"], "init_args": arguments}
     source = record["source"]
-    known = task_config(source["task"]) or {"class_path": source["task"], "init_args": {}}
     if "left_out" in source:
-        known = {"class_path": class_path_of(TableDataModule), "init_args": {}}
-    elif source["official"] or source["task"] not in ("gp", "wheel"):
-        return known
-    return {"class_path": known["class_path"], "init_args": {"unrecorded": source["name"]}}
+        return {"class_path": class_path_of(TableDataModule), "init_args": {}}
+    if source["task"] not in configs_in("tasks"):
+        return {"class_path": source["task"], "init_args": {}}
+    if source["task"] in ("gp", "wheel") and not source["official"]:
+        return task_data(source["task"]) | {"init_args": {"unrecorded": source["name"]}}
+    return task_data(source["task"])
 
 
 def _with_truth(preview: dict[str, Any], arguments: Mapping[str, Any]) -> dict[str, Any]:

@@ -164,9 +164,9 @@ def _mixture_note(label: str, columns: Sequence[Column], rows: dict[Task, dict[s
         and row.first["model"]["init_args"].get("num_components", 1) > 1
         and all("gaussian_log_likelihood" in record["scores"][column.split] for record in row.records)
     ]
-    return (
-        f"{label} predicts mixtures. Their mean and std, as one Gaussian, score {', '.join(scores)}." if scores else ""
-    )
+    if not scores:
+        return ""
+    return f"{label} predicts mixtures. Their mean and std, as one Gaussian, score {', '.join(scores)}."
 
 
 def _recipe_notes(rows: list[Row]) -> list[str]:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from np_lightning.records.grouping import by_task
-from np_lightning.records.identity import BENCHMARKS, is_packaged
+from np_lightning.records.identity import BENCHMARKS
+from np_lightning.records.packaged import is_packaged
 from np_lightning.report.labels import as_setting, qualified, varying
 
 KERNEL_NAMES = {"rbf": "RBF", "matern52": "Matérn 5/2", "periodic": "Periodic"}

@@ -55,7 +55,7 @@ def test_images_have_larger_contexts_but_no_wider_range_and_no_exact_answer():
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_the_command_shows_who_survives_a_shift_and_joins_the_joint_table(cli, refusal):
+def test_the_command_shows_who_survives_a_shift_and_gives_joint_scores(cli, refusal):
     sizes = ["--batches=2", "--shifts", 0, 50, "--widths", 1, 3, "--context_sizes=5", "--report=false"]
     for name in ("gp-1d", "gp-1d-lattice"):
         cli("diagnose", "--model", name, "--out", f"all/{name}", *sizes)
@@ -68,9 +68,8 @@ def test_the_command_shows_who_survives_a_shift_and_joins_the_joint_table(cli, r
     )
     assert "--overwrite" in refusal("diagnose", "--model=gp-1d", "--out=all/gp-1d")
 
-    cli("test", "--ckpt_path=gp-1d", "--eval_batches=1", "--out=all/result.json")
     cli("report", "all", "--out=report")
-    joint = Path("report/table4.md").read_text(encoding="utf-8").partition("Joint density")[2]
-    assert "LatticeISANP, autoregressive" in joint and "| TNP-A |  | 1.63" in joint
+    joint = Path("report/diagnose_gp_joint.md").read_text(encoding="utf-8")
+    assert "LatticeISANP, autoregressive, 32 tasks" in joint and "Exact GP, 32 tasks" in joint
     for part in ("shift", "width", "context", "calibration", "joint"):
         assert Path(f"report/diagnose_gp_{part}.csv").exists() and Path(f"report/diagnose_gp_{part}.png").exists()
