@@ -65,7 +65,7 @@ def test_a_score_that_rounds_to_zero_has_no_sign():
 def test_a_name_stays_text_in_every_format():
     write_report([record(r"=a|b_$\x$<i>", 1.0, cls=MeanPool)], Path("out"))
     assert r"=a\|b\_\$\\x\$\<i\>" in Path("out/table4.md").read_text(encoding="utf-8")
-    assert r"=a\textbar{}b\_\$\textbackslash{}x\$" in Path("out/table4.tex").read_text(encoding="utf-8")
+    assert r"=\allowbreak{}a\textbar{}b\_\$\textbackslash{}x\$" in Path("out/table4.tex").read_text(encoding="utf-8")
     assert ",'=a|b" in Path("out/table4.csv").read_text(encoding="utf-8")
     assert Path("out/figure3.png").exists() and Path("out/figure3.pdf").read_bytes().startswith(b"%PDF")
 
