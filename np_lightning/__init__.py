@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -13,16 +14,32 @@ if TYPE_CHECKING:
 
     from np_lightning.data import TaskDataModule
     from np_lightning.models import NeuralProcess
+    from np_lightning.prediction.predict import check, predict
+    from np_lightning.prediction.suggest import suggest
     from np_lightning.settings.plan import Config
     from np_lightning.training.fit import Run
 
 __version__ = "0.1.0"
-__all__ = ["fit", "load", "results"]
+__all__ = ["check", "fit", "load", "predict", "results", "suggest"]
+
+#: These are imported when they are first asked for, since their modules need torch.
+_MODULES = {"predict": "prediction.predict", "check": "prediction.predict", "suggest": "prediction.suggest"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'np_lightning' has no attribute '{name}'")
+    return getattr(import_module(f"np_lightning.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*globals(), *_MODULES])
 
 
 def load(path_or_name: str | Path) -> NeuralProcess:
     """Load a checkpoint, or shipped weights such as ``"isanp-gp"``, on the CPU and in eval mode."""
     # Importing torch and Lightning takes seconds, which `np-lightning --help` must not pay.
+    import np_lightning.data  # noqa: F401  (for TaskDataModule.training_limits)
     from np_lightning.models.loading import load_model
 
     return load_model(path_or_name)

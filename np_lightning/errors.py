@@ -4,6 +4,7 @@ import signal
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
 from typing import Any
 
@@ -32,22 +33,36 @@ class FileWarning(UserWarning):
 
 
 class OutsideTraining(UserWarning):
-    """A context or query lies far from what the model was trained on.
+    """A context or query lies far from what the model was trained on."""
 
-    Where they are known, ``places`` has the positions that gave the ``cause``, such as {"task": 0, "input": 2}.
-    """
 
-    cause: str = ""
-    places: tuple[dict[str, int], ...] = ()
+#: For each cause, the positions that gave it, such as {"task": 0, "input": 2}.
+Doubts = dict[str, list[dict[str, int]]]
+_gathered: ContextVar[Doubts | None] = ContextVar("doubts", default=None)
 
 
 def warn_where(flags: Any, axes: tuple[str, ...], cause: str) -> None:
     """If any of a tensor of flags is set. ``axes`` names its dimensions."""
-    if places := tuple(dict(zip(axes, place, strict=True)) for place in flags.nonzero().tolist()):
-        first = ", ".join(f"{axis} {position}" for axis, position in places[0].items())
-        warning = OutsideTraining(f"{cause} See {first}{f', and {len(places) - 1:,} more' * (len(places) > 1)}.")
-        warning.cause, warning.places = cause, places
-        warnings.warn(warning, stacklevel=4)
+    places = [dict(zip(axes, place, strict=True)) for place in flags.nonzero().tolist()]
+    if not places:
+        return
+    if (doubts := _gathered.get()) is not None:
+        doubts.setdefault(cause, []).extend(places)
+        return
+    first = ", ".join(f"{axis} {position}" for axis, position in places[0].items())
+    more = f", and {len(places) - 1:,} more" if len(places) > 1 else ""
+    warnings.warn(f"{cause} See {first}{more}.", OutsideTraining, stacklevel=4)
+
+
+@contextmanager
+def gathering_doubts() -> Iterator[Doubts]:
+    """For a caller who has better names for the positions: ``warn_where`` lists them here, and does not warn."""
+    doubts: Doubts = {}
+    token = _gathered.set(doubts)
+    try:
+        yield doubts
+    finally:
+        _gathered.reset(token)
 
 
 def require_positive(**values: float) -> None:

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from np_lightning.cli.hardware import choose_device
 from np_lightning.cli.options import parse_options
 from np_lightning.data.gp_prior import KERNELS, KernelName
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.evaluation.bandit import DELTAS
 from np_lightning.report import write_report
+from np_lightning.runtime.devices import choose_device
 from np_lightning.storage.ownership import require_own_records
 from np_lightning.training.decisions import Record, Rollouts, run_bandit, run_bo
 

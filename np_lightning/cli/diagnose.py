@@ -7,13 +7,13 @@ from typing import Any
 import torch
 
 from np_lightning.cli.decide import check_records, show
-from np_lightning.cli.hardware import choose_device
 from np_lightning.cli.options import parse_options
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.evaluation.diagnostics import CONTEXT_SIZES, SHIFTS, WIDTHS, Diagnostics
 from np_lightning.models.loading import model_from
 from np_lightning.records.identity import identify
 from np_lightning.records.record import describe_model, read_record, write_record
+from np_lightning.runtime.devices import choose_device
 from np_lightning.runtime.progress import progress_bar
 from np_lightning.runtime.seeding import seed_torch
 from np_lightning.settings import config_files

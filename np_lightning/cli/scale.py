@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-from np_lightning.cli.hardware import choose_device
 from np_lightning.cli.options import parse_options
 from np_lightning.data import GPDataModule
 from np_lightning.errors import UsageError, require_positive
@@ -11,6 +10,7 @@ from np_lightning.evaluation.scaling import measure
 from np_lightning.records.identity import identify
 from np_lightning.records.record import describe_model, read_record, write_record
 from np_lightning.report import write_report
+from np_lightning.runtime.devices import choose_device
 from np_lightning.runtime.progress import progress_bar
 from np_lightning.settings import config_files
 from np_lightning.settings.components import rebuild

@@ -24,7 +24,10 @@ from np_lightning.data.pooled_baseline import PooledBaseline
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.metrics import TaskScores
 from np_lightning.runtime.seeding import stream_rng
-from np_lightning.tables.table_file import Dialect, TableFile, column_list
+from np_lightning.tables.columns import typed
+from np_lightning.tables.encoding import as_numbers
+from np_lightning.tables.reading import Dialect, column_list, read_table, without_summary
+from np_lightning.tables.tasks import Task, rows_by_task, warn_of_like_labels
 from np_lightning.units import Units
 
 TEST = "test"
@@ -92,27 +95,9 @@ class TableDataModule(TaskDataModule):
     def setup(self, stage: str | None = None) -> None:
         if self.curves:
             return
-        file = TableFile(self.path, [*self.task, *self.x, *self.y, *self.split_by], self.dialect)
-        file.drop_summary_row()
-        file.warn_of_like_labels(self.task)
-        values = np.hstack([file.numbers(self.x, allow_dates=True), file.numbers(self.y)])
-        tasks, groups = file.labels(self.task), file.labels(self.split_by)
-        complete = (
-            ~np.isnan(values).any(axis=1) & (tasks != "").all(axis=1).to_numpy() & (groups != "").all(axis=1).to_numpy()
-        )
-        task_ids, group_ids = (labels[complete].groupby(list(labels)).ngroup().to_numpy() for labels in (tasks, groups))
-        order = np.lexsort((*values[complete].T[::-1], task_ids))  # so that the file's row order changes nothing
-        starts = np.flatnonzero(np.diff(task_ids[order])) + 1
-        every = list(zip(np.split(values[complete][order], starts), np.split(group_ids[order], starts), strict=True))
-        if any((group != group[:1]).any() for _, group in every):
-            raise UsageError(f"split_by ({', '.join(self.split_by)}) must be the same for all rows of a task.")
-        usable = [(curve, group[0]) for curve, group in every if len(curve) > 1]
-        self.left_out = {
-            "rows with missing values": int((~complete).sum()),
-            "tasks with one row": sum(len(c) == 1 for c, _ in every),
-        }
-
-        shuffled = stream_rng(EVALUATION_SEED, "table split").permutation(sorted({group for _, group in usable}))
+        usable = self._read_curves()
+        groups = sorted({group for _, group in usable})
+        shuffled = [groups[index] for index in stream_rng(EVALUATION_SEED, "table split").permutation(len(groups))]
         count = max(1, round(self.held_out * len(shuffled)))
         if len(shuffled) <= 2 * count:
             raise UsageError(
@@ -124,6 +109,24 @@ class TableDataModule(TaskDataModule):
             split: [c for c, group in usable if held.get(group, TRAIN) == split] for split in (TRAIN, VAL, TEST)
         }
         self.units = self.units or _units_of(np.concatenate(self.curves[TRAIN]), self.dim_x)
+
+    def _read_curves(self) -> list[tuple[np.ndarray, Task]]:
+        """Those with two complete rows, each with its group. The order of the file's rows changes nothing."""
+        names = [*self.task, *self.x, *self.y, *self.split_by]
+        table = without_summary(read_table(self.path, names, self.dialect, "training"))
+        warn_of_like_labels(table, self.task)
+        columns = [typed(table, name, "numbers or dates") for name in self.x]
+        columns += [typed(table, name, "numbers") for name in self.y]
+        values = np.stack([as_numbers(column) for column in columns], axis=1)
+        tasks = rows_by_task(table, [*self.task, *self.split_by], ~np.isnan(values).any(axis=1))
+        if len({labels[: len(self.task)] for labels in tasks}) < len(tasks):
+            raise UsageError(f"split_by ({', '.join(self.split_by)}) must be the same for all rows of a task.")
+        self.left_out = {
+            "rows with missing values": len(values) - sum(map(len, tasks.values())),
+            "tasks with one row": sum(len(rows) == 1 for rows in tasks.values()),
+        }
+        curves = [(values[tasks[labels]], labels[len(self.task) :]) for labels in sorted(tasks)]
+        return [(curve[np.lexsort(curve.T[::-1])], group) for curve, group in curves if len(curve) > 1]
 
     def num_batches(self, stream: str) -> int:
         tasks = len(self.curves[stream])

@@ -1,7 +1,6 @@
 """A BoTorch model. It needs the ``botorch`` extra."""
 
-from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from botorch.exceptions import UnsupportedError
@@ -14,7 +13,9 @@ from torch import Tensor
 from np_lightning.errors import UsageError
 from np_lightning.mixture import covariance_of
 from np_lightning.models import NeuralProcess
-from np_lightning.prediction.arrays import DEFAULT_WEIGHTS, shared_model
+from np_lightning.models.conditioned import Conditioned
+from np_lightning.prediction.conditioning import ConditionedBatch, in_chunks, split_outputs
+from np_lightning.prediction.weights import DEFAULT_WEIGHTS, Weights, packed, shared_model, unpacked
 
 
 class MarginalPosterior(GPyTorchPosterior):
@@ -46,19 +47,33 @@ class NPModel(Model):
             gives no covariance serves only for q=1, and its variance always includes the noise.
     """
 
-    def __init__(self, train_X: Tensor, train_Y: Tensor, model: str | Path | NeuralProcess = DEFAULT_WEIGHTS) -> None:
+    def __init__(self, train_X: Tensor, train_Y: Tensor, model: Weights = DEFAULT_WEIGHTS) -> None:
         super().__init__()
         if train_X.ndim != 2 or train_Y.ndim != 2 or len(train_Y) != len(train_X):
             raise UsageError(
                 f"train_X must be [n, d] and train_Y [n, m], got {list(train_X.shape)} and {list(train_Y.shape)}."
             )
-        network = shared_model(model)
-        yc = train_Y.T[..., None] if network.dim_y == 1 else train_Y[None]
-        self._num_tasks, self._num_outputs = len(yc), train_Y.shape[1]
+        if train_Y.isnan().all(dim=0).any():
+            raise UsageError("train_Y has an output that is never observed.")
+        self._points = [part.detach().cpu().double().numpy().copy() for part in (train_X, train_Y)]
+        self._num_outputs = train_Y.shape[1]
+        self._condition(shared_model(model))
+
+    def _condition(self, network: NeuralProcess) -> None:
         # As a submodule, the network would be cast in place by acquisition functions.
-        with torch.no_grad():
-            self._predict = network.condition(train_X.expand(len(yc), -1, -1), yc)
-        self._independent = network.independent_targets
+        x, y = self._points
+        self._predict = cast(Conditioned, ConditionedBatch(network, split_outputs(network, x, y)).predict)
+
+    def __getstate__(self) -> dict[str, Any]:
+        if "_points" not in vars(self):  # from a pickle of version 0.1.0, which holds only its conditioning
+            return vars(self)
+        return vars(self) | {"_predict": None, "_network": packed(self._predict.model)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        network = state.pop("_network", None)
+        super().__setstate__(state)
+        if network is not None:
+            self._condition(unpacked(network))
 
     @property
     def num_outputs(self) -> int:
@@ -79,23 +94,30 @@ class NPModel(Model):
 
         A tensor [..., q, m] gives the noise's variance in place of the model's estimate.
         """
-        points, q = X.reshape(1, -1, X.shape[-1]).expand(self._num_tasks, -1, -1), X.shape[-2]
-        parts = [self._predict(chunk) for chunk in ([points] if self._independent else points.split(1, dim=1))]
+        points, q = X.reshape(1, -1, X.shape[-1]).expand(self._predict.num_tasks, -1, -1), X.shape[-2]
+        if self._predict.model.independent_targets:
+            parts = [prediction for prediction, _ in in_chunks(self._predict, points, block=q)]
+        else:
+            parts = [self._predict(point) for point in points.split(1, dim=1)]
 
         def by_output(name: str) -> Tensor:
             return torch.cat([getattr(part, name) for part in parts], dim=1).mT.reshape(-1, *X.shape[:-1]).to(X)
 
-        joint = covariance_of(parts[0], observation_noise is True, q)
-        covariances = by_output("variance").diag_embed() if joint is None else joint.reshape(-1, *X.shape[:-1], q).to(X)
+        blocks = [covariance_of(part, observation_noise is True, q) for part in parts]
+        joint = [block for block in blocks if block is not None]
+        if joint:
+            covariances = torch.cat(joint, dim=2).reshape(-1, *X.shape[:-1], q).to(X)
+        else:
+            covariances = by_output("variance").diag_embed()
         means, outputs = by_output("mean"), output_indices or range(self.num_outputs)
         covariances = covariances[list(outputs)]
-        if isinstance(observation_noise, Tensor) and joint is not None:
+        if isinstance(observation_noise, Tensor) and joint:
             noise = observation_noise.expand(*X.shape[:-1], len(outputs))
             covariances = covariances + noise.movedim(-1, 0).diag_embed()
         normals = [
             MultivariateNormal(means[i], to_linear_operator(c)) for i, c in zip(outputs, covariances, strict=True)
         ]
-        wrapped = MarginalPosterior if joint is None else GPyTorchPosterior
+        wrapped = GPyTorchPosterior if joint else MarginalPosterior
         posterior = wrapped(MultitaskMultivariateNormal.from_independent_mvns(normals) if normals[1:] else normals[0])
         if posterior_transform is None:
             return posterior

@@ -1,8 +1,6 @@
 """A scikit-learn regressor."""
 
 from collections.abc import Sequence
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,15 +10,17 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, validate_data
 
 from np_lightning.errors import UsageError
-from np_lightning.integrations.encoding import Encoding, kind_of, typed
-from np_lightning.models import NeuralProcess
-from np_lightning.prediction.arrays import DEFAULT_WEIGHTS, Conditioned, shared_model
+from np_lightning.prediction.conditioning import ConditionedBatch, split_outputs
+from np_lightning.prediction.weights import DEFAULT_WEIGHTS, Weights, packed, seeded, shared_model, unpacked
+from np_lightning.tables.columns import Wanted, kind_of, typed
+from np_lightning.tables.encoding import Encoding
+from np_lightning.tables.reading import Dialect, Table, read_table
 
 
 class NPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     """A trained Neural Process in the place of ``GaussianProcessRegressor``. ``fit`` only reads the data.
 
-    A DataFrame's columns may also hold dates, text categories, and yes or no.
+    A DataFrame's columns may also hold dates, categories, and yes or no. Text is read as ``predict`` reads it.
 
     Args:
         model: Shipped weights, a checkpoint or a model. The default takes up to 64 features on any scale.
@@ -28,20 +28,25 @@ class NPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     _encoding: Encoding | None = None  # of a DataFrame with more than numbers
 
-    def __init__(self, model: str | Path | NeuralProcess = DEFAULT_WEIGHTS) -> None:
+    def __init__(self, model: Weights = DEFAULT_WEIGHTS) -> None:
         self.model = model
 
     def fit(self, X: Any, y: Any) -> "NPRegressor":
         network, encoding = shared_model(self.model), None
+        wanted = {"multi_output": True, "y_numeric": True, "dtype": np.float64, "copy": True}
         if isinstance(X, pd.DataFrame) and any(kind_of(column) != "numbers" for _, column in X.items()):
-            encoding = Encoding(typed(X))
-            encoding.check_width(network.dim_x)
             validate_data(self, X, y, skip_check_array=True)
-        check = check_X_y if encoding else partial(validate_data, self)
-        X, y = check(_numbers(X, encoding), y, multi_output=True, y_numeric=True, dtype=np.float64, copy=True)
+            table = _table(X, X.columns)
+            kinds: list[Wanted] = ["numbers" if dtype.kind in "iuf" else "any" for dtype in X.dtypes]
+            inputs = pd.DataFrame({n: typed(table, n, kind) for n, kind in zip(table.header, kinds, strict=True)})
+            encoding = Encoding(inputs)
+            encoding.check_width(network.dim_x)
+            X, y = check_X_y(encoding(_complete(inputs)), y, **wanted)
+        else:
+            X, y = validate_data(self, X, y, **wanted)
         self.X_train_, self.y_train_ = X, np.array(y, dtype=np.float64).reshape(len(X), -1)
         self.model_, self._encoding = network, encoding
-        self._conditioned = Conditioned(self.model_, self.X_train_, self.y_train_)
+        self._condition()
         return self
 
     def predict(
@@ -50,10 +55,10 @@ class NPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """The std, and the covariance [points, points] or [points, points, targets], are those of new observations."""
         if return_std and return_cov:
             raise UsageError("Ask for return_std or return_cov, not both.")
-        x = self._queries(X)
-        mean, std = (self._squeezed(part) for part in self._conditioned.marginals(x))
+        targets = self._targets(X)
+        mean, std = np.moveaxis(_by_point(self._conditioned.marginals(targets, [])), -1, 0)
         if return_cov:
-            covariance = self._conditioned.covariance(x)
+            covariance = np.concatenate(self._conditioned.covariance(targets))
             return mean, covariance[0] if len(covariance) == 1 else np.moveaxis(covariance, 0, -1)
         return (mean, std) if return_std else mean
 
@@ -61,41 +66,59 @@ class NPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """Of new observations: [points, quantiles], or [points, targets, quantiles] for several targets."""
         if np.ndim(quantiles) != 1 or not all(0 < share < 1 for share in quantiles):
             raise UsageError(f"quantiles must be a list of numbers between 0 and 1, got {quantiles}.")
-        x = self._queries(X)
-        return self._squeezed(np.moveaxis(self._conditioned.marginals(x, tuple(quantiles))[2:], 0, -1))
+        targets = self._targets(X)
+        return _by_point(self._conditioned.marginals(targets, quantiles)[2:])
 
     def sample_y(self, X: Any, n_samples: int = 1, random_state: Any = 0) -> np.ndarray:
         """Coherent draws: [points, n_samples], or [points, targets, n_samples] for several targets."""
-        x, seed = self._queries(X), int(check_random_state(random_state).randint(2**31))
-        return self._squeezed(np.moveaxis(self._conditioned.samples(x, n_samples, seed), 0, -1))
+        targets = self._targets(X)
+        with seeded(int(check_random_state(random_state).randint(2**31)), "samples", self.model_.device):
+            return _by_point(self._conditioned.samples(targets, n_samples))
 
-    def _queries(self, X: Any) -> np.ndarray:
+    def _condition(self) -> None:
+        self._conditioned = ConditionedBatch(self.model_, split_outputs(self.model_, self.X_train_, self.y_train_))
+
+    def _targets(self, X: Any) -> list[np.ndarray]:
+        """The same points for each series."""
         check_is_fitted(self)
         if self._encoding:
             validate_data(self, X, reset=False, skip_check_array=True)
-            return check_array(_numbers(pd.DataFrame(X), self._encoding))
-        if isinstance(X, pd.DataFrame) and len(X.select_dtypes(["datetime", "datetimetz", "timedelta"]).columns):
+            inputs = self._encoding.typed_alike(_table(pd.DataFrame(X), self._encoding.names))
+            self._encoding.warn_of_new_labels(inputs)
+            x = check_array(self._encoding(_complete(inputs)))
+        elif isinstance(X, pd.DataFrame) and any(dtype.kind in "mM" for dtype in X.dtypes):
             raise UsageError("X holds times, and the regressor was fitted on numbers.")
-        return validate_data(self, X, reset=False, dtype=np.float64)
-
-    def _squeezed(self, values: np.ndarray) -> np.ndarray:
-        return values[:, 0] if values.shape[1] == 1 else values
+        else:
+            x = validate_data(self, X, reset=False, dtype=np.float64)
+        return [x] * len(self._conditioned.series)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A conditioning is large, belongs to one version of the code, and is quick to redo."""
-        return {key: value for key, value in super().__getstate__().items() if key != "_conditioned"}
+        """Plain values, which outlast a release. A conditioning is large, and quick to redo."""
+        state = {key: packed(value) for key, value in super().__getstate__().items() if key != "_conditioned"}
+        return state | {"_encoding": vars(self._encoding)} if self._encoding else state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+        super().__setstate__(state | {key: unpacked(state[key]) for key in ("model", "model_") if key in state})
+        if isinstance(self._encoding, dict):
+            self._encoding = Encoding.__new__(Encoding)
+            vars(self._encoding).update(state["_encoding"])
         if "model_" in state:
-            self._conditioned = Conditioned(self.model_, self.X_train_, self.y_train_)
+            self._condition()
 
 
-def _numbers(X: Any, encoding: Encoding | None) -> Any:
-    if encoding is None:
-        return X
-    if (missing := X.isna().any()).any():
+def _table(X: pd.DataFrame, names: Sequence[str]) -> Table:
+    return read_table(X.set_axis(names, axis=1), [], Dialect(), "X")
+
+
+def _complete(inputs: pd.DataFrame) -> pd.DataFrame:
+    if (missing := inputs.isna().any()).any():
         raise UsageError(
             f"The column '{missing.idxmax()}' of X has missing values. Leave those rows out, or fill them."
         )
-    return encoding(typed(X, encoding))
+    return inputs
+
+
+def _by_point(values: np.ndarray) -> np.ndarray:
+    """[K, B, M, dy] -> [M, B dy, K], or [M, K] for one output."""
+    values = np.concatenate(values.transpose(1, 2, 3, 0), axis=1)
+    return values[:, 0] if values.shape[1] == 1 else values

@@ -16,7 +16,7 @@ from np_lightning.distributions import IndependentPrediction, Prediction
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.models.compiled_step import CompiledStep
 from np_lightning.models.conditioned import Conditioned
-from np_lightning.models.inputs import checked_context, warn_if_far
+from np_lightning.models.inputs import checked_context, warn_if_unlike_training
 from np_lightning.models.restoring import restore
 from np_lightning.models.sampling import draw_functions
 from np_lightning.models.scoreboard import Scoreboard
@@ -103,18 +103,16 @@ class NeuralProcess(LightningModule):
         """
         context = checked_context(self, xc, yc, mask)
         self.warn_of_context(*context)
-        return Conditioned(self, self.encode(*context), xc.shape, yc.dtype)
+        return Conditioned(self, self.encode(*context), context[0], context[2], yc.dtype)
 
     def takes_inputs(self, count: int) -> bool:
         return 0 < count <= self.dim_x if self.scales_from_context else count == self.dim_x
 
     def warn_of_context(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> None:
-        if self.units:
-            warn_if_far("context", xc, yc)
+        warn_if_unlike_training(self, "context", xc, yc)
 
     def warn_of_targets(self, state: Any, xt: Tensor, mask: Tensor | None) -> None:
-        if self.units:
-            warn_if_far("target", xt)
+        warn_if_unlike_training(self, "target", xt)
 
     def sample_functions(
         self, xc: Tensor, yc: Tensor, xt: Tensor, num_samples: int = 1, mask: Tensor | None = None

@@ -1,17 +1,20 @@
-"""Checks on the tensors that callers hand to a model."""
+"""Checks on the tensors that callers hand to a model, and warnings where they are unlike its training."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
 import torch
+from lightning.pytorch import LightningDataModule
 from torch import Tensor
 
 from np_lightning.batch import full_mask, seen_limits, zero_padding
 from np_lightning.errors import UsageError, warn_where
 from np_lightning.runtime.devices import float64_device
+from np_lightning.storage.checkpoint_format import class_path_of, subclasses
 
 if TYPE_CHECKING:
+    from np_lightning.data.base import TrainingLimits
     from np_lightning.models.base import NeuralProcess
 
 
@@ -48,12 +51,42 @@ def checked_targets(
     return _cast(model, "xt", xt, mask), mask
 
 
-def warn_if_far(role: str, x: Tensor, y: Tensor | None = None) -> None:
-    """For standardised points: training inputs span [-2, 2], and outputs have unit variance."""
-    cause = f"Some {role} points lie far outside the table that the model was trained on."
-    warn_where((x.abs() > 3).any(dim=1), ("task", "input"), cause)
+def training_limits(model: NeuralProcess) -> TrainingLimits | None:
+    """As its DataModule states them, if that class is imported. ``np_lightning.load`` imports the packaged ones."""
+    data = model.trained_on or {}
+    for cls in subclasses(LightningDataModule):
+        if class_path_of(cls) == data.get("class_path") and hasattr(cls, "training_limits"):
+            return cls.training_limits(data["init_args"])
+    return None
+
+
+def warn_if_unlike_training(model: NeuralProcess, role: str, x: Tensor, y: Tensor | None = None) -> None:
+    if model.units:  # its training inputs span [-2, 2], and the outputs have unit variance
+        x_limit, y_limit = 3.0, 10.0
+        cause = f"Some {role} points lie far outside the table that the model was trained on."
+    elif not model.scales_from_context and (limits := training_limits(model)):
+        x_limit, y_limit = torch.inf if model.follows_context else 1.25 * limits.x, 1.25 * limits.y
+        cause = (
+            f"This model rescales nothing, and trained on inputs within ±{limits.x:g} and outputs within "
+            f"±{limits.y:g}. These data are outside its range. Rescale them, or use the default weights, `kernel`."
+        )
+    else:
+        return
+    warn_where((x.abs() > x_limit).any(dim=1), ("task", "input"), cause)
     if y is not None:
-        warn_where((y.abs() > 10).any(dim=1), ("task", "output"), cause)
+        warn_where((y.abs() > y_limit).any(dim=1), ("task", "output"), cause)
+
+
+def start_of_forecasts(model: NeuralProcess, xc: Tensor, mask: Tensor | None) -> Tensor | None:
+    """The end of each context, [B, 1], if the model's targets in training always lay after it."""
+    if (limits := training_limits(model)) is None or not limits.forecasts_only:
+        return None
+    return seen_limits(xc, full_mask(xc, mask)[..., None])[1][..., 0]
+
+
+def warn_if_before(start: Tensor, xt: Tensor, mask: Tensor | None) -> None:
+    cause = "This model only forecasts. Do not trust it at or before the context's end: pass --horizon N."
+    warn_where(((xt[..., 0] <= start) & full_mask(xt, mask)).any(dim=1), ("task",), cause)
 
 
 def warn_if_constant(yc: Tensor, mask: Tensor | None) -> None:

@@ -20,6 +20,7 @@ def restore(checkpoint: dict[str, Any], base: type[NeuralProcess]) -> NeuralProc
     except TypeError as error:
         raise UsageError(f"The checkpoint's settings do not fit {cls.__name__}: {error}") from error
     load_weights(model, checkpoint)
+    model.trained_on = checkpoint[checkpoint_format.KEY].get("data")
     return model.eval()
 
 

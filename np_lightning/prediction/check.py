@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import stdtrit
 
 from np_lightning.errors import UsageError
 from np_lightning.models import NeuralProcess
-from np_lightning.prediction.batches import Problem, marginals
-from np_lightning.prediction.files import FEWEST_WITH_A_BAR, Context
-from np_lightning.runtime.progress import progress_bar
+from np_lightning.prediction.conditioning import Problem, marginals
+from np_lightning.prediction.context import Context
 from np_lightning.runtime.seeding import stream_rng
 
 FOLDS, ORIGINS, FEWEST_KEPT = 10, 3, 3
@@ -22,69 +22,69 @@ MODEL, MEAN, LINE = "this model", "the mean", "a straight line"
 class Check(NamedTuple):
     method: str  # in words
     interval: float
-    truth: np.ndarray  # [rows, dy], in the file's units
+    outputs: list[str]
+    truth: np.ndarray  # [rows, dy], in the table's units
     predicted: dict[str, np.ndarray]  # by method: the mean, std, lower and upper end, [4, rows, dy]
 
-    def scores(self, output: int) -> tuple[int, dict[str, tuple[float, float]]]:
-        """The number of values held out, and each method's RMSE and coverage."""
-        known = ~np.isnan(self.truth[:, output] + self.predicted[MODEL][0, :, output])
-        truth, found = self.truth[known, output], {}
-        for name, parts in self.predicted.items() if known.any() else ():
-            mean, _, lower, upper = parts[:, known, output]
-            slack = 1e-9 * np.abs(truth)  # an exact fit's interval is narrower than its rounding
-            inside = (lower - slack <= truth) & (truth <= upper + slack)
-            found[name] = np.sqrt(np.mean(np.square(mean - truth))), inside.mean()
-        return len(truth), found
+    def scores(self) -> pd.DataFrame:
+        rows = []
+        for output, name in enumerate(self.outputs):
+            known = ~np.isnan(self.truth[:, output] + self.predicted[MODEL][0, :, output])
+            truth = pd.Series(self.truth[known, output])
+            slack = 1e-9 * truth.abs()  # an exact fit's interval is narrower than its rounding
+            for method, parts in self.predicted.items():
+                mean, _, lower, upper = parts[:, known, output]
+                rmse, inside = np.sqrt(np.square(truth - mean).mean()), truth.between(lower - slack, upper + slack)
+                rows.append((name, method, len(truth), rmse, inside.mean()))
+        return pd.DataFrame(rows, columns=["output", "method", "held_out", "rmse", "coverage"])
 
-    def as_text(self, outputs: list[str]) -> str:
+    def as_text(self) -> str:
         lines = [f"Checked on the context, {self.method}."]
-        for output, name in enumerate(outputs):
-            count, scores = self.scores(output)
-            lines += [
-                f"{name}: {count:,} held-out values",
-                f"{'':19}{'RMSE':>10}   in {100 * self.interval:g}% interval",
-            ]
-            lines += [f"  {method:<17}{error:10.4g}{share:18.0%}" for method, (error, share) in scores.items()]
-            lines += self._verdicts(count, scores) if scores else []
+        for name, scores in self.scores().set_index("method").groupby("output", sort=False):
+            lines.append(f"{name}: {scores.held_out[MODEL]:,} held-out values")
+            if scores.held_out[MODEL]:
+                lines.append(f"{'':19}{'RMSE':>10}   in {100 * self.interval:g}% interval")
+                lines += [f"  {row.Index:<17}{row.rmse:10.4g}{row.coverage:18.0%}" for row in scores.itertuples()]
+                lines += self._verdicts(scores)
         return "\n".join(lines)
 
-    def _verdicts(self, count: int, scores: dict[str, tuple[float, float]]) -> list[str]:
-        (error, share), best = scores[MODEL], min((MEAN, LINE), key=lambda name: scores[name][0])
-        if error < 0.95 * scores[best][0]:
-            verdicts = [f"  Its error is {1 - error / scores[best][0]:.0%} below that of {best}."]
+    def _verdicts(self, scores: pd.DataFrame) -> list[str]:
+        ours, best = scores.loc[MODEL], scores.rmse.drop(MODEL).idxmin()
+        if ours.rmse < 0.95 * scores.rmse[best]:
+            verdicts = [f"  Its error is {1 - ours.rmse / scores.rmse[best]:.0%} below that of {best}."]
         else:
             verdicts = [f"  It does no better here than {best}."]
-        if share < self.interval - 2 * np.sqrt(self.interval * (1 - self.interval) / count):
+        if ours.coverage < self.interval - 2 * np.sqrt(self.interval * (1 - self.interval) / ours.held_out):
             verdicts.append("  Its intervals are too narrow here.")
         return verdicts
 
 
-def check(model: NeuralProcess, context: Context, interval: float, horizon: int | None = None) -> Check:
+def cross_validate(model: NeuralProcess, context: Context, interval: float, horizon: int | None = None) -> Check:
     problems, truths = [], []
-    for task, (x, y) in context.points.items():
+    for task, rows in context.rows.items():
+        x, y = context.points(task)
         for kept, held in _forward(x, horizon) if horizon else _folds(x):
             problems.append(Problem(x[kept], y[kept], x[held]))
-            truths.append(context.outputs.to_numpy()[context.rows[task][held]])
+            truths.append(context.outputs.to_numpy()[rows[held]])
     if not problems:
         raise UsageError(f"--check needs a task with more than {FEWEST_KEPT} different inputs.")
-    ends, total = (0.5 - interval / 2, 0.5 + interval / 2), sum(truth.size for truth in truths)
-    with progress_bar("Checking", total, "value", enabled=total >= FEWEST_WITH_A_BAR) as bar:
-        found = {MODEL: marginals(model, problems, ends, bar.update)[0]}
+    found = {MODEL: marginals(model, problems, interval, "Checking")[0]}
     for name, inputs in ((MEAN, slice(0)), (LINE, slice(None))):
-        found[name] = [_least_squares(xc[:, inputs], yc, xt[:, inputs], ends[1]) for xc, yc, xt in problems]
+        found[name] = [_least_squares(xc[:, inputs], yc, xt[:, inputs], 0.5 + interval / 2) for xc, yc, xt in problems]
     method = (
         f"forecasting up to {horizon:,} steps from up to {ORIGINS} earlier ends" if horizon else "by cross-validation"
     )
     predicted = {name: context.in_own_units(np.concatenate(parts, axis=1)) for name, parts in found.items()}
-    return Check(method, interval, np.concatenate(truths), predicted)
+    return Check(method, interval, context.columns.y, np.concatenate(truths), predicted)
 
 
 def _folds(x: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Rows with the same inputs are held out together, or each would give the others away."""
     distinct, group = np.unique(x, axis=0, return_inverse=True)
-    count = min(len(distinct), FOLDS // (1 + (len(x) > LARGE))) if len(distinct) > FEWEST_KEPT else 0
-    fold = stream_rng(0, "folds").permutation(len(distinct))[group.ravel()] % max(count, 1)
-    yield from ((fold != each, fold == each) for each in range(count))
+    if len(distinct) > FEWEST_KEPT:
+        count = min(len(distinct), FOLDS // 2 if len(x) > LARGE else FOLDS)
+        fold = stream_rng(0, "folds").permutation(len(distinct))[group.ravel()] % count
+        yield from ((fold != each, fold == each) for each in range(count))
 
 
 def _forward(x: np.ndarray, horizon: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -1,21 +1,23 @@
-"""The next experiments to run, by BoTorch's expected improvement of a whole batch."""
+"""The next experiments to run, by the expected improvement of a whole batch."""
 
-import warnings
+import math
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 import torch
-from botorch.acquisition import qLogExpectedImprovement
+from torch import Tensor
 
-from np_lightning.errors import UsageError
-from np_lightning.integrations.botorch import NPModel
-from np_lightning.integrations.encoding import kind_of
+from np_lightning.errors import UsageError, gathering_doubts
+from np_lightning.mixture import covariance_of
 from np_lightning.models import NeuralProcess
-from np_lightning.prediction.files import Context
+from np_lightning.prediction.conditioning import ConditionedBatch, in_chunks, split_outputs
+from np_lightning.prediction.context import Context
 from np_lightning.runtime.progress import progress_bar
-from np_lightning.tables import steps
+from np_lightning.tables.columns import is_discrete, kind_of
 
-FAR_CANDIDATES, NEAR_CANDIDATES, BEST_POINTS, CHUNK = 1500, 1000, 5, 500
+FAR_CANDIDATES, NEAR_CANDIDATES, BEST_POINTS = 1500, 1000, 5
+DRAWS, CHUNK = 256, 500
 #: Two proposals within bounds are the same experiment if no input differs by more than this share of its range.
 SAME_WITHIN = 0.01
 
@@ -30,7 +32,7 @@ def candidates_within(
     reach = 10 ** rng.uniform(-1.7, -0.5, NEAR_CANDIDATES)
     fine, whole = {}, {}
     for name, column in inputs.items():
-        if steps.is_discrete(column):
+        if is_discrete(column):
             if name in bounds:
                 raise UsageError(f"--bounds cannot limit '{name}', which holds categories. Pass --candidates.")
             drawn = column.drop_duplicates().sample(FAR_CANDIDATES, replace=True, random_state=rng)
@@ -54,46 +56,92 @@ def candidates_within(
     return (rounded if is_enough else pd.DataFrame(fine).drop_duplicates()).reset_index(drop=True)
 
 
+@torch.no_grad()
 def choose(
     model: NeuralProcess, context: Context, candidates: np.ndarray, sign: float, count: int, within: float
 ) -> list[int]:
     """The places of ``count`` candidates, each the best addition to those before it. ``sign`` is 1 to maximise.
 
-    None comes ``within`` that share of each input's range of another, or of any row of the context's file.
+    None comes ``within`` that share of each input's range of another, or of any row of the context's table.
     """
-    ((xc, yc),) = context.points.values()
-    with warnings.catch_warnings(action="ignore"):  # a row with no result may have a category that is new
-        tried = context.encoding(context.inputs.dropna())
+    xc, yc = context.points(())
+    tried = context.encoding(context.inputs.dropna())
     low, span = candidates.min(axis=0), np.ptp(np.r_[candidates, xc], axis=0).clip(1e-300)
 
     def differ_from(points: np.ndarray) -> np.ndarray:
         own, theirs = (torch.tensor((each - low) / span) for each in (candidates, points))
-        return (
-            torch.cat([torch.cdist(part, theirs, torch.inf).amin(dim=1) for part in own.split(CHUNK)]).numpy() > within
-        )
+        nearest = [torch.cdist(part, theirs, torch.inf).amin(dim=1) for part in own.split(CHUNK)]
+        return torch.cat(nearest).numpy() > within
 
-    # BoTorch's smoothing of the improvement expects outputs of about unit size.
-    shift, scale = yc.mean(), yc.std() or 1
-    x, pool, is_open = torch.tensor(xc), torch.tensor(candidates), differ_from(tried)
+    is_open = differ_from(tried)
     chosen: list[int] = []
-    with (
-        torch.no_grad(),
-        warnings.catch_warnings(action="ignore"),
-        progress_bar("Choosing", count, "point", enabled=count > 4) as bar,
-    ):
-        surrogate = NPModel(x, torch.tensor(sign * (yc - shift) / scale), model)
-        # The best of the fitted values, since the best observation is partly luck.
-        best = max(surrogate.posterior(part[:, None]).mean.max() for part in x.split(CHUNK))  # type: ignore[attr-defined]
-        acquisition = qLogExpectedImprovement(surrogate, best)
+    with gathering_doubts(), progress_bar("Choosing", count, "point", enabled=count > 20) as bar:
+        batch = _Batch(ConditionedBatch(model, split_outputs(model, xc, yc)).predict, xc, candidates, sign)
+        if count > 1 and not batch.is_joint:
+            raise UsageError("This model gives no covariance, so it proposes one at a time. Pass --count 1.")
         for _ in range(count):
-            if not (places := np.flatnonzero(is_open)).size:
+            if not is_open.any():
                 raise UsageError(
                     f"Only {len(chosen)} untried experiments are left to choose from, and --count is {count}. "
                     "Lower it, or widen --bounds or --candidates."
                 )
-            values = torch.cat([acquisition(part[:, None]) for part in pool[places].split(CHUNK)])
-            chosen.append(int(places[values.argmax()]))
-            acquisition.set_X_pending(pool[chosen])
+            if chosen:
+                batch.add(chosen[-1])
+            chosen.append(int(np.flatnonzero(is_open)[batch.log_gains().numpy()[is_open].argmax()]))
             is_open &= differ_from(candidates[chosen[-1:]])
             bar.update()
     return chosen
+
+
+class _Batch:
+    """Draws of the noiseless function at the points chosen so far, and what each draw implies for every other point.
+
+    Given draw s, point i has the mean ``mean``_i + Σ_j ``factor``_ij ``noise``_js and the variance ``variance``_i.
+    ``factor`` is a Cholesky factor that grows by one column for each choice, so every choice costs the same.
+    """
+
+    def __init__(self, predict: Callable, xc: np.ndarray, points: np.ndarray, sign: float) -> None:
+        self.predict, self.points = predict, torch.tensor(points)
+        self.is_joint = covariance_of(predict(self.points[None, :1])) is not None
+        mean, covariance = self._moments(self.points[:, None])
+        self.mean, self.variance = sign * mean[:, 0], covariance[:, 0, 0]
+        self.least_variance = (1e-12 * self.variance).clamp_min(1e-300)
+        self.factor, self.noise = self.mean.new_empty(len(points), 0), self.mean.new_empty(0, DRAWS)
+        # The best of the fitted values, since the best observation is partly luck.
+        self.best = (sign * self._moments(torch.tensor(xc)[:, None])[0]).max().expand(DRAWS)
+
+    def add(self, point: int) -> None:
+        pairs = torch.stack([self.points, self.points[point].expand_as(self.points)], dim=1)
+        covariance = self._moments(pairs)[1][:, 0, 1] - self.factor @ self.factor[point]
+        variance = self.variance.maximum(self.least_variance)
+        column = (covariance / variance[point].sqrt()).clamp(-variance.sqrt(), variance.sqrt())
+        strata = torch.special.ndtri((torch.randperm(DRAWS).double() + 0.5) / DRAWS)
+        self.factor, self.noise = torch.cat([self.factor, column[:, None]], 1), torch.cat([self.noise, strata[None]])
+        self.variance = variance - column.square()
+        self.best = self.best.maximum(self.mean[point] + self.factor[point] @ self.noise)
+
+    def log_gains(self) -> Tensor:
+        """The logarithm of what each point would add to the expected best, less a constant."""
+        std, gains = self.variance.maximum(self.least_variance).sqrt(), []
+        for rows in torch.arange(len(std)).split(CHUNK):
+            z = (self.mean[rows, None] + self.factor[rows] @ self.noise - self.best) / std[rows, None]
+            gains.append(std[rows].log() + _log_improvement(z).logsumexp(dim=1))
+        return torch.cat(gains)
+
+    def _moments(self, blocks: Tensor) -> tuple[Tensor, Tensor]:
+        """At [K, q, dx]: means [K, q] and covariances [K, q, q]."""
+        means, covariances, q = [], [], blocks.shape[1]
+        for prediction, _ in in_chunks(self.predict, blocks.flatten(0, 1)[None], block=q):
+            joint = covariance_of(prediction, noise=False, block=q)
+            means.append(prediction.mean.reshape(-1, q))
+            covariances.append((prediction.variance if joint is None else joint).reshape(-1, q, q))
+        return torch.cat(means).cpu().double(), torch.cat(covariances).cpu().double()
+
+
+def _log_improvement(z: Tensor) -> Tensor:
+    """log E max(z + ε, 0) = log(φ(z) + z Φ(z)) for a standard normal ε. Below 0, Φ / φ keeps it from underflowing."""
+    log_density, below = -0.5 * (z.square() + math.log(2 * math.pi)), z.clamp(-1e4, 0)
+    ratio = math.sqrt(math.pi / 2) * torch.special.erfcx(-below / math.sqrt(2))
+    return torch.where(
+        z < 0, log_density + (below * ratio).log1p(), (log_density.exp() + z * torch.special.ndtr(z)).log()
+    )

@@ -5,7 +5,23 @@ from functools import cache
 
 import torch
 
+from np_lightning.errors import UsageError, require_positive
+
 CPU = torch.device("cpu")
+
+
+def choose_device(device: str, threads: int | None) -> str:
+    """``--device`` and ``--threads``, where there is no Trainer."""
+    if threads is not None:
+        require_positive(threads=threads)
+        torch.set_num_threads(threads)
+    if device == "auto":
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        torch.empty(1, device=device)
+    except (AssertionError, RuntimeError) as error:
+        raise UsageError(f"torch finds no device '{device}'. Use --device cpu.") from error
+    return device
 
 
 def float64_device(device: torch.device) -> torch.device:

@@ -2,15 +2,10 @@
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
-from np_lightning.integrations.encoding import kind_of
+from np_lightning.tables.columns import is_discrete, kind_of
 
 DAYS_A_MONTH = 365.25 / 12
-
-
-def is_discrete(column: pd.Series) -> bool:
-    return kind_of(column) == "categories" or types.is_bool_dtype(column)
 
 
 def across(column: pd.Series, size: int, logged: bool = False) -> pd.Series:
@@ -45,23 +40,6 @@ def onward(column: pd.Series, count: int) -> pd.Series | None:
     return pd.Series(pd.date_range(times[-1], periods=count + 1, freq=step)[1:])
 
 
-def as_text(column: pd.Series, decimal: str, bare_dates: bool = False) -> pd.Series:
-    """Times are in ISO 8601, with their offset. With ``bare_dates``, midnights of no zone are written as dates."""
-    if types.is_bool_dtype(column):
-        return column.map({True: "yes", False: "no"})
-    if kind_of(column) == "categories":
-        return column
-    if kind_of(column) == "numbers":
-        codes, values = pd.factorize(column)
-        return pd.Series(
-            np.array([repr(float(f"{value:.15g}")).replace(".", decimal) for value in values], object)[codes]
-        )
-    wall = column.dt.tz_localize(None).to_numpy()
-    units = ("D",) * (bare_dates and column.dt.tz is None) + ("s", "ms", "us", "ns")
-    text = pd.Series(np.datetime_as_string(wall, next(u for u in units if (wall.astype(f"M8[{u}]") == wall).all())))  # type: ignore[call-overload]
-    return text if column.dt.tz is None else text + column.iloc[0].isoformat()[-6:]
-
-
 def _distinct(column: pd.Series) -> pd.DatetimeIndex:
     return pd.DatetimeIndex(column).unique().sort_values()
 
@@ -84,4 +62,5 @@ def _months_a_step(times: pd.DatetimeIndex) -> int:
 
 def _months_on(times: pd.DatetimeIndex, months: np.ndarray) -> pd.Series:
     at_ends = times[-1].is_month_end and len(set(times.day)) > 1 or times[-1].day == 31
-    return pd.Series([times[-1] + pd.DateOffset(months=int(each), **{"day": 31} if at_ends else {}) for each in months])
+    day = 31 if at_ends else times[-1].day
+    return pd.Series([times[-1] + pd.DateOffset(months=int(each), day=day) for each in months])

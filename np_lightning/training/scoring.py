@@ -12,7 +12,7 @@ from np_lightning.data import TaskDataModule
 from np_lightning.data.base import VAL
 from np_lightning.metrics import TaskScores
 from np_lightning.models import NeuralProcess
-from np_lightning.prediction.arrays import DEFAULT_WEIGHTS, shared_model
+from np_lightning.prediction.weights import DEFAULT_WEIGHTS, shared_model
 from np_lightning.records.identity import identify
 from np_lightning.records.record import describe_model, write_record
 from np_lightning.records.task_scores import KeepTaskScores, write_task_scores

@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 import torch
 
-from np_lightning import load
+from np_lightning import load, predict
 from np_lightning.batch import Batch
-from np_lightning.cli.predict import predict
 from np_lightning.data import ImageFolderDataModule
 from np_lightning.models import ISANP
 from np_lightning.suites.stand_ins import smooth_image
@@ -69,7 +68,7 @@ def predict_rows(size=1_000_000):
         for name, x in {"context.csv": np.linspace(0, 9, 200), "targets.csv": np.linspace(0, 9, size)}.items():
             pd.DataFrame({"x": x, "y": np.sin(x)}).to_csv(name)
         started = time.perf_counter()
-        predict("context.csv", "out.csv", targets="targets.csv", x=["x"], y=["y"])
+        predict("context.csv", out="out.csv", targets="targets.csv", x=["x"], y=["y"])
         return time.perf_counter() - started
 
 

@@ -21,9 +21,9 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from sklearn.preprocessing import StandardScaler
 
-from np_lightning.integrations.encoding import Encoding
 from np_lightning.integrations.sklearn import NPRegressor
 from np_lightning.models import KernelNP
+from np_lightning.tables.encoding import Encoding
 
 SPLITS = {15: 8, 50: 4, 200: 2}  # by the context's size
 MOST_TEST_ROWS, FEWEST_TEST_ROWS, LOWEST_SCORE = 200, 30, -20

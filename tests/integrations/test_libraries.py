@@ -1,4 +1,5 @@
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
+import np_lightning as npl
 from np_lightning.errors import OutsideTraining, UsageError
 from np_lightning.integrations.sklearn import NPRegressor
 
@@ -93,6 +95,13 @@ def test_a_frame_may_hold_dates_in_any_unit_categories_and_answers(frame):
         assert regressor.predict(other) == pytest.approx(y, abs=0.1)
     with pytest.warns(OutsideTraining, match="never has 'loam' in the column 'soil'"):
         regressor.predict(table.assign(soil="loam"))
+
+
+def test_a_pickle_names_no_class_but_the_estimator(frame):
+    for regressor in (NPRegressor().fit(*frame), NPRegressor(npl.load("general")).fit(X, Y)):
+        modules = set(re.findall(rb"cnp_lightning[\w.]+\n", pickle.dumps(regressor, protocol=2)))
+        assert modules == {b"cnp_lightning.integrations.sklearn\n"}
+    np.testing.assert_equal(pickle.loads(pickle.dumps(regressor)).predict(X), regressor.predict(X))
 
 
 def test_a_frames_faults_name_their_column(frame):

@@ -11,7 +11,7 @@ from np_lightning.kernel.algebra import NOISE, PER_INPUT, SHARED, Fit, Points
 from np_lightning.kernel.inducing import summarise
 from np_lightning.kernel.screening import copies, wild_values
 from np_lightning.models import KernelNP
-from np_lightning.prediction.arrays import shared_model
+from np_lightning.prediction.weights import shared_model
 from np_lightning.testing import check_model
 
 

@@ -13,10 +13,14 @@ from matplotlib.figure import Figure
 
 from np_lightning.models import NeuralProcess
 from np_lightning.plots import MODEL_COLOUR, literal
-from np_lightning.prediction.batches import Problem, marginals
 from np_lightning.prediction.check import MODEL, Check
-from np_lightning.prediction.files import Context, Targets, Task
+from np_lightning.prediction.conditioning import Problem, marginals
+from np_lightning.prediction.context import Context
+from np_lightning.prediction.targets import Targets
 from np_lightning.tables import steps
+from np_lightning.tables.columns import is_discrete
+from np_lightning.tables.tasks import Task
+from np_lightning.tables.writing import as_text
 
 MOST_PANELS, MOST_POINTS = 12, 5000
 POINTS_ALONG, RECENT_SPANS = 100, 3
@@ -25,31 +29,32 @@ Panel = Callable[[Axes], None]
 
 
 def draw_predictions(
+    model: NeuralProcess,
     context: Context,
-    targets: Targets | None,
-    predicted: dict[str, np.ndarray],
     interval: float,
-    model: NeuralProcess | None = None,
+    targets: Targets | None = None,
+    predicted: np.ndarray | None = None,
     check: Check | None = None,
 ) -> Figure:
     """Panels for each task and output, and for each output of a ``check``.
 
-    One input gets a band through the targets. Given the ``model``, several get a panel each, with the others held at
-    the values that its title states. Two also get a map of the targets' means.
+    One input gets a band through the targets. Several get a panel each, with the others held at the values that its
+    title states. Two also get a map of the targets' means.
     """
-    names, are_continuous = context.columns.x, not any(steps.is_discrete(c) for _, c in context.inputs.items())
+    names, are_continuous = context.columns.x, not any(is_discrete(c) for _, c in context.inputs.items())
     curves = [(task, output) for task in (targets or context).rows for output in range(len(context.columns.y))]
     panels: list[Panel] = []
     shown = 0
     while shown < len(curves) and len(panels) < MOST_PANELS:
         curve, shown = _Curve(context, *curves[shown], interval), shown + 1
-        if model and not (targets and are_continuous and len(names) == 1):
+        if not (targets and are_continuous and len(names) == 1):
             panels += curve.along_each_input(model)
-        if targets and are_continuous and (len(names) <= 2 or not model):
+        if targets and predicted is not None and are_continuous and len(names) <= 2:
             panels.append(partial(curve.at_targets, targets, predicted))
             if recent := curve.before_a_short_forecast(targets):
                 panels.append(partial(recent.at_targets, targets, predicted))
-    panels += [partial(_draw_check, check, *each) for each in enumerate(context.columns.y)] if check else []
+    if check:
+        panels += [partial(_draw_check, check, *each) for each in enumerate(context.columns.y)]
 
     across = max(1, min(len(panels), 2 if len(panels) == 4 else 3))
     down = max(1, math.ceil(len(panels) / across))
@@ -70,11 +75,11 @@ class _Curve:
         self.inputs = context.inputs.iloc[context.rows[task]]
         self.observed = context.outputs.iloc[context.rows[task], output]
 
-    def at_targets(self, targets: Targets, predicted: dict[str, np.ndarray], axes: Axes) -> None:
+    def at_targets(self, targets: Targets, predicted: np.ndarray, axes: Axes) -> None:
         rows = targets.rows[self.task][np.argsort(targets.x[targets.rows[self.task], 0], kind="stable")]
         rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), MOST_POINTS)).astype(int)]
-        x = [self._decoded(name, values) for name, values in zip(self.inputs, targets.x[rows].T, strict=True)]
-        parts, (first, *others) = [part[rows, self.output] for part in predicted.values()], self.inputs
+        x = [column for _, column in targets.inputs.iloc[rows].items()]
+        parts, (first, *others) = predicted[:, rows, self.output], self.inputs
         if not others:
             self._band(first, x[0], parts, "", axes)
             return
@@ -83,11 +88,11 @@ class _Curve:
         axes.scatter(
             _placed(self.inputs[first]), _placed(self.inputs[others[0]]), s=14, color="white", edgecolor="black"
         )
-        self._label(axes, first, others[0], f"every value of {', '.join(others[1:])}" * bool(others[1:]))
+        self._label(axes, first, others[0], "")
 
     def before_a_short_forecast(self, targets: Targets) -> "_Curve | None":
         """The context's end alone, where the whole would leave the forecast too small to see."""
-        x, ahead = self.context.points[self.task][0], targets.x[targets.rows[self.task]]
+        x, ahead = self.context.points(self.task)[0], targets.x[targets.rows[self.task]]
         is_recent = x[:, 0] >= x.max() - RECENT_SPANS * (ahead.max() - x.max())
         if x.shape[1] > 1 or ahead.min() <= x.max() or is_recent.mean() > 0.5:
             return None
@@ -98,7 +103,7 @@ class _Curve:
     def along_each_input(self, model: NeuralProcess) -> list[Panel]:
         """The others are held at their median, or at their most common category."""
         usual = {
-            name: column.mode()[:1] if steps.is_discrete(column) else column.sort_values()[(len(column) - 1) // 2 :][:1]
+            name: column.mode()[:1] if is_discrete(column) else column.sort_values()[(len(column) - 1) // 2 :][:1]
             for name, column in self.inputs.reset_index(drop=True).items()
         }
         sweeps = {name: steps.across(c, POINTS_ALONG, name in self.context.logged) for name, c in self.inputs.items()}
@@ -108,21 +113,21 @@ class _Curve:
             )
             for name, sweep in sweeps.items()
         ]
-        xc, yc = self.context.points[self.task]
+        xc, yc = self.context.points(self.task)
         problem = Problem(xc, yc, self.context.encoding(pd.concat(frames)))
-        (found,), _ = marginals(model, [problem], (0.5 - self.interval / 2, 0.5 + self.interval / 2), int)
+        (found,), _ = marginals(model, [problem], self.interval)
         parts = np.split(
             self.context.in_own_units(found)[..., self.output], np.cumsum([len(f) for f in frames]), axis=1
         )
-        stated = {name: steps.as_text(one, ".", True).iloc[0].removesuffix(".0") for name, one in usual.items()}
+        stated = {name: as_text(one).iloc[0].removesuffix(".0") for name, one in usual.items()}
         return [
-            partial(self._band, name, sweep, list(own), ", ".join(f"{n}={v}" for n, v in stated.items() if n != name))
+            partial(self._band, name, sweep, own, ", ".join(f"{n}={v}" for n, v in stated.items() if n != name))
             for (name, sweep), own in zip(sweeps.items(), parts, strict=False)
         ]
 
-    def _band(self, name: str, x: pd.Series, parts: list[np.ndarray], held: str, axes: Axes) -> None:
+    def _band(self, name: str, x: pd.Series, parts: np.ndarray, held: str, axes: Axes) -> None:
         (mean, _, lower, upper), band = parts, f"{100 * self.interval:g}% interval"
-        if steps.is_discrete(x):
+        if is_discrete(x):
             axes.vlines(_placed(x), lower, upper, color=MODEL_COLOUR, alpha=0.25, linewidth=12)
             axes.plot(_placed(x), mean, "_", color=MODEL_COLOUR, markersize=12, markeredgewidth=2)
         else:
@@ -143,17 +148,11 @@ class _Curve:
                 set_scale("log")
         axes.tick_params("x", labelrotation=0 if self.inputs[x].dtype.kind == "f" else 30)
 
-    def _decoded(self, name: str, values: np.ndarray) -> pd.Series:
-        if name in self.context.file.dates:
-            times = pd.Series(pd.to_datetime((values * 86_400e6).round().astype("int64"), unit="us", utc=True))
-            return times.dt.tz_convert(self.inputs[name].dt.tz)
-        return pd.Series(np.exp(values) if name in self.context.logged else values)
-
 
 def _placed(values: pd.Series) -> np.ndarray:
     """For an axis. Times are shown as their own zone's clocks show them."""
-    if steps.is_discrete(values):
-        return steps.as_text(values, ".").map(literal).to_numpy(str)
+    if is_discrete(values):
+        return as_text(values).map(literal).to_numpy(str)
     return (values.dt.tz_localize(None) if values.dtype.kind == "M" else values).to_numpy()
 
 

@@ -6,9 +6,7 @@ import pytest
 import torch
 
 import np_lightning as npl
-from np_lightning.models import LocalISANP
-from np_lightning.prediction.arrays import Conditioned
-from np_lightning.tables import table_file
+from np_lightning.tables import reading
 from tests.helpers import SHARED_DATA
 
 CLEAN = (
@@ -33,7 +31,7 @@ def predicted(cli):
 def test_the_file_holds_what_the_model_predicts(predicted):
     table = predicted(CLEAN, "--model=general", "--interval=0.5", "--plot=plot.png")
     assert list(table) == ["site", "day", "level_mean", "level_std", "level_lower", "level_upper"]
-    assert table.site.tolist() == ["A"] * 4 + ["NA"] * 4 and table.day[1] == "2024-01-03T00:00:00"
+    assert table.site.tolist() == ["A"] * 4 + ["NA"] * 4 and table.day[1] == "2024-01-03"
     xc, yc, xt = (torch.tensor(values).view(1, -1, 1) for values in ([1.0, 3, 6], [1.5, 2.25, 2], [1.0, 3, 5, 7]))
     expected = npl.load("general").requires_grad_(False).condition(xc, yc)(xt)
     np.testing.assert_allclose(
@@ -41,14 +39,6 @@ def test_the_file_holds_what_the_model_predicts(predicted):
     )
     np.testing.assert_allclose(table.level_upper - table.level_mean, 0.67449 * table.level_std, rtol=1e-4)
     assert Path("plot.png").stat().st_size
-
-
-def test_a_mixtures_interval_comes_from_its_own_quantiles():
-    model, x = LocalISANP(num_components=3).requires_grad_(False), np.array([[0.0], [1.0]])
-    conditioned = Conditioned(model, x, x)
-    lower, upper = torch.from_numpy(conditioned.marginals(x, (0.05, 0.95))[2:, None])
-    prediction = conditioned.predict(torch.from_numpy(x[None]))
-    np.testing.assert_allclose([prediction.cdf(lower).flatten(), 1 - prediction.cdf(upper).flatten()], 0.05, atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -113,7 +103,7 @@ def test_requests_that_cannot_be_met(refusal, monkeypatch):
     assert "limit is 5,000,000" in refusal(*COMMAND, "--grid=9999999")
     assert "np-lightning fit" in refusal(*COMMAND, "--grid=2", "--x=a,b,c,d", "--model=general")
     assert "would replace" in refusal(*COMMAND, "--grid=2", "--out=context.csv")
-    monkeypatch.setattr(table_file, "LARGEST_FILE_BYTES", 10)
+    monkeypatch.setattr(reading, "LARGEST_FILE_BYTES", 10)
     assert "larger than the limit" in refusal(*COMMAND, "--grid=2")
 
 

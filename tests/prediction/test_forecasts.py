@@ -1,4 +1,4 @@
-"""Forecasts, checks, suggestions and pictures."""
+"""Forecasts, checks and pictures."""
 
 import re
 
@@ -7,11 +7,10 @@ import pandas as pd
 import pytest
 from pytest import approx
 
-from np_lightning.cli import suggest
-from np_lightning.prediction.arrays import shared_model
-from np_lightning.prediction.file_plot import draw_predictions
-from np_lightning.prediction.files import Columns, Context
-from np_lightning.tables.table_file import Dialect, TableFile
+from np_lightning.prediction.context import Columns, Context
+from np_lightning.prediction.plot import draw_predictions
+from np_lightning.prediction.weights import shared_model
+from np_lightning.tables.reading import Dialect, read_table
 from tests.helpers import QUICK
 
 XY = ("--x=x", "--y=y")
@@ -69,52 +68,10 @@ def test_a_check_holds_out_and_says_who_did_better(on_table, cli):
     assert scores_in(found)["the mean"][0] > 30 and "15 held-out" in found
 
 
-@pytest.fixture
-def done():
-    pytest.importorskip("botorch")
-    rng = np.random.default_rng(0)
-    table = pd.DataFrame(
-        {"heat": rng.integers(20, 90, 24), "dose": rng.random(24), "base": np.resize(["A", "B", "C"], 24)}
-    )
-    return table.assign(y=-(((table.heat - 60) / 30) ** 2) - 4 * (table.dose - 0.3) ** 2 + (table.base == "B"))
-
-
-def test_suggestions_are_new_distinct_promising_and_within_bounds(on_table, done):
-    options = ("--x=heat,dose,base", "--y=y", "--count=3")
-    table = on_table(done, *options, "--maximize", command="suggest").table
-    assert table.base[0] == "B" and (table.heat[0], 100 * table.dose[0]) == approx((60, 30), abs=10)
-    assert not pd.concat([done, table]).duplicated(["heat", "dose", "base"]).any() and (table.heat % 1 == 0).all()
-    table = on_table(done, *options, "--minimize", "--bounds", "heat=30:50", "DOSE=0.1:0.9", command="suggest").table
-    assert table.heat.between(30, 50).all() and table.dose.between(0.1, 0.9).all() and table.y_mean[0] < -1.5
-
-
-def test_candidates_keep_their_columns_and_finished_or_pending_ones_are_passed_over(on_table, done):
-    pending = pd.DataFrame({"heat": [60], "dose": 0.3, "base": "B"})
-    new = pd.DataFrame({"heat": [61, 61, 20], "dose": 0.3, "base": "B", "vial": ["v1", "v1", "v2"]})
-    done = pd.concat([done, pending])
-    given = {"command": "suggest", "targets": pd.concat([done.drop(columns="y"), new])}
-    options = ("--x=heat,dose,base", "--y=y", "--maximize")
-    assert on_table(done, *options, "--count=2", **given).table.vial.tolist() == ["v1", "v2"]
-    assert "Only 2 untried" in on_table(done, *options, "--count=3", **given).error
-
-
-def test_suggest_says_what_it_needs(on_table, done, monkeypatch):
-    def error(*options):
-        return on_table(done, "--x=heat", "--y=y", *options, command="suggest").error
-
-    assert "--maximize or --minimize" in error()
-    assert "COLUMN=LOW:HIGH" in error("--maximize", "--bounds=heat=9:1")
-    assert "Did you mean 'heat'" in error("--maximize", "--bounds=hea=1:9")
-    assert "--count 1" in error("--maximize", "--model=general", "--count=2")
-    monkeypatch.setattr(suggest, "find_spec", lambda name: None)
-    assert "np-lightning[botorch]" in error("--maximize")
-
-
 def test_a_picture_shows_each_input_with_the_others_held_at_stated_values():
     table = pd.DataFrame(np.random.default_rng(0).integers(0, 9, (31, 3)), columns=list("abc"))
-    table.assign(y=table.a - 7 * table.c).to_csv("context.csv", index=False)
-    context = Context(TableFile("context.csv", list("abcy"), Dialect()), Columns([], list("abc"), ["y"]))
-    panels = draw_predictions(context, None, {}, 0.9, shared_model("kernel")).axes
+    context = read_table(table.assign(y=table.a - 7 * table.c), [], Dialect(), "context")
+    panels = draw_predictions(shared_model("kernel"), Context(context, Columns([], list("abc"), ["y"])), 0.9).axes
     assert [axes.get_xlabel() for axes in panels] == list("abc")
     assert panels[2].get_title() == f"at a={table.a.median():g}, b={table.b.median():g}"
     c, mean = panels[2].lines[0].get_data()

@@ -1,4 +1,4 @@
-"""What cells mean: numbers, dates, categories and gaps, and the warnings that say where a doubt lies."""
+"""What cells mean: numbers, dates, categories and gaps."""
 
 import numpy as np
 import pandas as pd
@@ -125,41 +125,3 @@ def test_categories_and_answers_are_inputs(on_table):
 def test_other_text_is_not_taken_for_categories_unless_asked(on_table, cells, expected):
     assert expected in on_table(lines(cells, [1, 2, 4]), *XY, "--grid=2").error
     assert set(on_table(lines(cells, [1, 2, 4]), *XY, "--grid=2", "--categories=x").table.x.astype(str)) == set(cells)
-
-
-def test_a_log_scale_keeps_the_interval_positive(on_table):
-    x = np.geomspace(1, 1e4, 9)
-    content = lines(x, 5 / x * np.random.default_rng(0).lognormal(0, 0.05, 9))
-    table = on_table(content, *XY, "--grid=5", "--log=x,y").table
-    assert table.x.tolist() == approx(x[::2]) and table.y_mean.tolist() == approx(5 / x[::2], rel=0.1)
-    assert (table.y_lower > 0).all() and (table.y_lower < table.y_mean).all() and (table.y_mean < table.y_upper).all()
-    assert "line 11 has 0 in the column 'y'" in on_table(content + "3,0\n", *XY, "--grid=5", "--log=y").error
-
-
-def test_a_warning_names_its_task_column_or_line(on_table):
-    rows = [f"{t},{x},20,{y}" for x in range(12) for t, y in (("a", x if x != 4 else 4444), ("b", 5))]
-    content, targets = "\n".join(["t,x,temp,y", *rows]), "t,x,temp\na,1,90\nb,99,20\n"
-    found = on_table(content, "--task=t", "--x=x,temp", "--y=y", targets=targets).warnings
-    for cause, place in [
-        ("left out", "task 'a', column 'y', line 10"),
-        ("do not vary", "task 'b', column 'y'"),
-        ("one value in the context", "task 'a', column 'temp'"),
-        ("outside the context's range", "task 'b', column 'x'"),
-    ]:
-        assert [line.partition(" See ")[2] for line in found.splitlines() if cause in line] == [f"{place}."]
-
-
-@pytest.mark.parametrize(("model", "columns"), [("gp-1d", ["x", "y"]), ("gp-1d-lattice", ["y"])])
-def test_a_benchmarks_model_warns_of_data_on_another_scale(on_table, model, columns):
-    found = on_table(lines([10, 11, 12], [30, 40, 50]), *XY, "--grid=2", f"--model={model}").warnings
-    assert [name for name in "xy" if f"column '{name}'" in found] == columns
-    assert not on_table(lines([-1, 0, 1], [0.3, 0.4, 0.5]), *XY, "--grid=2", f"--model={model}").warnings
-
-
-def test_batches_of_tasks_give_what_each_gives_alone(on_table):
-    rng = np.random.default_rng(0)
-    table = pd.concat(pd.DataFrame({"t": n, "x": rng.random(n), "y": rng.random(n)}) for n in (1, 2, 4, 5, 7, 40))
-    together = on_table(table, "--task=t", *XY, targets=table).table
-    for n, part in table.groupby("t"):
-        alone = on_table(part, *XY, targets=part).table
-        np.testing.assert_allclose(together[together.t == n], alone, rtol=1e-4, atol=1e-6)

@@ -1,0 +1,180 @@
+"""The observed rows of a table, by task, as a model reads them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from np_lightning.errors import UsageError, suggestion
+from np_lightning.models import NeuralProcess
+from np_lightning.tables.columns import NO_FORMAT, is_discrete, kind_of, typed
+from np_lightning.tables.encoding import Encoding
+from np_lightning.tables.reading import (
+    Dialect,
+    MissingColumn,
+    Names,
+    Source,
+    Table,
+    column_list,
+    plain,
+    read_table,
+    without_summary,
+)
+from np_lightning.tables.tasks import Task, rows_by_task, warn_of_like_labels
+
+
+class Columns(NamedTuple):
+    task: list[str]
+    x: list[str]
+    y: list[str]
+
+
+class Context:
+    """``inputs`` and ``outputs`` are the typed columns. A task's ``rows`` have every input and some output.
+
+    Args:
+        logged: The columns to work with on a log scale.
+        categories: The inputs that are labels, whatever they look like.
+    """
+
+    def __init__(
+        self, table: Table, columns: Columns, logged: Sequence[str] = (), categories: Sequence[str] = ()
+    ) -> None:
+        self.table, self.columns, self.logged = table, columns, tuple(logged)
+        self.inputs = pd.DataFrame({n: typed(table, n, "categories" if n in categories else "any") for n in columns.x})
+        self.outputs = pd.DataFrame({name: typed(table, name, "numbers") for name in columns.y})
+        observed = self.inputs.notna().all(axis=1) & self.outputs.notna().any(axis=1)
+        self.rows = rows_by_task(table, columns.task, observed.to_numpy())
+        if not self.rows:
+            raise UsageError(f"{table.name} has no row with a value in each of: {', '.join(sum(columns, []))}.")
+        self.used = np.concatenate(list(self.rows.values()))
+        self.left_out = len(observed) - len(self.used)
+        self.encoding = Encoding(self.inputs.iloc[self.used], self.logged)
+        for frame in (self.inputs, self.outputs):
+            self.check_logged(table, frame.iloc[self.used])
+        labelled = [name for name in columns.x if kind_of(self.inputs[name]) == "categories"]
+        warn_of_like_labels(table, [*columns.task, *labelled])
+
+    def points(self, task: Task) -> tuple[np.ndarray, np.ndarray]:
+        """x [N, dx] and y [N, dy]."""
+        return self._x[self.rows[task]], self._y[self.rows[task]]
+
+    @cached_property
+    def _x(self) -> np.ndarray:
+        x = np.full((len(self.inputs), len(self.encoding.sources)), np.nan)
+        x[self.used] = self.encoding(self.inputs.iloc[self.used])
+        return x
+
+    @cached_property
+    def _y(self) -> np.ndarray:
+        y, logged = self.outputs.to_numpy(copy=True), self.outputs.columns.isin(self.logged)
+        y[np.ix_(self.used, logged)] = np.log(y[np.ix_(self.used, logged)])
+        return y
+
+    def in_own_units(self, parts: np.ndarray) -> np.ndarray:
+        """A mean, a std and quantiles [2 + shares, rows, dy], back from the log scale as those of a log-normal."""
+        parts, logged = parts.copy(), self.outputs.columns.isin(self.logged)
+        mean, std, *quantiles = parts[..., logged]
+        with np.errstate(over="ignore"):
+            mean = np.exp(mean + std**2 / 2)
+            parts[..., logged] = [mean, mean * np.sqrt(np.expm1(std**2)), *map(np.exp, quantiles)]
+        return parts
+
+    def check_logged(self, table: Table, frame: pd.DataFrame) -> None:
+        """Of typed columns from that table."""
+        for name in frame.columns.intersection(self.logged):
+            if kind_of(frame[name]) != "numbers" or is_discrete(frame[name]):
+                raise UsageError(f"--log needs numbers, and the column '{name}' holds others.")
+            for row, value in frame[name][frame[name] <= 0].items():
+                raise UsageError(
+                    f"--log needs positive values, and {table.place(row)} has {value:g} in the column '{name}'."
+                )
+
+    def name_of(self, task: Task, place: dict[str, int]) -> str:
+        """A place that a model has doubts of, in the table's terms."""
+        words = [f"task '{', '.join(task)}'"] if task else []
+        if "input" in place:
+            words.append(f"column '{self.columns.x[self.encoding.sources[place['input']]]}'")
+        if "output" in place:
+            words.append(f"column '{self.columns.y[place['output']]}'")
+        if "point" in place:
+            words.append(self.table.place(self.inputs.index[self.rows[task][place["point"]]]))
+        return ", ".join(words)
+
+
+def read_context(
+    source: Source,
+    model: NeuralProcess,
+    dialect: Dialect,
+    task: Names | None,
+    x: Names | None,
+    y: Names | None,
+    log: Names | None,
+    categories: Names | None,
+) -> Context:
+    """A model that was trained on a table knows its own columns, and how to read them."""
+    trained = model.trained_on["init_args"] if model.units and model.trained_on else {}
+    given = {"task": task, "x": x, "y": y}
+    columns = Columns(*(column_list(trained.get(key) if names is None else names) for key, names in given.items()))
+    _check_columns(model, columns, trained)
+    logged = [among(name, [*columns.x, *columns.y], "--log") for name in column_list(log)]
+    labelled = [among(name, columns.x, "--categories") for name in column_list(categories)]
+    if model.units:
+        if logged:
+            raise UsageError("This model works on the scale of the table that it was trained on. Leave out --log.")
+        date_format = dialect.date_format or trained.get("date_format") or NO_FORMAT
+        dialect = replace(dialect, date_format=date_format, missing=dialect.marks or trained.get("missing"))
+    try:
+        table = read_table(source, sum(columns, []), dialect, "context")
+    except MissingColumn as error:
+        if task is None and error.column in columns.task:
+            raise UsageError(f"{error} For a single curve, pass --task ''.") from error
+        raise
+    context = Context(without_summary(table), columns, logged, labelled)
+    _check_categories(model, context, labelled)
+    return context
+
+
+def among(given: str, names: list[str], option: str) -> str:
+    """One of ``names``, in whatever case it was given."""
+    if found := [name for name in names if name == given] or [name for name in names if plain(name) == plain(given)]:
+        return found[0]
+    raise UsageError(f"{option} names '{given}', which is not among {', '.join(names)}.{suggestion(given, names)}")
+
+
+def _check_columns(model: NeuralProcess, columns: Columns, trained: dict) -> None:
+    if not columns.x or not columns.y:
+        raise UsageError("Name the input and output columns with --x and --y.")
+    for key, names in {"x": columns.x, "y": columns.y}.items():
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise UsageError(f"--{key} names the column '{repeated[0]}' twice.")
+        order = column_list(trained.get(key))
+        ours, theirs = list(map(plain, names)), list(map(plain, order))
+        if ours != theirs and sorted(ours) == sorted(theirs):
+            raise UsageError(f"The model was trained with --{key} in the order {','.join(order)}.")
+    takes_any_outputs = model.dim_y == 1 and not model.units
+    if not model.takes_inputs(len(columns.x)) or not (takes_any_outputs or len(columns.y) == model.dim_y):
+        inputs = f"up to {model.dim_x}" if model.scales_from_context else model.dim_x
+        raise UsageError(
+            f"The model takes {inputs} inputs and predicts {model.dim_y} outputs, not {len(columns.x)} and "
+            f"{len(columns.y)}. Train one on your data with `np-lightning fit --config configs/table.yaml`."
+        )
+
+
+def _check_categories(model: NeuralProcess, context: Context, asked_for: list[str]) -> None:
+    for name, levels in zip(context.columns.x, context.encoding.levels, strict=True):
+        if levels is None:
+            continue
+        if model.units or not model.scales_from_context:
+            raise UsageError(
+                f"The column '{name}' holds categories, which this model cannot read. It can go in --task."
+            )
+        if name not in asked_for and len(levels) == len(context.used) > 2:
+            raise UsageError(
+                f"No text in the column '{name}' occurs twice: it starts {context.inputs[name].iloc[0]!r}. Leave it "
+                "out if it names rows. Pass --date_format if it holds dates, or --categories to use it as it is."
+            )
+    context.encoding.check_width(model.dim_x)

@@ -1,0 +1,153 @@
+"""``predict`` and ``check``, for Python and for the command."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import pandas as pd
+
+from np_lightning.errors import UsageError
+from np_lightning.plots import save_figure
+from np_lightning.prediction.check import Check, cross_validate
+from np_lightning.prediction.context import Context, read_context
+from np_lightning.prediction.options import check_interval, file_to_write, with_shared_help
+from np_lightning.prediction.plot import draw_predictions
+from np_lightning.prediction.targets import Targets
+from np_lightning.prediction.weights import DEFAULT_WEIGHTS, Weights, seeded, shared_model
+from np_lightning.runtime.devices import choose_device
+from np_lightning.tables.reading import Dialect, Marks, Names, Source
+
+PICTURE_SUFFIXES = (".png", ".pdf", ".svg", ".jpg")
+
+
+@with_shared_help
+def predict(
+    context: Source,
+    *,
+    x: Names | None = None,
+    y: Names | None = None,
+    task: Names | None = None,
+    targets: Source | None = None,
+    grid: int | None = None,
+    horizon: int | None = None,
+    check: bool = False,
+    out: str | Path | None = None,
+    plot: str | Path | None = None,
+    model: Weights = DEFAULT_WEIGHTS,
+    interval: float = 0.9,
+    log: Names | None = None,
+    categories: Names | None = None,
+    decimal: Literal[".", ","] | None = None,
+    date_format: str | None = None,
+    missing: Marks | None = None,
+    encoding: str = "utf-8-sig",
+    device: str = "auto",
+    threads: int | None = None,
+) -> pd.DataFrame:
+    """Predict a mean, std and interval for each target, from the observed rows of a table.
+
+    The result has the targets' rows and columns, then Y_mean, Y_std, Y_lower and Y_upper for each output Y.
+
+    Args:
+        context: The observed rows: a file of up to 200 MB, or in Python a DataFrame.
+        x: The input columns: numbers, dates, categories, or yes and no. A model trained on a table knows its own.
+        y: The output columns.
+        task: The columns that tell curves apart.
+        targets: The rows to predict at.
+        grid: In place of targets: this many values along each input, across the context's range.
+        horizon: In place of targets: the next so many steps of a series.
+        check: Also cross-validate on the context, forward in time with a horizon.
+        out: The file to write the result to.
+        plot: Also draw the predictions to this picture file.
+    """
+    if sum(each is not None for each in (targets, grid, horizon)) != 1:
+        raise UsageError("Pass one of --targets FILE or --grid N or --horizon N. --check alone needs no --out.")
+    check_interval(interval)
+    out = file_to_write(out, "--out", model, context, targets, plot)
+    plot = _picture_file(plot, model, context, targets)
+    network = shared_model(model, choose_device(device, threads))
+    dialect = Dialect(decimal, date_format, missing, encoding)
+    observed = read_context(context, network, dialect, task, x, y, log, categories)
+    if targets is not None:
+        wanted = Targets.read(targets, observed)
+    elif grid is not None:
+        wanted = Targets.on_grid(grid, observed)
+    else:
+        wanted = Targets.ahead(horizon or 0, observed)
+
+    with seeded(0, "predict", network.device):
+        parts = wanted.predicted_by(network, interval)
+        checked = cross_validate(network, observed, interval, horizon) if check else None
+        result = wanted.result(parts, out)
+        if plot:
+            save_figure(draw_predictions(network, observed, interval, wanted, parts, checked), plot)
+    if isinstance(targets, pd.DataFrame):
+        result.index = targets.index
+    empty = len(result) - sum(map(len, wanted.rows.values()))
+    result.attrs["summary"] = _summary(observed, empty, checked)
+    return result
+
+
+@with_shared_help
+def check(
+    context: Source,
+    *,
+    x: Names | None = None,
+    y: Names | None = None,
+    task: Names | None = None,
+    horizon: int | None = None,
+    plot: str | Path | None = None,
+    model: Weights = DEFAULT_WEIGHTS,
+    interval: float = 0.9,
+    log: Names | None = None,
+    categories: Names | None = None,
+    decimal: Literal[".", ","] | None = None,
+    date_format: str | None = None,
+    missing: Marks | None = None,
+    encoding: str = "utf-8-sig",
+    device: str = "auto",
+    threads: int | None = None,
+) -> pd.DataFrame:
+    """Cross-validate on a table, beside simple baselines, as ``np-lightning predict --check`` does.
+
+    The result has a row for each ``output`` and ``method``, with the number of values ``held_out``, the ``rmse`` and
+    the interval's ``coverage``. Its ``attrs["summary"]`` has the verdict in words.
+
+    Args:
+        context: The observed rows, with ``x``, ``y`` and ``task`` as for ``predict``.
+        horizon: Forecast this many steps from earlier ends of each series, in place of random folds.
+        plot: Also draw the held-out predictions to this picture file.
+    """
+    check_interval(interval)
+    plot = _picture_file(plot, model, context)
+    network = shared_model(model, choose_device(device, threads))
+    dialect = Dialect(decimal, date_format, missing, encoding)
+    observed = read_context(context, network, dialect, task, x, y, log, categories)
+    if horizon is None:
+        firsts = observed.inputs.iloc[[rows[0] for rows in observed.rows.values()]]
+        probe = Targets.for_each_task(firsts, observed)
+    else:
+        probe = Targets.ahead(horizon, observed)
+
+    with seeded(0, "predict", network.device):
+        probe.predicted_by(network, interval)  # for its warnings, which are of the whole context and not of a fold
+        checked = cross_validate(network, observed, interval, horizon)
+        if plot:
+            save_figure(draw_predictions(network, observed, interval, check=checked), plot)
+    result = checked.scores()
+    result.attrs["summary"] = _summary(observed, 0, checked)
+    return result
+
+
+def _picture_file(plot: str | Path | None, model: Weights, *also_used: Any) -> Path | None:
+    if plot is not None and Path(plot).suffix.lower() not in PICTURE_SUFFIXES:
+        raise UsageError(f"--plot must end in one of {' '.join(PICTURE_SUFFIXES)}, got {plot}.")
+    return file_to_write(plot, "--plot", model, *also_used)
+
+
+def _summary(context: Context, empty: int, checked: Check | None) -> str:
+    lines = []
+    if context.left_out or empty:
+        lines.append(f"Missing values: {context.left_out:,} context rows left out, {empty:,} target rows left empty.")
+    if checked:
+        lines.append(checked.as_text())
+    return "\n".join(lines)

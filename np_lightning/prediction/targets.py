@@ -1,0 +1,139 @@
+"""The rows to predict at, and the table of them with their predictions."""
+
+import math
+import warnings
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from np_lightning.errors import OutsideTraining, UsageError, require_positive
+from np_lightning.models import NeuralProcess
+from np_lightning.prediction.conditioning import Problem, marginals
+from np_lightning.prediction.context import Context
+from np_lightning.tables import steps
+from np_lightning.tables.columns import decimal_mark, is_discrete, labels
+from np_lightning.tables.reading import Source, Table, read_table
+from np_lightning.tables.tasks import rows_by_task
+from np_lightning.tables.writing import write_table
+
+MOST_GRID_ROWS = 5_000_000
+#: A warning names this many places.
+MOST_PLACES = 5
+PARTS = ("mean", "std", "lower", "upper")
+
+
+@dataclass
+class Targets:
+    """``table`` has the cells that the result repeats, and ``inputs`` its typed inputs."""
+
+    context: Context
+    table: Table
+    inputs: pd.DataFrame
+
+    def __post_init__(self) -> None:
+        self.x = self.context.encoding(self.inputs)
+        #: The positions of each task's complete rows.
+        self.rows = rows_by_task(self.table, self.context.columns.task, ~np.isnan(self.x).any(axis=1))
+        if unknown := [", ".join(task) for task in self.rows if task not in self.context.rows]:
+            raise UsageError(
+                f"{self.context.table.name} has no complete row for the task '{unknown[0]}' of the targets "
+                f"({len(unknown)} such tasks in all). Every task needs at least one context point."
+            )
+        self.new_columns = [f"{output}_{part}" for output in self.context.columns.y for part in PARTS]
+        if taken := set(self.new_columns) & {name.strip() for name in self.table.header}:
+            raise UsageError(
+                f"The targets have a column '{min(taken)}' already, which the predictions need. Rename it."
+            )
+
+    @classmethod
+    def read(cls, source: Source, context: Context) -> "Targets":
+        names, like = [*context.columns.task, *context.columns.x], context.table
+        table = read_table(source, names, like.dialect, "targets", like.separator)
+        inputs = context.encoding.typed_alike(table)
+        context.check_logged(table, inputs)
+        context.encoding.warn_of_new_labels(inputs)
+        return cls(context, table, inputs)
+
+    @classmethod
+    def on_grid(cls, size: int, context: Context) -> "Targets":
+        """``size`` values along each input, across the range of the whole context, and every category."""
+        require_positive(grid=size)
+        inputs = dict(context.inputs.iloc[context.used].items())
+        per_task = math.prod(column.nunique() if is_discrete(column) else size for column in inputs.values())
+        _check_size(f"--grid {size}", per_task * len(context.rows))
+        axes = [steps.across(column, size, name in context.logged) for name, column in inputs.items()]
+        grid = pd.MultiIndex.from_product(axes, names=list(inputs)).to_frame(index=False)
+        return cls.for_each_task(grid.iloc[np.tile(grid.index, len(context.rows))], context)
+
+    @classmethod
+    def ahead(cls, count: int, context: Context) -> "Targets":
+        """The next ``count`` steps of each task's own series."""
+        require_positive(horizon=count)
+        (name, column), *others = context.inputs.items()
+        if others or is_discrete(column):
+            raise UsageError("--horizon continues one input of numbers or dates. For more inputs, pass --targets.")
+        _check_size(f"--horizon {count}", count * len(context.rows))
+        ahead = {task: steps.onward(column.iloc[rows], count) for task, rows in context.rows.items()}
+        if stepless := [context.name_of(task, {"input": 0}) for task, values in ahead.items() if values is None]:
+            raise UsageError(f"--horizon needs two values to tell a step by, and there is one in {stepless[0]}.")
+        return cls.for_each_task(pd.concat(ahead.values()).to_frame(name), context)
+
+    @classmethod
+    def for_each_task(cls, inputs: pd.DataFrame, context: Context) -> "Targets":
+        """``inputs`` has equally many rows for each of the context's tasks, one task after another."""
+        inputs = inputs.reset_index(drop=True)
+        firsts = np.repeat([rows[0] for rows in context.rows.values()], len(inputs) // len(context.rows))
+        given = [context.table[name].iloc[firsts].reset_index(drop=True) for name in context.columns.task]
+        given = [labels(column) if column.dtype.kind == "O" else column for column in given]
+        cells = pd.concat([*given, inputs], axis=1)
+        return cls(context, read_table(cells, [], context.table.dialect, "targets"), inputs)
+
+    def select(self, positions: np.ndarray) -> "Targets":
+        table = replace(self.table, cells=self.table.cells.iloc[positions])
+        return Targets(self.context, table, self.inputs.iloc[positions])
+
+    def predicted_by(self, model: NeuralProcess, interval: float) -> np.ndarray:
+        """The four ``PARTS``, [4, rows, dy], with NaN in rows that lack an input. It warns of the model's doubts."""
+        problems = [Problem(*self.context.points(task), self.x[rows]) for task, rows in self.rows.items()]
+        results, doubts = marginals(model, problems, interval)
+        parts, tasks = np.full((len(PARTS), len(self.x), len(self.context.columns.y)), np.nan), list(self.rows)
+        for number, (rows, found) in enumerate(zip(self.rows.values(), results, strict=True)):
+            parts[:, rows] = found
+            for output in np.flatnonzero(np.isnan(found[0, 0])).tolist():
+                cause = "The context has no value to predict from, so those cells are empty."
+                doubts[cause].append({"task": number, "output": output})
+        for cause, places in doubts.items():
+            _warn_of(cause, [self.context.name_of(tasks[place["task"]], place) for place in places])
+        return self.context.in_own_units(parts)
+
+    def result(self, parts: np.ndarray, out: Path | None) -> pd.DataFrame:
+        """The rows with their predictions. The file ``out`` has each cell as it was given, and not as it was typed."""
+        numbers = pd.DataFrame(parts.transpose(1, 2, 0).reshape(len(self.x), -1), self.table.cells.index)
+        result = pd.concat([self.table.cells, numbers], axis=1).set_axis(self.table.header + self.new_columns, axis=1)
+        if out:
+            write_table(out, result, *self._separator_and_decimal())
+        for name, column in self.inputs.items():
+            result.isetitem(self.table.position(name), column)
+        return result.reset_index(drop=True)
+
+    def _separator_and_decimal(self) -> tuple[str, str]:
+        """Those of the targets' file if it shows a separator, or else the context's."""
+        table, typed = self.table, self.inputs
+        if table.separator is None or len(table.header) == 1:
+            table, typed = self.context.table, pd.concat([self.context.inputs, self.context.outputs], axis=1)
+        has_commas = any(decimal_mark(table, name) == "," for name in typed.select_dtypes(float))
+        return table.separator or ",", table.dialect.decimal or ("," if has_commas else ".")
+
+
+def _check_size(option: str, rows: int) -> None:
+    if rows > MOST_GRID_ROWS:
+        raise UsageError(f"{option} makes {rows:,} rows, and the limit is {MOST_GRID_ROWS:,}.")
+
+
+def _warn_of(cause: str, places: list[str]) -> None:
+    names = [name for name in dict.fromkeys(places) if name]
+    if len(names) > MOST_PLACES:
+        names[MOST_PLACES:] = [f"and {len(names) - MOST_PLACES:,} more"]
+    warnings.warn(f"{cause} See {'; '.join(names)}." if names else cause, OutsideTraining, stacklevel=4)

@@ -1,0 +1,57 @@
+"""The model that predicts: loaded once, seeded apart from the caller, and pickled as a checkpoint."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import np_lightning.data  # noqa: F401  (for TaskDataModule.training_limits)
+from np_lightning.models import NeuralProcess
+from np_lightning.models.loading import model_from
+from np_lightning.runtime.seeding import seed_torch
+from np_lightning.storage import checkpoint_format
+
+DEFAULT_WEIGHTS = "kernel"
+
+Weights = str | Path | NeuralProcess
+
+
+def shared_model(model: Weights, device: str = "cpu") -> NeuralProcess:
+    """Loading takes longer than predicting, so the same weights are loaded once. An instance stays on its device."""
+    if isinstance(model, NeuralProcess):
+        return model
+    path = checkpoint_format.locate(model).resolve()
+    return _loaded(path, path.stat().st_mtime_ns, device)
+
+
+@lru_cache(maxsize=4)
+def _loaded(path: Path, modified: int, device: str) -> NeuralProcess:
+    return unpacked(checkpoint_format.read(path)).to(device)
+
+
+def packed(model: Any) -> Any:
+    """One of our models as its public name, arguments and weights, which outlast a release. Anything else as it is."""
+    if not type(model).__module__.startswith("np_lightning.models."):
+        return model
+    checkpoint = {"state_dict": {name: tensor.cpu() for name, tensor in model.state_dict().items()}}
+    checkpoint_format.describe(checkpoint, model, None)
+    checkpoint[checkpoint_format.KEY]["data"] = model.trained_on
+    return checkpoint
+
+
+def unpacked(model: Any) -> Any:
+    if not isinstance(model, dict):
+        return model
+    with torch.random.fork_rng(devices=[]):  # initialising the layers would move the caller's generator
+        return model_from(model).requires_grad_(False)
+
+
+@contextmanager
+def seeded(seed: int, stream: str, device: torch.device) -> Iterator[None]:
+    """Repeatable draws, after which the caller's generator is where it was."""
+    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+        seed_torch(seed, stream, 0, device)
+        yield

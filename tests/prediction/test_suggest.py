@@ -1,0 +1,60 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from pytest import approx
+
+from np_lightning.prediction.next_points import _Batch
+from np_lightning.prediction.weights import shared_model
+
+
+@pytest.fixture
+def done():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"heat": rng.integers(20, 90, 24), "dose": rng.random(24), "base": np.resize(["A", "B", "C"], 24)}
+    )
+    return table.assign(y=-(((table.heat - 60) / 30) ** 2) - 4 * (table.dose - 0.3) ** 2 + (table.base == "B"))
+
+
+def test_suggestions_are_new_distinct_promising_and_within_bounds(on_table, done):
+    options = ("--x=heat,dose,base", "--y=y", "--count=3")
+    table = on_table(done, *options, "--maximize", command="suggest").table
+    assert table.base[0] == "B" and (table.heat[0], 100 * table.dose[0]) == approx((60, 30), abs=10)
+    assert not pd.concat([done, table]).duplicated(["heat", "dose", "base"]).any() and (table.heat % 1 == 0).all()
+    table = on_table(done, *options, "--minimize", "--bounds", "heat=30:50", "DOSE=0.1:0.9", command="suggest").table
+    assert table.heat.between(30, 50).all() and table.dose.between(0.1, 0.9).all() and table.y_mean[0] < -1.5
+
+
+def test_candidates_keep_their_columns_and_finished_or_pending_ones_are_passed_over(on_table, done):
+    pending = pd.DataFrame({"heat": [60], "dose": 0.3, "base": "B"})
+    new = pd.DataFrame({"heat": [61, 61, 20], "dose": 0.3, "base": "B", "vial": ["v1", "v1", "v2"]})
+    done = pd.concat([done, pending])
+    given = {"command": "suggest", "targets": pd.concat([done.drop(columns="y"), new])}
+    options = ("--x=heat,dose,base", "--y=y", "--maximize")
+    assert on_table(done, *options, "--count=2", **given).table.vial.tolist() == ["v1", "v2"]
+    assert "Only 2 untried" in on_table(done, *options, "--count=3", **given).error
+
+
+def test_suggest_says_what_it_needs(on_table, done):
+    def error(*options):
+        return on_table(done, "--x=heat", "--y=y", *options, command="suggest").error
+
+    assert "--maximize or --minimize" in error()
+    assert "COLUMN=LOW:HIGH" in error("--maximize", "--bounds=heat=9:1")
+    assert "Did you mean 'heat'" in error("--maximize", "--bounds=hea=1:9")
+    assert "--count 1" in error("--maximize", "--model=general", "--count=2")
+
+
+@torch.no_grad()
+def test_a_points_gain_is_what_it_adds_to_the_expected_best_of_the_batch():
+    x, points = np.array([[0.0], [0.15], [0.3], [0.7], [0.85], [1]]), np.linspace(0.35, 0.65, 7)[:, None]
+    y = np.sin(3 * x) + np.random.default_rng(0).normal(0, 0.1, x.shape)
+    predict = shared_model("kernel").condition(torch.tensor(x[None]), torch.tensor(y[None]))
+    batch = _Batch(predict, x, points, sign=1)
+    so_far, joint = batch.best[0].item(), predict(torch.tensor(points[None]))
+    batch.add(0)
+    batch.add(6)
+    draws = np.random.default_rng(0).multivariate_normal(joint.mean[0, :, 0], joint.covariance(False)[0, 0], 400_000)
+    gains = (draws - draws[:, [0, 6]].max(axis=1, keepdims=True).clip(so_far)).clip(0).mean(axis=0)
+    assert batch.log_gains().exp().numpy() / len(batch.best) == approx(gains, abs=0.15 * gains.max())
