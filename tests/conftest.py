@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 import torch
 
-from np_lightning.cli import main, user_code
+from np_lightning.cli import main
+from np_lightning.settings.imports import IMPORTED
 
 
 @pytest.fixture(autouse=True)
@@ -15,7 +16,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     environment = dict(os.environ)
     os.environ.update(XDG_CACHE_HOME=str(tmp_path / "cache"), OMP_NUM_THREADS="1", GLOO_SOCKET_IFNAME="lo")
-    user_code.IMPORTED.clear()
+    IMPORTED.clear()
     torch.set_num_threads(1)
     torch.manual_seed(0)
     yield

@@ -11,13 +11,13 @@ import torch
 
 from np_lightning.cli.job_command import execute
 from np_lightning.cli.options import parse_options
-from np_lightning.cli.user_code import IMPORTED, import_file
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.records.record import describe_model, find_records
 from np_lightning.report import write_report
 from np_lightning.runtime.cores import allowed_cores
 from np_lightning.settings import config_files
 from np_lightning.settings.components import rebuild
+from np_lightning.settings.imports import IMPORTED, import_file
 from np_lightning.storage.run_folder import RunFolder
 from np_lightning.suites import estimate, job_state, stand_ins, sweeps
 from np_lightning.suites.job import Job

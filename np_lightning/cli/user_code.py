@@ -1,15 +1,11 @@
 """The options that name a user's files: ``--config``, and ``--import``, which makes their classes known."""
 
 import argparse
-import sys
-from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
 
 from np_lightning.errors import UsageError
-
-#: The files imported so far, which worker processes must import too.
-IMPORTED: dict[Path, None] = {}
+from np_lightning.settings.imports import import_file
 
 
 class Parser(argparse.ArgumentParser):
@@ -38,13 +34,3 @@ def import_requested(args: list[str]) -> list[str]:
     for file in known.files:
         import_file(file)
     return rest
-
-
-def import_file(file: Path) -> None:
-    if not file.is_file() or file.suffix != ".py":
-        raise UsageError(f"--import needs a Python file, and {file} is not one.")
-    sys.path.append(str(file.resolve().parent))
-    found = getattr(import_module(file.stem), "__file__", None)
-    if found is None or not file.samefile(found):
-        raise UsageError(f"Another module is already called '{file.stem}'. Rename {file}.")
-    IMPORTED[file.resolve()] = None

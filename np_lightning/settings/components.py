@@ -5,7 +5,9 @@ from typing import Any
 from jsonargparse import ArgumentError, ArgumentParser
 
 from np_lightning.errors import UsageError
+from np_lightning.models import NeuralProcess
 from np_lightning.settings.classes import BASES, check_keys, class_named
+from np_lightning.settings.defaults import with_defaults
 from np_lightning.settings.messages import condensed
 from np_lightning.storage import checkpoint_format
 
@@ -23,10 +25,10 @@ def rebuild(section: str, saved: dict[str, Any] | None, given: dict[str, Any]) -
         raise UsageError("The checkpoint does not say what data it was trained on. Pass --config or --data.")
     changes = given.get("init_args", {})
     check_keys(section, cls, changes)
-    same_class = saved and saved["class_path"].rpartition(".")[2] == cls.__name__
-    kept = (
-        {key: value for key, value in saved["init_args"].items() if key not in changes} if saved and same_class else {}
-    )
+    kept = {}
+    if saved and saved["class_path"].rpartition(".")[2] == cls.__name__:
+        arguments = getattr(cls, "former_defaults", {}) | saved["init_args"]
+        kept = {key: value for key, value in arguments.items() if key not in changes}
     check_keys(section, cls, kept)
 
     parser = ArgumentParser(exit_on_error=False)
@@ -35,3 +37,8 @@ def rebuild(section: str, saved: dict[str, Any] | None, given: dict[str, Any]) -
         return cls(**kept, **vars(parser.instantiate(parser.parse_object(changes))))
     except ArgumentError as error:
         raise UsageError(f"In the {section} settings: {condensed(str(error))}") from error
+
+
+def rebuild_data(saved: dict[str, Any] | None, settings: dict[str, Any], model: NeuralProcess) -> Any:
+    """With the changes of a task's settings, as they are for this kind of model."""
+    return rebuild("data", saved, with_defaults(settings, {"model": type(model)}).get("data") or {})
