@@ -16,10 +16,10 @@ COMMANDS = {
     "test": ("evaluate", "Score a checkpoint on the test tasks"),
     "predict": ("predict", "Predict from the points in a CSV or TSV file"),
     "suggest": ("suggest", "Propose the next experiments, from the finished ones in such a file"),
-    "bandit": ("decide", "Play the wheel bandit with a trained model"),
-    "bo": ("decide", "Run Bayesian optimisation with a trained model"),
-    "diagnose": ("diagnose", "Test a model on shifted, wider and larger tasks, and its calibration"),
-    "scaling": ("scale", "Measure time and memory against the context's size"),
+    "bandit": ("measure", "Play the wheel bandit with a trained model"),
+    "bo": ("measure", "Run Bayesian optimisation with a trained model"),
+    "diagnose": ("measure", "Test a model on shifted, wider and larger tasks, and its calibration"),
+    "scaling": ("measure", "Measure time and memory against the context's size"),
     "reproduce": ("reproduce", "Train, evaluate and report a whole suite"),
     "report": ("report", "Make tables and figures from result records"),
     "compare": ("compare", "Say whether two runs' scores really differ"),
@@ -38,7 +38,7 @@ commands:
 --import FILE.py, which makes your own model or DataModule known.
 
 example:
-  np-lightning fit --config configs/isanp_digits.yaml"""
+  np-lightning fit --config isanp_digits"""
 
 
 def main(args: list[str] | None = None) -> None:

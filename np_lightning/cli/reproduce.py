@@ -9,7 +9,6 @@ from typing import Any, Literal
 
 import torch
 
-from np_lightning.cli.job_command import execute
 from np_lightning.cli.options import parse_options
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.records.record import describe_model, find_records
@@ -23,6 +22,7 @@ from np_lightning.suites import estimate, job_state, stand_ins, sweeps
 from np_lightning.suites.job import Job
 from np_lightning.suites.schedule import ClusterWorker, LocalWorker, Worker, run_jobs
 from np_lightning.suites.suite import Suite, select
+from np_lightning.suites.worker import execute
 
 #: A model and a DataModule for each ``Job.parts``.
 Built = dict[str, tuple[Any, Any]]

@@ -11,8 +11,8 @@ import pandas as pd
 
 from np_lightning.cli.options import parse_options
 from np_lightning.cli.streams import remarks_beside
-from np_lightning.cli.user_code import IMPORTED
 from np_lightning.errors import FileWarning, OutsideTraining
+from np_lightning.settings.imports import IMPORTED
 from np_lightning.storage.ownership import output_file
 
 COLUMNS = ("x", "y", "task", "log", "categories")

@@ -59,6 +59,14 @@ def require_own_records(paths: Iterable[Path], kind: str) -> None:
     refuse_foreign((path for path in paths if path.exists() and _record_in(path).get("kind") != kind), "--out")
 
 
+def require_free(records: list[Path], overwrite: bool) -> None:
+    """For records of the kind that the first is named after."""
+    require_own_records(records, kind=records[0].stem)
+    for record in records:
+        if record.exists() and not overwrite:
+            raise UsageError(f"{record} exists already. Choose another --out, or pass --overwrite.")
+
+
 def output_file(name: str | Path, option: str, also_used: Iterable[Any] = ()) -> Path:
     """The path that a user has named for an output, once it is known to cost them nothing else."""
     path = Path(name).expanduser()

@@ -95,21 +95,26 @@ _Loader.add_implicit_resolver("tag:yaml.org,2002:float", EXPONENT_FORM, list("-+
 _Loader.add_constructor("tag:yaml.org,2002:float", _construct_float)
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
-    if path.stat().st_size > 5 * LARGEST:
-        raise UsageError(f"{path} is larger than {5 * LARGEST:,} bytes, which is too much for a config.")
+def parse_yaml(text: str | bytes, name: str) -> Any:
+    """``name`` says where the text is from."""
     try:
-        content = yaml.load(path.read_bytes(), _Loader)
+        return yaml.load(text, _Loader)
     except _TooLarge as excess:
-        raise UsageError(f"{path} {excess}.") from None
+        raise UsageError(f"{name} {excess}.") from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        message = f"{path}{line} is not valid YAML: {error.problem}."
-        if "\xa0".encode() in path.read_bytes():
+        message = f"{name}{line} is not valid YAML: {error.problem}."
+        if isinstance(text, bytes) and "\xa0".encode() in text:
             message += " It has no-break spaces: replace them with ordinary ones."
         raise UsageError(message) from error
     except yaml.YAMLError as error:
-        raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+        raise UsageError(f"{name} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > 5 * LARGEST:
+        raise UsageError(f"{path} is larger than {5 * LARGEST:,} bytes, which is too much for a config.")
+    content = parse_yaml(path.read_bytes(), str(path))
     if not isinstance(content, dict):
         raise UsageError(f"{path} must hold `key: value` settings.")
     return content

@@ -13,7 +13,7 @@ RECORD_NAMES = {"test": "result", "validate": "val_result"}
 
 @dataclass(frozen=True)
 class Job:
-    """One command, with a folder of its own."""
+    """A training or a measurement, with a folder of its own."""
 
     kind: str  # of the record that it writes
     entry: str  # its name under the suite's ``models``
@@ -21,7 +21,7 @@ class Job:
     seed: int
     folder: Path
     settings: dict[str, Any] = field(compare=False)  # the config of the model's training
-    options: dict[str, Any] = field(compare=False, default_factory=dict)  # flags of a rollout or measurement
+    options: dict[str, Any] = field(compare=False, default_factory=dict)  # options of a rollout or measurement
     needs: "Job | None" = None
     ablation: bool = False
     grid: tuple["Job", ...] = field(compare=False, default=())  # the sweep whose pick it trains

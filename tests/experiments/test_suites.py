@@ -71,7 +71,7 @@ def test_a_killed_suite_continues_and_redoes_only_what_changed(cli):
 
     assert "1 finished, 1 begun" in cli(*command)
     assert "Continuing from step 2" in Path("runs/suite/np_gp/seed0/job.log").read_text()
-    cli("fit", "--config=runs/suite/np_gp/seed0/job.yaml", "--run_dir=unbroken")
+    cli("fit", "--config=runs/suite/np_gp/seed0/config.yaml", "--run_dir=unbroken")
     assert record_of("runs/suite/np_gp/seed0")["scores"] == record_of("unbroken")["scores"]
 
     Path("suite.yaml").write_text(Path("suite.yaml").read_text().replace("1e-3", "2e-3"))
@@ -163,6 +163,7 @@ def test_jobs_go_through_submitit_outlast_its_time_limit_and_a_rerun_deletes_not
         (SUITE.replace("cnp: {}", "cnp: {sweep: {data.noise_std: [1, 2]}}"), "cannot be swept"),
         (SUITE.replace("cnp: {}", "cnp: {sweep: {model.widht: [1, 2]}}"), "Did you mean 'width'?"),
         (SUITE.replace("model.width", "model.widht"), "Did you mean 'width'?"),
+        (SUITE + "bo: {step: 3}", "Did you mean 'steps'?"),
         ("tasks: [gp]\nmodels: {cnp: {}}", "mapping"),
     ],
 )

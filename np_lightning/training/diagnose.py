@@ -1,4 +1,4 @@
-"""``np-lightning diagnose``"""
+"""A model's diagnostics, from a checkpoint to a result record."""
 
 import math
 from pathlib import Path
@@ -6,20 +6,18 @@ from typing import Any
 
 import torch
 
-from np_lightning.cli.decide import check_records, show
-from np_lightning.cli.options import parse_options
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.evaluation.diagnostics import CONTEXT_SIZES, SHIFTS, WIDTHS, Diagnostics
 from np_lightning.models.loading import model_from
 from np_lightning.records.identity import identify
-from np_lightning.records.record import describe_model, read_record, write_record
+from np_lightning.records.record import describe_model, write_record
 from np_lightning.runtime.devices import choose_device
 from np_lightning.runtime.progress import progress_bar
 from np_lightning.runtime.seeding import seed_torch
 from np_lightning.settings import config_files
-from np_lightning.settings.components import rebuild
-from np_lightning.settings.defaults import with_defaults
+from np_lightning.settings.components import rebuild_data
 from np_lightning.storage import checkpoint_format
+from np_lightning.storage.ownership import require_free
 
 FULL_BATCHES = 50
 
@@ -35,8 +33,7 @@ def diagnose(
     device: str = "auto",
     threads: int | None = None,
     overwrite: bool = False,
-    report: bool = True,
-) -> None:
+) -> list[Path]:
     """Score a model on shifted inputs, wider ranges and larger contexts, its calibration, and its joint score.
 
     Args:
@@ -50,18 +47,17 @@ def diagnose(
         device: Such as cpu or cuda:1. auto takes a GPU if there is one.
         threads: CPU threads. By default torch chooses.
         overwrite: Replace a record that is in the folder.
-        report: Also make the tables and figures.
     """
     values = {"shift": shifts or SHIFTS, "width": widths or WIDTHS, "context": context_sizes or CONTEXT_SIZES}
-    require_positive(widths=min(values["width"]), context_sizes=min(values["context"]))
+    require_positive(batches=batches, widths=min(values["width"]), context_sizes=min(values["context"]))
     if not all(math.isfinite(value) for each in values.values() for value in each):
         raise UsageError("shifts and widths must be finite.")
     path = Path(out, "diagnose.json").expanduser()
-    check_records([path], overwrite, None, 0, {"batches": batches})
+    require_free([path], overwrite)
     checkpoint = checkpoint_format.read(model)
     saved, network = checkpoint[checkpoint_format.KEY], model_from(checkpoint).to(choose_device(device, threads))
     settings = config_files.load(config_files.find(config)) if config else {}
-    data = rebuild("data", saved.get("data"), with_defaults(settings, {"model": type(network)}).get("data", {}))
+    data = rebuild_data(saved.get("data"), settings, network)
     data.units = network.units
     data.prepare_data()
     data.setup("test")
@@ -75,7 +71,8 @@ def diagnose(
     seed_torch(0, "diagnose", 0, network.device)
     with torch.no_grad(), progress_bar("Diagnosing", len(work) + 1, "test") as bar:
         for part, key, measure, value in work:
-            results[part] |= {key: found} if (found := measure(value)) else {}
+            if found := measure(value):
+                results[part][key] = found
             bar.update()
         results["calibration"] = tests.calibration()
         bar.update()
@@ -84,8 +81,4 @@ def diagnose(
     record |= {"rollout": {"batches": batches}, "shortened_test": batches < FULL_BATCHES, "results": results}
     identity = identify(record, checkpoint_format.spec_of(data), saved.get("training"), data.digest(data.test_splits))
     write_record(path, "diagnose", record | {"identity": identity}, network.device)
-    show({path: read_record(path)}, path.parent, report)
-
-
-def run(command: str, args: list[str]) -> None:
-    diagnose(**parse_options(command, diagnose, args))
+    return [path]

@@ -1,15 +1,13 @@
-"""``np-lightning scaling``"""
+"""Time and memory against the context's size, from configs to result records."""
 
 from pathlib import Path
 from typing import Any
 
-from np_lightning.cli.options import parse_options
 from np_lightning.data import GPDataModule
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.evaluation.scaling import measure
 from np_lightning.records.identity import identify
-from np_lightning.records.record import describe_model, read_record, write_record
-from np_lightning.report import write_report
+from np_lightning.records.record import describe_model, write_record
 from np_lightning.runtime.devices import choose_device
 from np_lightning.runtime.progress import progress_bar
 from np_lightning.settings import config_files
@@ -30,8 +28,7 @@ def scaling(
     targets: int = 100,
     device: str = "auto",
     threads: int | None = None,
-    report: bool = True,
-) -> None:
+) -> list[Path]:
     """Measure the time and memory of a training step, conditioning and querying against the context's size.
 
     Args:
@@ -41,7 +38,6 @@ def scaling(
         targets: Points in a query.
         device: Such as cpu or cuda:1. auto takes a GPU if there is one.
         threads: CPU threads. By default torch chooses.
-        report: Also make the table and figure.
     """
     sizes = sorted(set(context_sizes or CONTEXT_SIZES))
     require_positive(targets=targets, context_sizes=sizes[0])
@@ -55,7 +51,6 @@ def scaling(
     models = [rebuild("model", None, each.get("model", {})).to(device) for each in settings]
     outputs = [Path(out, f"{config.stem}.json").expanduser() for config in paths]
     require_own_records(outputs, "scaling")
-    records = []
     with progress_bar("Measuring", len(models), "model") as bar:
         for config, model, path in zip(paths, models, outputs, strict=True):
             content: dict[str, Any] = {
@@ -66,12 +61,5 @@ def scaling(
             content |= {"targets": targets, "shortened_test": sizes[-1] < CONTEXT_SIZES[-1]}
             content["identity"] = identify(content | {"kind": "scaling"}, None, None)
             write_record(path, "scaling", content | {"results": measure(model, sizes, targets)}, model.device)
-            records.append(read_record(path))
             bar.update()
-    if report:
-        print(write_report(records, Path(out).expanduser()).as_text())
-    print(f"Results: {out}")
-
-
-def run(command: str, args: list[str]) -> None:
-    scaling(**parse_options(command, scaling, args))
+    return outputs
