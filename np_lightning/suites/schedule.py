@@ -8,11 +8,16 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
+import torch
+
 from np_lightning.errors import UsageError
+from np_lightning.settings.imports import IMPORTED
 from np_lightning.suites.job import Job
+from np_lightning.suites.worker import execute
 
 #: Runs a job, and returns None or the reason that it failed.
 Execute = Callable[[Job], str | None]
@@ -93,6 +98,16 @@ class _Requeued:
         return DelayedSubmission(self, job)
 
 
+def make_workers(count: int, cluster: str | None, parameters: dict[str, Any], logs: Path) -> list[Worker]:
+    """Local ones take the GPUs in turn."""
+    run_job = partial(execute, imports=list(IMPORTED), threads=None if cluster == "slurm" else 1)
+    if cluster:
+        return [ClusterWorker(run_job, cluster, logs, parameters) for _ in range(count)]
+    gpus = torch.cuda.device_count()
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(gpus)))).split(",")
+    return [LocalWorker(run_job, visible[index % gpus] if gpus else None) for index in range(count)]
+
+
 def run_jobs(jobs: list[Job], workers: list[Worker]) -> Iterator[tuple[Job, str | None]]:
     """Yield each job as it ends, with the reason if it failed. Timings run last, with nothing beside them."""
     waiting = sorted(jobs, key=lambda job: job.kind == "scaling")
@@ -117,7 +132,8 @@ def run_jobs(jobs: list[Job], workers: list[Worker]) -> Iterator[tuple[Job, str 
             if isinstance(error := future.exception(), KeyboardInterrupt):
                 raise error
             reason = f"Its process ended: {str(error).strip().splitlines()[0]}" if error else future.result()
-            failed |= {job} if reason else set()
+            if reason:
+                failed.add(job)
             yield job, reason
 
 

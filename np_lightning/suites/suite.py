@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from np_lightning.errors import UsageError, suggestion
 from np_lightning.settings import config_files
@@ -159,30 +159,36 @@ class Suite:
         return config_files.load(path)
 
 
-def select(
-    jobs: list[Job], tables: list[str] | None, models: list[str] | None, tasks: list[str] | None = None
-) -> list[Job]:
+class Selection(NamedTuple):
     """The jobs behind some tables, models and tasks, with the trainings and sweeps that they need."""
-    for option, given, known in [
-        ("tables", tables, [*OUTPUTS, "ablation"]),
-        ("models", models, {job.entry for job in jobs}),
-        ("tasks", tasks, {job.task for job in jobs}),
-    ]:
-        for name in set(given or []) - set(known):
-            raise UsageError(f"--{option} has no '{name}'. Choose from: {' '.join(sorted(known))}.")
-    ablated = {(job.settings["model"]["class_path"], job.task) for job in jobs if job.ablation}
 
-    def feeds(job: Job, table: str) -> bool:
-        if table == "ablation":
-            return job.kind == "test" and (job.settings["model"]["class_path"], job.task) in ablated
-        return not job.ablation and job.kind == OUTPUTS[table][0] and job.task in (OUTPUTS[table][1] or [job.task])
+    tables: list[str] | None = None
+    models: list[str] | None = None
+    tasks: list[str] | None = None
 
-    chosen = {
-        job
-        for job in jobs
-        if (not tables or any(feeds(job, t) for t in tables))
-        and (not models or job.entry in models)
-        and (not tasks or job.task in tasks)
-    }
-    chosen |= {job.needs for job in chosen if job.needs} | {point for job in chosen for point in job.grid}
-    return [job for job in jobs if job in chosen]
+    def check(self, jobs: list[Job]) -> None:
+        choices = ({*OUTPUTS, "ablation"}, {job.entry for job in jobs}, {job.task for job in jobs})
+        for option, given, known in zip(self._fields, self, choices, strict=True):
+            if unknown := [name for name in given or [] if name not in known]:
+                raise UsageError(f"--{option} has no '{unknown[0]}'. Choose from: {' '.join(sorted(known))}.")
+
+    def of(self, jobs: list[Job]) -> list[Job]:
+        self.check(jobs)
+        ablated = {(job.settings["model"]["class_path"], job.task) for job in jobs if job.ablation}
+
+        def feeds(job: Job, table: str) -> bool:
+            if table == "ablation":
+                return job.kind == "test" and (job.settings["model"]["class_path"], job.task) in ablated
+            kind, tasks = OUTPUTS[table]
+            return not job.ablation and job.kind == kind and (not tasks or job.task in tasks)
+
+        chosen = {
+            job
+            for job in jobs
+            if (not self.tables or any(feeds(job, table) for table in self.tables))
+            and (not self.models or job.entry in self.models)
+            and (not self.tasks or job.task in self.tasks)
+        }
+        chosen |= {job.needs for job in chosen if job.needs}
+        chosen |= {point for job in chosen for point in job.grid}
+        return [job for job in jobs if job in chosen]

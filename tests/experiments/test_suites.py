@@ -8,7 +8,7 @@ import pytest
 
 from np_lightning.records import fingerprint
 from np_lightning.report.paper.published import published_scores
-from np_lightning.suites.suite import Suite, select
+from np_lightning.suites.suite import Selection, Suite
 from tests.helpers import FIXTURES, assert_same_weights, finish, record_of, start, wait_for
 from tests.made_up import rows_in
 
@@ -32,7 +32,7 @@ def test_the_paper_suite_covers_every_published_cell():
 
 
 def test_a_selection_keeps_the_trainings_that_it_needs():
-    jobs = select(Suite("laptop").jobs(Path("out"), None, seeds=[3]), ["6"], ["isanp"])
+    jobs = Selection(["6"], ["isanp"]).of(Suite("laptop").jobs(Path("out"), None, seeds=[3]))
     assert [job.name for job in jobs] == ["isanp_wheel/seed3", "isanp_wheel/seed3/bandit"]
 
 
@@ -133,7 +133,7 @@ def test_a_users_task_gets_every_model_of_an_included_suite():
     )
     suite = Suite("suite.yaml")
     for task, data in {"smooth": "GPDataModule", "lines": "Lines"}.items():
-        jobs = select(suite.jobs(Path("out"), None, [0]), None, None, [task])
+        jobs = Selection(tasks=[task]).of(suite.jobs(Path("out"), None, [0]))
         assert [job.entry for job in jobs] == list(suite.models)
         assert {job.settings["data"]["class_path"] for job in jobs} == {data}
 

@@ -1,0 +1,122 @@
+"""A suite in its folder: which jobs are left, and working through them."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from np_lightning.errors import UsageError
+from np_lightning.records.record import describe_model, find_records
+from np_lightning.report import write_report
+from np_lightning.settings import config_files
+from np_lightning.settings.components import rebuild
+from np_lightning.settings.imports import import_file
+from np_lightning.storage.run_folder import RunFolder
+from np_lightning.suites import estimate, job_state, stand_ins, sweeps
+from np_lightning.suites.job import Job
+from np_lightning.suites.schedule import Worker, run_jobs
+from np_lightning.suites.suite import Selection, Suite
+from np_lightning.suites.worker import MEASUREMENTS, options_of
+
+DONE = ("finished", "outdated")
+
+
+class Study:
+    """Builds every model and DataModule at once, so that a mistake in the suite shows now and not in a week."""
+
+    def __init__(
+        self,
+        suite: Suite,
+        out: str | None,
+        data_root: Path,
+        seeds: list[int] | None,
+        chosen: Selection,
+        rerun: list[str],
+    ) -> None:
+        for file in suite.imports:
+            import_file(file)
+        self.folder = Path(out or f"runs/{suite.path.stem}").expanduser().resolve()
+        self.stand_ins = self.folder / ".stand-ins" if suite.content.get("stand_ins") else None
+        every_job = suite.jobs(self.folder, self.stand_ins or data_root, seeds)
+        Selection(models=rerun).check(every_job)
+        jobs = chosen.of(every_job)
+        self.built = {parts: _build(job) for parts, job in {job.parts: job for job in jobs}.items()}
+        for job in {job.kind: job for job in jobs if job.kind in MEASUREMENTS}.values():
+            options_of(job)
+
+        self.left_out: dict[str, str] = {}  # optional tasks whose data is absent, and why
+        for task, job in {job.task: job for job in jobs if suite.tasks[job.task].get("optional")}.items():
+            try:
+                self.built[job.parts][1].prepare_data()
+            except UsageError as absent:
+                self.left_out[task] = str(absent).splitlines()[0]
+        self.jobs = [job for job in jobs if job.task not in self.left_out]
+        self.rerun = rerun
+        self.states = self._states(self.jobs)
+        self.pending = [job for job in self.jobs if self.states[job] not in DONE]
+
+    def seconds(self, workers: int, device: str) -> float:
+        """A rough guess at the time that is left."""
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        parts = {job.parts for job in self.pending}
+        rates = {each: estimate.seconds_per_point(*self.built[each], device) for each in parts}
+        torch.set_num_threads(threads)
+        seconds = [estimate.job_seconds(job, *self.built[job.parts], rates[job.parts]) for job in self.pending]
+        return max([sum(seconds) / workers, *seconds])
+
+    def run(self, pool: list[Worker]) -> Iterator[tuple[Job, str | None]]:
+        """Yield each job as it ends, with the reason if it failed."""
+        with RunFolder(self.folder).locked("--out"):
+            self._report(draw=False)  # a file in its way shows before the jobs
+            if self.stand_ins and not self.stand_ins.exists():
+                stand_ins.write_emnist_layout(self.stand_ins)
+                stand_ins.write_celeba_layout(self.stand_ins)
+            try:
+                # The sweeps' grids come first, since other jobs take their settings from them.
+                yield from self._work_through({job: state for job, state in self.states.items() if job.point}, pool)
+                for job in {job.grid: job for job in self.jobs if job.grid}.values():
+                    sweeps.write_sweep(job, describe_model(self._model(sweeps.with_pick(job)))["label"])
+                yield from self._work_through(self._states([job for job in self.jobs if not job.point]), pool)
+            finally:
+                for worker in pool:
+                    worker.close()
+            self._report(coverage=True)
+
+    def _work_through(self, states: dict[Job, str], pool: list[Worker]) -> Iterator[tuple[Job, str | None]]:
+        pending = [sweeps.with_pick(job) for job, state in states.items() if state not in DONE]
+        for job in pending:
+            if states[job] in ("changed", "rerun"):
+                job_state.set_aside(job, self.folder)
+        for job, reason in run_jobs(pending, pool):
+            if reason:
+                job_state.mark_failed(job, self._model(job), reason)
+            yield job, reason
+            self._report(draw=False)
+
+    def _states(self, jobs: list[Job]) -> dict[Job, str]:
+        states: dict[Job, str] = {}
+        for job in jobs:
+            if job.needs and states[job.needs] in ("changed", "rerun"):
+                states[job] = "new"  # it is set aside with its training
+            elif job.entry in self.rerun:
+                states[job] = "rerun"
+            elif any(states.get(point, "finished") not in DONE for point in job.grid):
+                states[job] = "waiting"  # for its sweep
+            else:
+                picked = sweeps.with_pick(job)
+                states[job] = job_state.state_of(picked, self._model(picked))
+        return states
+
+    def _model(self, job: Job) -> Any:
+        return self.built[job.parts][0]
+
+    def _report(self, **options: bool) -> None:
+        write_report(find_records(self.folder), self.folder / "report", **options)
+
+
+def _build(job: Job) -> tuple[Any, Any]:
+    data = rebuild("data", None, job.settings["data"])
+    sizes = {"init_args": {"dim_x": data.dim_x, "dim_y": data.dim_y}}
+    return rebuild("model", None, config_files.merge(job.settings["model"], sizes)), data
