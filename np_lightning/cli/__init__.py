@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from importlib import import_module
+from pathlib import Path
 
 from np_lightning import __version__
 from np_lightning.cli.streams import forgiving_streams
@@ -12,8 +13,8 @@ from np_lightning.errors import RunStopped, UsageError, explaining_memory, sugge
 #: name -> (module, what it does)
 COMMANDS = {
     "fit": ("train", "Train a model or continue a run, then test it"),
-    "validate": ("evaluate", "Score a checkpoint on the validation tasks"),
-    "test": ("evaluate", "Score a checkpoint on the test tasks"),
+    "validate": ("train", "Score a checkpoint on the validation tasks"),
+    "test": ("train", "Score a checkpoint on the test tasks"),
     "predict": ("predict", "Predict from the points in a CSV or TSV file"),
     "suggest": ("suggest", "Propose the next experiments, from the finished ones in such a file"),
     "bandit": ("measure", "Play the wheel bandit with a trained model"),
@@ -76,18 +77,17 @@ def _run_or_exit(command: str, args: list[str]) -> None:
 def dispatch(command: str, args: list[str]) -> None:
     if command not in COMMANDS:
         raise UsageError(f"There is no command '{command}'.{suggestion(command, COMMANDS)} See np-lightning --help.")
-    from np_lightning.storage.yaml_files import check_limits
-
-    for arg in args:  # the parsers read values as YAML
-        check_limits(arg.partition("=")[2] if arg.startswith("--") else arg, f"The argument {arg[:30]}...")
     only_prints = any(arg == "-h" or re.match(r"--(\S+\.)?(help|print_config)\b", arg) for arg in args)
     if command == "fit" and not only_prints and "LOCAL_RANK" not in os.environ:
         print(f"np-lightning {__version__}: loading PyTorch and Lightning...", flush=True)
 
-    from np_lightning.cli.user_code import import_requested
+    from np_lightning.cli.options import take_option
     from np_lightning.runtime.cpu import tune_cpu
+    from np_lightning.settings.imports import import_file
 
     tune_cpu()
-    args = import_requested(args)
+    files, args = take_option(args, "--import")
+    for file in files:
+        import_file(Path(file))
     with explaining_memory("the batch size, the number of points, or the model's size"):
         import_module(f"np_lightning.cli.{COMMANDS[command][0]}").run(command, args)

@@ -1,11 +1,24 @@
-"""Reading the flags of a command whose options are a function's signature."""
+"""Reading a command's flags."""
 
 from collections.abc import Callable
 from typing import Any
 
 from np_lightning.errors import UsageError
 from np_lightning.settings.options import Options
-from np_lightning.storage.yaml_files import parse_yaml
+
+
+def take_option(args: list[str], *flags: str) -> tuple[list[str], list[str]]:
+    """The values of an option that must be read before the full parser can be built, and the other arguments."""
+    values, rest, remaining = [], [], iter(args)
+    for arg in remaining:
+        flag, equals, value = arg.partition("=")
+        if flag not in flags:
+            rest.append(arg)
+        elif equals or not (value := next(remaining, "--")).startswith("--"):
+            values.append(value)
+        else:
+            raise UsageError(f"{flag} needs a value.")
+    return values, rest
 
 
 def parse_options(command: str, function: Callable[..., Any], args: list[str], **switches: str) -> dict[str, Any]:
@@ -17,14 +30,12 @@ def parse_options(command: str, function: Callable[..., Any], args: list[str], *
     for key, values in _grouped(args):
         if not values and bool not in options.types_of(key):
             raise UsageError(f"--{key} needs a value.")
-        if not options.takes_list(key):
-            if len(values) > 1:
-                raise UsageError(f"--{key} takes one value, got {len(values)}: {' '.join(values)}")
-            given[key] = values[0] if values else True
-        elif list[str] not in options.types_of(key) and values[0].startswith("["):
-            given[key] = parse_yaml(" ".join(values), f"--{key}")
-        else:
+        if options.takes_list(key):
             given[key] = given.get(key, []) + values
+        elif len(values) > 1:
+            raise UsageError(f"--{key} takes one value, got {len(values)}: {' '.join(values)}")
+        else:
+            given[key] = values[0] if values else True
     return options.checked(given)
 
 

@@ -6,7 +6,6 @@ from typing import Any
 from np_lightning.data import TaskDataModule
 from np_lightning.errors import UsageError, suggestion
 from np_lightning.models import NeuralProcess
-from np_lightning.settings import config_files
 from np_lightning.storage import checkpoint_format
 
 BASES: dict[str, type] = {"model": NeuralProcess, "data": TaskDataModule}
@@ -32,21 +31,6 @@ def class_named(name: str, section: str) -> type:
 
 def names_class(settings: dict[str, Any], section: str) -> bool:
     return isinstance(settings.get(section), dict) and "class_path" in settings[section]
-
-
-def take_flags(settings: dict[str, Any], args: list[str]) -> tuple[dict[str, Any], list[str]]:
-    """Move ``--model``, ``--data`` and their dotted flags from the arguments into the settings."""
-    rest = []
-    remaining = iter(args)
-    for arg in remaining:
-        key, equals, value = arg.removeprefix("--").partition("=")
-        if arg.startswith("--") and key.partition(".")[0] in BASES:
-            settings = config_files.merge(
-                settings, config_files.normalised({key: value if equals else next(remaining, "")})
-            )
-        else:
-            rest.append(arg)
-    return settings, rest
 
 
 def check_keys(section: str, cls: type, given: dict[str, Any]) -> None:

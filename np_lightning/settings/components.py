@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from jsonargparse import ArgumentError, ArgumentParser
+from jsonargparse import ArgumentParser
 
 from np_lightning.errors import UsageError
 from np_lightning.models import NeuralProcess
 from np_lightning.settings.classes import BASES, check_keys, class_named
 from np_lightning.settings.defaults import with_defaults
-from np_lightning.settings.messages import condensed
+from np_lightning.settings.flags import arguments_for
+from np_lightning.settings.options import parsed
 from np_lightning.storage import checkpoint_format
 
 
@@ -23,7 +24,7 @@ def rebuild(section: str, saved: dict[str, Any] | None, given: dict[str, Any]) -
         cls = checkpoint_format.imported_class(saved["class_path"], BASES[section])
     else:
         raise UsageError("The checkpoint does not say what data it was trained on. Pass --config or --data.")
-    changes = given.get("init_args", {})
+    changes = arguments_for(cls, section, given.get("init_args", {}))
     check_keys(section, cls, changes)
     kept = {}
     if saved and saved["class_path"].rpartition(".")[2] == cls.__name__:
@@ -33,10 +34,7 @@ def rebuild(section: str, saved: dict[str, Any] | None, given: dict[str, Any]) -
 
     parser = ArgumentParser(exit_on_error=False)
     parser.add_class_arguments(cls, skip=set(kept), fail_untyped=False)
-    try:
-        return cls(**kept, **vars(parser.instantiate(parser.parse_object(changes))))
-    except ArgumentError as error:
-        raise UsageError(f"In the {section} settings: {condensed(str(error))}") from error
+    return cls(**kept, **vars(parser.instantiate(parsed(parser, changes, f"In the {section} settings: "))))
 
 
 def rebuild_data(saved: dict[str, Any] | None, settings: dict[str, Any], model: NeuralProcess) -> Any:

@@ -4,15 +4,15 @@ from lightning.pytorch.cli import LightningArgumentParser
 
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.recipe import Recipe
-from np_lightning.settings.lightning_cli import NeuralProcessCLI, add_settings
+from np_lightning.settings.lightning_cli import NeuralProcessCLI
 from np_lightning.settings.schema import OF_FIT, SIZES
-
-DESCRIPTION = "Train a model, test it and write a result record. The same command continues a stopped run."
 
 
 class FitCLI(NeuralProcessCLI):
+    own = OF_FIT
+    description = "Train a model, test it and write a result record. The same command continues a stopped run."
+
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        add_settings(parser, OF_FIT)
         parser.add_argument("--overwrite", action="store_true", help="Discard the run in that folder and start again.")
         parser.add_class_arguments(Recipe, "recipe")
         if "model" in self.sections and "data" in self.sections:
@@ -22,12 +22,8 @@ class FitCLI(NeuralProcessCLI):
     def before_instantiate_classes(self) -> None:
         super().before_instantiate_classes()
         trainer = self.config.trainer
-        if (
-            trainer.max_epochs is not None
-            or trainer.limit_train_batches is not None
-            or trainer.fast_dev_run
-            or trainer.overfit_batches
-        ):
+        counts_epochs = trainer.max_epochs is not None or trainer.limit_train_batches is not None
+        if counts_epochs or trainer.fast_dev_run or trainer.overfit_batches:
             raise UsageError("Training draws an endless stream of batches. Set its length with --trainer.max_steps.")
         if trainer.max_steps == -1:
             if self.config.full_steps is None:
@@ -37,5 +33,6 @@ class FitCLI(NeuralProcessCLI):
             require_positive(**{f"trainer.{name}": trainer[name]})
         if not isinstance(trainer.val_check_interval, int) or trainer.val_check_interval < 1:
             raise UsageError(f"trainer.val_check_interval must count batches, got {trainer.val_check_interval}.")
-        self.config.name = self.config.name or self.config.model.class_path.rpartition(".")[2].lower()
+        if self.config.run_dir == "":  # as from a variable that is not set
+            raise UsageError("--run_dir is empty.")
         self.config.run_dir = self.config.run_dir or f"runs/{self.config.name}/seed{self.config.seed_everything}"

@@ -1,4 +1,4 @@
-"""The LightningCLI behind ``fit``, ``validate`` and ``test``."""
+"""The LightningCLI of ``validate`` and ``test``, on which that of ``fit`` builds."""
 
 import json
 import re
@@ -6,7 +6,6 @@ from collections.abc import Collection
 from typing import Any
 
 import torch
-import yaml
 from jsonargparse import ArgumentError
 from lightning.pytorch import Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
@@ -14,28 +13,22 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.metrics import OWN_SCORES
 from np_lightning.settings.classes import BASES, class_named
+from np_lightning.settings.flags import parser_mode, value_of
 from np_lightning.settings.messages import explain_refusal
-from np_lightning.settings.schema import OF_TRAINER, SHARED, Setting
+from np_lightning.settings.schema import OF_EVALUATION, OF_TRAINER, SHARED, flatten
 from np_lightning.storage.yaml_files import number_from
-
-
-def add_settings(parser: LightningArgumentParser, settings: dict[str, Setting]) -> None:
-    for key, setting in settings.items():
-        flags = ["--seed_everything", "--seed"] if key == "seed_everything" else [f"--{key}"]
-        parser.add_argument(*flags, type=setting.type, default=setting.default, help=setting.help)
 
 
 class NeuralProcessCLI(LightningCLI):
     """Parses the settings and builds what they name, but no Trainer. ``sections`` says which of model and data."""
 
-    def __init__(
-        self,
-        command: str,
-        settings: dict[str, Any],
-        args: list[str],
-        description: str,
-        sections: Collection[str] = BASES,
-    ) -> None:
+    own = OF_EVALUATION
+    description = (
+        "Score a checkpoint on the data it was trained with. --config, --data CLASS, --data.KEY VALUE "
+        "and --model.KEY VALUE change the checkpoint's own settings."
+    )
+
+    def __init__(self, command: str, settings: dict[str, Any], args: list[str], sections: Collection[str]) -> None:
         self.settings, self.sections = settings, sections
         super().__init__(
             save_config_callback=None,
@@ -44,7 +37,7 @@ class NeuralProcessCLI(LightningCLI):
             load_from_checkpoint_support=False,
             parser_kwargs={
                 "prog": f"np-lightning {command}",
-                "description": description,
+                "description": self.description,
                 "allow_abbrev": False,
                 "exit_on_error": False,
             },
@@ -53,7 +46,9 @@ class NeuralProcessCLI(LightningCLI):
         )
 
     def add_default_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        add_settings(parser, SHARED)
+        for key, setting in (SHARED | self.own).items():
+            flags = ["--seed_everything", "--seed"] if key == "seed_everything" else [f"--{key}"]
+            parser.add_argument(*flags, type=setting.type, default=setting.default, help=setting.help)
 
     def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_lightning_class_args(Trainer, "trainer")
@@ -62,12 +57,16 @@ class NeuralProcessCLI(LightningCLI):
             parser.add_lightning_class_args(BASES[section], section, subclass_mode=True)
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
-        # --seed 1e3 and --trainer.max_steps=1e5 count things, like their forms in a file.
-        args = [re.sub(r"(^|=)(\d+\.?\d*[eE]\+?\d+)$", lambda m: f"{m[1]}{number_from(m[2])}", arg) for arg in args]
+        args = [_with_whole_number(arg) for arg in args]
+        values = [arg.partition("=")[2] if arg.startswith("--") else arg for arg in args]
+        texts = list(flatten(self.settings).values())
+        meanings = {
+            value: None if value == "null" else value_of(value, "a flag") for value in values if value not in texts
+        }
+        config = json.dumps(self.settings, default=str)
+        parser.parser_mode = parser_mode(meanings | {config: json.loads(config)})
         try:
-            self.config = parser.parse_args(
-                [f"--config={json.dumps(self.settings, default=str, ensure_ascii=False)}", *args]
-            )
+            self.config = parser.parse_args([f"--config={config}", *args])
         except ArgumentError as error:
             raise explain_refusal(str(error), parser, self.settings, args) from error
 
@@ -77,8 +76,8 @@ class NeuralProcessCLI(LightningCLI):
     def before_instantiate_classes(self) -> None:
         given = {name: self.config[name] for name in ("threads", "eval_batches") if self.config[name] is not None}
         require_positive(**given)
-        for name in set(self.config.metrics or ()) & set(OWN_SCORES):
-            raise UsageError(f"Every record has '{name}' already. Give your metric another name.")
+        if taken := set(self.config.metrics or ()) & set(OWN_SCORES):
+            raise UsageError(f"Every record has '{min(taken)}' already. Give your metric another name.")
         if self.config.threads:
             torch.set_num_threads(self.config.threads)
 
@@ -103,7 +102,12 @@ class NeuralProcessCLI(LightningCLI):
 
     def resolved(self) -> dict[str, Any]:
         """Every setting, as plain values."""
-        return yaml.safe_load(self.parser.dump(self.config, skip_unset=False, format="yaml"))
+        return json.loads(self.parser.dump(self.config, skip_unset=False, format="json"))
 
     def trainer_arguments(self) -> dict[str, Any]:
         return dict(vars(self.config_init.trainer))
+
+
+def _with_whole_number(arg: str) -> str:
+    """--seed 1e3 and --trainer.max_steps=1e5 count things, like their forms in a file."""
+    return re.sub(r"(^|=)(\d+\.?\d*[eE]\+?\d+)$", lambda match: f"{match[1]}{number_from(match[2])}", arg)

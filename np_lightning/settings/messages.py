@@ -5,7 +5,7 @@ from typing import Any
 from jsonargparse import ArgumentParser
 
 from np_lightning.errors import UsageError, suggestion
-from np_lightning.settings.classes import BASES, check_keys, class_named, take_flags
+from np_lightning.settings.classes import BASES, check_keys, class_named
 from np_lightning.settings.schema import flatten
 
 NOISE = (
@@ -20,7 +20,6 @@ NOISE = (
 
 def explain_refusal(message: str, parser: ArgumentParser, settings: dict[str, Any], args: list[str]) -> UsageError:
     """Name the mistyped class or key and its nearest match, or else shorten the parser's own message."""
-    settings, args = take_flags(settings, args)
     known = {option[2:] for action in parser._actions for option in action.option_strings if option.startswith("--")}
     keys = list(flatten({key: value for key, value in settings.items() if key not in BASES}))
     keys += [arg[2:].partition("=")[0] for arg in args if arg.startswith("--")]

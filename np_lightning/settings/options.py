@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from inspect import getdoc, signature
-from types import UnionType
-from typing import Any, Union, get_args, get_origin
+from typing import Any, get_origin
 
-from jsonargparse import ArgumentError, ArgumentParser
+from jsonargparse import ArgumentError, ArgumentParser, Namespace
 
 from np_lightning.errors import UsageError, suggestion
+from np_lightning.settings.flags import alternatives, parser_mode, value_of
 from np_lightning.settings.messages import condensed
 
 
@@ -28,18 +28,30 @@ class Options:
         """The alternatives that an option takes."""
         if key not in self.types:
             raise UsageError(f"{self.command} has no option '--{key}'.{suggestion(key, self.types)}")
-        is_union = get_origin(self.types[key]) in (Union, UnionType)
-        return get_args(self.types[key]) if is_union else (self.types[key],)
+        return alternatives(self.types[key])
 
     def takes_list(self, key: str) -> bool:
         return get_origin(self.types_of(key)[0]) is list
 
     def checked(self, given: dict[str, Any]) -> dict[str, Any]:
         """Every option's value, of its own type. One item may stand for a list."""
-        listed = {
-            key: [value] for key, value in given.items() if self.takes_list(key) and not isinstance(value, list | None)
-        }
-        try:
-            return vars(self.parser.parse_object(given | listed))
-        except ArgumentError as error:
-            raise UsageError(condensed(str(error))) from error
+        values = {}
+        for key, value in given.items():
+            if self.takes_list(key) and value is not None:
+                items = [value_of(item, key, self.types[key]) for item in _listed(value)]
+                values[key] = [each for item in items for each in _listed(item)]  # an item may be '[1, 2]'
+            else:
+                values[key] = value_of(value, key, self.types[key])
+        return vars(parsed(self.parser, values))
+
+
+def parsed(parser: ArgumentParser, values: dict[str, Any], where: str = "") -> Namespace:
+    parser.parser_mode = parser_mode()
+    try:
+        return parser.parse_object(values)
+    except ArgumentError as error:
+        raise UsageError(where + condensed(str(error))) from error
+
+
+def _listed(value: Any) -> list:
+    return value if isinstance(value, list) else [value]

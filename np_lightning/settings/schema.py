@@ -29,51 +29,31 @@ class Setting(NamedTuple):
 #: Of ``fit``, ``validate`` and ``test``.
 SHARED = {
     "seed_everything": Setting("training", 0, int, "Seed of the weights and training tasks."),
-    "threads": Setting(
-        "operation",
-        None,
-        int | None,
-        "CPU threads. By default torch's choice, and in fit fewer while the cores are busy.",
-    ),
+    "threads": Setting("operation", None, int | None, "CPU threads. By default torch's, or fewer on busy cores."),
     "eval_batches": Setting("operation", None, int | None, "Score at most this many batches of each split."),
     "metrics": Setting(
-        "operation",
-        None,
-        dict[str, Metric] | None,
-        "Further torchmetrics by name, such as '{mae: torchmetrics.MeanAbsoluteError}'.",
+        "operation", None, dict[str, Metric] | None, "More scores, such as '{mae: torchmetrics.MeanAbsoluteError}'."
     ),
 }
 OF_FIT = {
     "run_dir": Setting("operation", None, str | None, "The run's folder, by default runs/NAME/seedSEED."),
     "name": Setting("operation", None, str | None, "The run's name, by default the first config's."),
-    "full_steps": Setting(
-        "training",
-        None,
-        int | None,
-        "Steps of the full recipe, and the default for trainer.max_steps. Fewer are labelled shortened.",
-    ),
+    "full_steps": Setting("training", None, int | None, "A full run's steps, and the default of trainer.max_steps."),
     "compile": Setting(
-        "operation",
-        False,
-        bool | Literal["step"],
-        "true compiles the repeated blocks, and step the whole loss, for GPUs. A CPU needs a C++ compiler.",
+        "operation", False, bool | Literal["step"], "true compiles the repeated blocks, and step the whole loss."
     ),
     "recompute": Setting("operation", False, bool, "Activation checkpointing: less memory, more time."),
     "checkpoint_seconds": Setting("operation", 60.0, float, "Time between saves of last.ckpt."),
     "keep_best": Setting("training", False, bool, "Test and keep the best weights by validation."),
     "init": Setting("training", None, str | None, "Start from this checkpoint's or these shipped weights' model."),
     "start": Setting(
-        "training",
-        "default",
-        Literal["default", "aligned"],
-        "A new model's starting weights: torch's own, or aligned ones, which learn images faster.",
+        "training", "default", Literal["default", "aligned"], "A new model's weights. aligned ones learn images faster."
     ),
-    "test": Setting(
-        "operation",
-        True,
-        bool,
-        "false scores the validation tasks instead, into val_result.json: for choosing settings.",
-    ),
+    "test": Setting("operation", True, bool, "false scores only the validation tasks, into val_result.json."),
+}
+OF_EVALUATION = {
+    "ckpt_path": Setting("place", None, str | None, "A checkpoint, a run folder or the name of shipped weights."),
+    "out": Setting("place", None, str | None, "Also write a result record to this JSON file."),
 }
 #: Lightning gives the types and help, and the settings that are not here.
 OF_TRAINER = {
@@ -99,7 +79,7 @@ OF_TRAINER = {
     "trainer.use_distributed_sampler": Setting(None, False),  # the batch stream shards itself
 }
 OF_RECIPE = {f"recipe.{name}": Setting("training", default) for name, default in asdict(Recipe()).items()}
-SETTINGS = SHARED | OF_FIT | OF_TRAINER | OF_RECIPE
+SETTINGS = SHARED | OF_FIT | OF_EVALUATION | OF_TRAINER | OF_RECIPE
 
 
 def role_of(key: str, data: type[TaskDataModule] = TaskDataModule) -> Role | None:

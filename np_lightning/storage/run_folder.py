@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import yaml
 from filelock import FileLock, Timeout
 
 from np_lightning.errors import UsageError
 from np_lightning.storage.files import write_text
 from np_lightning.storage.ownership import holds_a_run, refuse_foreign, run_files
+from np_lightning.storage.yaml_files import dump_yaml
 
 
 class RunFolder:
@@ -52,4 +52,4 @@ class RunFolder:
         if overwrite:
             for file in set(run_files(self.path)) - {self.config}:
                 file.unlink()
-        write_text(self.config, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+        write_text(self.config, dump_yaml(config))

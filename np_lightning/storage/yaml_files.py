@@ -1,8 +1,7 @@
-"""Reading YAML strictly, and within limits."""
+"""Reading YAML strictly and within limits, and writing what reads back the same."""
 
 import math
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -72,15 +71,6 @@ def _require_within_limits(levels: int, size: int) -> None:
         raise _TooLarge(f"has more than {LARGEST:,} characters, once its aliases are written out")
 
 
-def check_limits(text: str | bytes, name: str) -> None:
-    """For text that another parser will read as YAML, if it is YAML."""
-    try:
-        with suppress(yaml.YAMLError):
-            yaml.compose(text, _Loader)
-    except _TooLarge as excess:
-        raise UsageError(f"{name} {excess}.") from None
-
-
 def number_from(text: str) -> float | int:
     """Whole numbers become integers, so that 1e5 can count steps."""
     value = float(text)
@@ -91,8 +81,17 @@ def _construct_float(loader: _Loader, node: Any) -> float | int:
     return number_from(node.value) if EXPONENT_FORM.match(node.value) else loader.construct_yaml_float(node)
 
 
-_Loader.add_implicit_resolver("tag:yaml.org,2002:float", EXPONENT_FORM, list("-+.0123456789"))
+class _Dumper(yaml.SafeDumper):
+    """Quotes a text such as 1e5, which the loader would read as a number."""
+
+
+for _cls in (_Loader, _Dumper):
+    _cls.add_implicit_resolver("tag:yaml.org,2002:float", EXPONENT_FORM, list("-+.0123456789"))
 _Loader.add_constructor("tag:yaml.org,2002:float", _construct_float)
+
+
+def dump_yaml(settings: Any) -> str:
+    return yaml.dump(settings, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
 
 
 def parse_yaml(text: str | bytes, name: str) -> Any:

@@ -7,8 +7,6 @@ from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from np_lightning.errors import RunStopped, UsageError, explaining_memory
 from np_lightning.records.record import read_record
 from np_lightning.report import write_report
@@ -16,6 +14,7 @@ from np_lightning.runtime.cpu import tune_cpu
 from np_lightning.settings.imports import import_file
 from np_lightning.settings.options import Options
 from np_lightning.storage.files import write_text
+from np_lightning.storage.yaml_files import dump_yaml
 from np_lightning.suites.job import Job
 from np_lightning.suites.job_state import mark_begun
 from np_lightning.suites.sweeps import start_from_pick
@@ -76,7 +75,7 @@ def _work(job: Job, imports: list[Path], limit: dict[str, int]) -> None:
         return
     options = options_of(job) | limit
     if job.kind == "scaling":
-        write_text(Path(options["configs"][0]), yaml.safe_dump(job.settings))
+        write_text(Path(options["configs"][0]), dump_yaml(job.settings))
     report = options.pop("report")
     with explaining_memory("the number of points, or the model's size"):
         paths = MEASUREMENTS[job.kind](**options)

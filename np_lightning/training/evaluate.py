@@ -3,15 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-from lightning.pytorch.cli import LightningArgumentParser
-
 from np_lightning.errors import UsageError
 from np_lightning.models.loading import load_weights
 from np_lightning.records.task_scores import KeepTaskScores, require_own_task_scores
 from np_lightning.runtime.surroundings import contained_lightning
 from np_lightning.settings import config_files
-from np_lightning.settings.classes import BASES, take_flags
+from np_lightning.settings.classes import BASES
 from np_lightning.settings.components import rebuild, rebuild_data
+from np_lightning.settings.flags import take_flags
 from np_lightning.settings.imports import IMPORTED
 from np_lightning.settings.lightning_cli import NeuralProcessCLI
 from np_lightning.settings.plan import merged_configs
@@ -23,27 +22,15 @@ from np_lightning.training.progress import StepProgress
 from np_lightning.training.reseed import Reseed
 from np_lightning.training.scoring import score, write_scored
 
-DESCRIPTION = (
-    "Score a checkpoint on the data it was trained with. --config, --data CLASS, --data.KEY VALUE "
-    "and --model.KEY VALUE change the checkpoint's own settings."
-)
-
-
-class EvaluateCLI(NeuralProcessCLI):
-    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        parser.add_argument(
-            "--ckpt_path", type=str | None, help="A checkpoint, a run folder or the name of shipped weights."
-        )
-        parser.add_argument("--out", type=str | None, help="Also write a result record to this JSON file.")
-
 
 def evaluate(kind: str, configs: list[str], flags: list[str]) -> tuple[dict[str, Any] | None, Path | None]:
     """``kind`` is validate or test. Returns the record, on rank 0 alone, and the file that ``--out`` names."""
-    settings, flags = take_flags(merged_configs(configs)[0], flags)
-    others = (*BASES, *OF_FIT, "recipe", config_files.DEFAULTS_FOR)
-    own = {key: value for key, value in settings.items() if key not in others}
+    changes, flags = take_flags(flags)
+    settings = {key: value for key, value in merged_configs(configs)[0].items() if key not in (*OF_FIT, "recipe")}
+    settings = config_files.merge(settings, changes)
+    own = {key: value for key, value in settings.items() if key not in (*BASES, config_files.DEFAULTS_FOR)}
     with contained_lightning():
-        cli = EvaluateCLI(kind, own, flags, DESCRIPTION, sections=())  # those come from the checkpoint
+        cli = NeuralProcessCLI(kind, own, flags, sections=())  # those come from the checkpoint
         if cli.config.ckpt_path is None:
             raise UsageError(f"{kind} needs --ckpt_path: without one it would score random weights.")
         checkpoint = checkpoint_format.read(cli.config.ckpt_path)

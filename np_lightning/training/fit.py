@@ -182,8 +182,6 @@ def _introduction(model: NeuralProcess, trainer: Trainer) -> str:
 
 def _recorded_settings(config: dict[str, Any], data: TaskDataModule) -> Flat:
     settings = decisive(config) | {"compile": config["compile"]}
-    if config["init"]:  # the checkpoint's model takes the place of the config's
-        settings = {key: value for key, value in settings.items() if not key.startswith("model.")}
     # A record travels, and says what the data was rather than where.
     return {key: value for key, value in settings.items() if role_of(key, type(data)) != "place"}
 

@@ -1,7 +1,5 @@
 """Whether the run in a folder is the one that is asked for, so that it may be continued or shown."""
 
-from typing import Any
-
 from lightning.pytorch import Trainer
 
 from np_lightning.errors import UsageError
@@ -25,9 +23,8 @@ def require_same_settings(folder: RunFolder, plan: Plan) -> None:
 
 
 def _defaults(plan: Plan) -> Flat:
-    arguments: dict[str, Any] = {"trainer": init_defaults(Trainer), "data": init_defaults(type(plan.data))}
-    if not plan.config["init"]:
-        arguments["model"] = {
-            name: value for name, value in init_defaults(type(plan.model)).items() if name not in SIZES
-        }
-    return flatten(arguments) | {key: setting.default for key, setting in SETTINGS.items()}
+    classes = {"trainer": Trainer, "model": type(plan.model), "data": type(plan.data)}
+    defaults = flatten({section: init_defaults(cls) for section, cls in classes.items()})
+    for size in SIZES:  # which config.yaml leaves to the data
+        defaults.pop(f"model.{size}", None)
+    return defaults | {key: setting.default for key, setting in SETTINGS.items()}

@@ -121,5 +121,5 @@ CONFIG = "include: [tasks/gp.yaml]\nmodel: CNP\nrecipe:\n  lr: 5e-4\ntrainer:\n 
 )
 def test_configs_as_people_save_them(content):
     Path("mine.yaml").write_bytes(content)
-    config = FitCLI("fit", config_files.load(Path("mine.yaml")), [], "").config
+    config = FitCLI("fit", config_files.load(Path("mine.yaml")), [], ["model", "data"]).config
     assert (config.recipe.lr, config.trainer.max_steps, config.full_steps) == (5e-4, 100_000, 100_000)

@@ -1,0 +1,71 @@
+"""The values of flags. A path or a name is text whatever it holds, where YAML would read #2 as a comment."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from copy import deepcopy
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, Union, get_args, get_origin
+
+from jsonargparse import set_dumper, set_loader
+
+from np_lightning.errors import UsageError
+from np_lightning.settings.classes import BASES
+from np_lightning.settings.config_files import merge, normalised
+from np_lightning.settings.schema import SETTINGS
+from np_lightning.storage.checkpoint_format import init_parameters
+from np_lightning.storage.yaml_files import EXPONENT_FORM, dump_yaml, number_from, parse_yaml
+
+TEXT_TYPES = (str, Path, list[str], NoneType)
+TEXT_SETTINGS = [key for key, setting in SETTINGS.items() if setting.type == str | None]
+
+
+def alternatives(annotation: Any) -> tuple[Any, ...]:
+    return get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
+
+
+def value_of(given: Any, key: str, annotation: Any = Any) -> Any:
+    """Reads lists, mappings and counts such as 1e5. The parser reads the other values, by their types."""
+    if not isinstance(given, str) or all(each in TEXT_TYPES for each in alternatives(annotation)):
+        return given
+    if given.startswith(("[", "{")):
+        return parse_yaml(given, f"The value of {key}")
+    return number_from(given) if EXPONENT_FORM.match(given) else given
+
+
+def arguments_for(cls: type, section: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    annotations = {name: each.annotation for name, each in init_parameters(cls).items()}
+    return {name: value_of(value, f"{section}.{name}", annotations.get(name)) for name, value in given.items()}
+
+
+def take_flags(args: list[str]) -> tuple[dict[str, Any], list[str]]:
+    """The flags of the model, the data, paths and names, as settings. Also the other arguments."""
+    settings: dict[str, Any] = {}
+    rest, remaining = [], iter(args)
+    for arg in remaining:
+        key, equals, value = arg.removeprefix("--").partition("=")
+        is_ours = key in TEXT_SETTINGS or (key.partition(".")[0] in BASES and not key.endswith(".help"))
+        if not (arg.startswith("--") and is_ours):
+            rest.append(arg)
+            continue
+        if not equals and (value := next(remaining, "--")).startswith("--"):
+            raise UsageError(f"--{key} needs a value.")
+        settings = merge(settings, normalised({key: value_of(value, key) if key in BASES else value}))
+    return settings, rest
+
+
+def parser_mode(meanings: Mapping[str, Any] | None = None) -> str:
+    """For jsonargparse, which by itself reads every string as YAML. Here it does so only for those in ``meanings``."""
+
+    def load(text: str) -> Any:
+        if meanings and text in meanings:
+            return deepcopy(meanings[text])
+        with suppress(ValueError):
+            if not text.lstrip().startswith(("[", "{", '"', "null")):  # a number, for an argument without a type
+                return json.loads(text)
+        return text
+
+    set_loader("np-lightning", load, json_superset=False)
+    set_dumper("np-lightning", dump_yaml)
+    return "np-lightning"
