@@ -77,6 +77,6 @@ def _check_hardware(given: dict[str, Any]) -> None:
 
 
 def _as_list(value: Any) -> list:
-    return (
-        list(value) if isinstance(value, list | tuple) else [] if value is None or isinstance(value, bool) else [value]
-    )
+    if value is None or isinstance(value, bool):
+        return []
+    return list(value) if isinstance(value, list | tuple) else [value]

@@ -10,7 +10,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wai
 from concurrent.futures.process import BrokenProcessPool
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 
@@ -22,12 +22,6 @@ from np_lightning.suites.worker import execute
 #: Runs a job, and returns None or the reason that it failed.
 Execute = Callable[[Job], str | None]
 ORPHAN_GRACE_SECONDS = 20
-
-
-class Worker(Protocol):
-    def start(self, job: Job) -> Future: ...
-
-    def close(self) -> None: ...
 
 
 class LocalWorker:
@@ -81,6 +75,9 @@ class ClusterWorker:
 
     def close(self) -> None:
         """Jobs that are in the queue stay there."""
+
+
+Worker = LocalWorker | ClusterWorker
 
 
 class _Requeued:

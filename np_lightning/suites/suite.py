@@ -1,12 +1,17 @@
 """A suite file, and the jobs that it stands for."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
+from functools import reduce
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from np_lightning.errors import UsageError, suggestion
 from np_lightning.settings import config_files
 from np_lightning.settings.classes import names_class
+from np_lightning.settings.config_files import normalised, over_includes
 from np_lightning.settings.defaults import with_defaults
 from np_lightning.suites.job import Job
 from np_lightning.suites.sweeps import grid_of
@@ -14,8 +19,6 @@ from np_lightning.suites.sweeps import grid_of
 KEYS = ("seeds", "tasks", "models", "ablation", "bandit", "bo", "diagnose", "scaling", "stand_ins", "imports")
 #: The keys of an entry that are not settings of ``fit``.
 OF_A_MODEL, OF_A_TASK = ("config", "import", "sweep", "tasks", "skip"), ("config", "import", "sweep", "optional")
-#: What a model trained on a task goes on to do.
-ROLLOUTS = {"wheel": "bandit", "gp": "bo"}
 IMAGE_TASKS = ("emnist", "digits", "celeba32", "celeba64", "celeba128")
 #: The tables and figures that --tables can name: a kind of job, and the tasks that feed it.
 OUTPUTS = {
@@ -47,116 +50,114 @@ class Suite:
         """Every model's first seed comes before any second, so that the tables fill early."""
         jobs: list[Job] = []
         seeds = list(dict.fromkeys(seeds or self.seeds))
-        for seed in seeds:
-            for name, entry in (self.models | self._ablation_entries()).items():
-                wanted = entry.get("tasks", set(self.tasks) - set(entry.get("skip", [])))
-                for task in (task for task in self.tasks if task in wanted):
-                    settings = self._settings(name, entry, task, seed, data_root)
-                    folder = out / f"{name}_{task}" / f"seed{seed}"
-                    fit = Job("test", name, task, seed, folder, settings, ablation=name not in self.models)
-                    sweeps = [each["sweep"] for each in (self.tasks[task], entry) if each.get("sweep") is not None]
-                    # The suite's first seed, whichever are asked for, so that more seeds never change the pick.
-                    fit = replace(fit, grid=grid_of(fit, sweeps, self.seeds[0]))
-                    jobs += fit.grid if seed == seeds[0] else ()
-                    jobs += [fit, *([] if fit.ablation else self._followers(fit, out, seed == seeds[0]))]
+        entries = self.models | self._ablation_entries()
+        for seed, (name, entry), task in product(seeds, entries.items(), self.tasks):
+            if task not in entry.get("tasks", set(self.tasks) - set(entry.get("skip", []))):
+                continue
+            settings = self._settings(name, entry, task, seed, data_root)
+            folder = out / f"{name}_{task}" / f"seed{seed}"
+            fit = Job("test", name, task, seed, folder, settings, ablation=name not in self.models)
+            sweeps = [each["sweep"] for each in (self.tasks[task], entry) if each.get("sweep") is not None]
+            # The suite's first seed, whichever are asked for, so that more seeds never change the pick.
+            fit = replace(fit, grid=grid_of(fit, sweeps, self.seeds[0]))
+            if seed == seeds[0]:
+                jobs += fit.grid
+            jobs.append(fit)
+            if not fit.ablation:
+                jobs += self._measurements(fit, out, seed == seeds[0])
         return jobs
 
-    def _followers(self, fit: Job, out: Path, first_seed: bool) -> list[Job]:
-        jobs = []
-        diagnosed = "diagnose" if fit.task in (self.content.get("diagnose") or {}).get("tasks", self.tasks) else None
-        for kind in (ROLLOUTS.get(fit.task), diagnosed, "scaling" if fit.task == "gp" and first_seed else None):
-            if kind is None or self.content.get(kind) is None or fit.entry in self.content[kind].get("skip", []):
+    def _measurements(self, fit: Job, out: Path, first_seed: bool) -> Iterator[Job]:
+        applies = {
+            "bandit": fit.task == "wheel",
+            "bo": fit.task == "gp",
+            "diagnose": fit.task in (self.content.get("diagnose") or {}).get("tasks", self.tasks),
+            "scaling": fit.task == "gp" and first_seed,
+        }
+        for kind in applies:
+            asked = self.content.get(kind)
+            if asked is None or not applies[kind] or fit.entry in asked.get("skip", []):
                 continue
-            options = {key: value for key, value in self.content[kind].items() if key not in ("skip", "tasks")}
-            if kind == "scaling":
-                jobs.append(replace(fit, kind=kind, options=options, folder=out / kind / fit.entry))
+            options = _without(asked, ("skip", "tasks"))
+            if kind == "scaling":  # of the untrained model
+                yield replace(fit, kind=kind, options=options, folder=out / kind / fit.entry)
             else:
-                jobs.append(replace(fit, kind=kind, options=options, folder=fit.folder / kind, needs=fit))
-        return jobs
+                yield replace(fit, kind=kind, options=options, folder=fit.folder / kind, needs=fit)
 
     def _entries(self, key: str) -> dict[str, dict[str, Any]]:
         """An entry set to false is left out, so that a suite can drop what it includes."""
         entries = self.content.get(key)
-        if not isinstance(entries, dict) or not all(
-            isinstance(e, dict) or e in (None, False) for e in entries.values()
-        ):
+        if not isinstance(entries, dict) or any(each and not isinstance(each, dict) for each in entries.values()):
             raise UsageError(f"{self.path} needs '{key}', a mapping from names to settings.")
-        if unsafe := [name for name in entries if Path(str(name)).name != str(name) or str(name).startswith(".")]:
-            raise UsageError(f"The name '{unsafe[0]}' under '{key}' cannot be a folder's name.")
+        entries = {str(name): entry or {} for name, entry in entries.items() if entry is not False}
         for name, entry in entries.items():
-            if not isinstance((entry or {}).get("skip", []), list):
+            if Path(name).name != name or name.startswith("."):
+                raise UsageError(f"The name '{name}' under '{key}' cannot be a folder's name.")
+            if not isinstance(entry.get("skip", []), list):
                 raise UsageError(f"In {self.path}, skip under '{name}' must be a list of tasks, such as [wheel].")
-        return {str(name): entry or {} for name, entry in entries.items() if entry is not False}
+        return entries
 
     def _ablation_entries(self) -> dict[str, dict[str, Any]]:
         ablation = self.content.get("ablation") or {}
-        entries = {}
-        for model in ablation.get("models", []):
-            for latents in ablation.get("latents", []):
-                entry = {
-                    "config": model,
-                    "model.num_latents": latents,
-                    "tasks": ablation.get("tasks", list(self.tasks)),
-                }
-                # The tables' own rows supply their sizes.
-                if (name := model if latents == 8 else f"{model}-{latents}") not in self.models:
-                    entries[name] = entry
+        tasks, entries = ablation.get("tasks", list(self.tasks)), {}
+        for model, latents in product(ablation.get("models", []), ablation.get("latents", [])):
+            name = model if latents == 8 else f"{model}-{latents}"
+            if name not in self.models:  # the tables' own rows supply their sizes
+                entries[name] = {"config": model, "model.num_latents": latents, "tasks": tasks}
         return entries
 
-    def _settings(
-        self, name: str, entry: dict[str, Any], task: str, seed: int, data_root: Path | None
-    ) -> dict[str, Any]:
+    def _settings(self, name: str, entry: dict, task: str, seed: int, data_root: Path | None) -> dict[str, Any]:
         """The configs, under the suite's settings for the task, under those for the model."""
-        for_task, for_model = (
-            config_files.over_includes(
-                config_files.normalised({k: v for k, v in each.items() if k not in own}), self.path.parent
-            )
-            for each, own in ((self.tasks[task], OF_A_TASK), (entry, OF_A_MODEL))
-        )
-        settings = self._config_of_both(name, entry, task)
-        if settings is None:
-            parts = (
-                self._config("tasks", task, self.tasks[task], for_task),
-                self._config("models", name, entry, for_model),
-            )
-            settings = config_files.merge(*parts)
+        for_task = over_includes(normalised(_without(self.tasks[task], OF_A_TASK)), self.path.parent)
+        for_model = over_includes(normalised(_without(entry, OF_A_MODEL)), self.path.parent)
+        if joint := self._joint_file(name, entry, task):
+            layers = [config_files.load(joint)]
+        else:
+            layers = [self._task_config(task, for_task), self._model_config(name, entry, for_model)]
         if data_root and task in IMAGE_TASKS and task != "digits":
-            settings = config_files.merge(settings, config_files.normalised({"data.root": str(data_root.resolve())}))
-        for layer in (for_task, for_model, {"name": f"{name}_{task}", "seed_everything": seed}):
-            settings = config_files.merge(settings, layer)
+            layers.append(normalised({"data.root": str(data_root.resolve())}))
+        layers += [for_task, for_model, {"name": f"{name}_{task}", "seed_everything": seed}]
+        settings = reduce(config_files.merge, layers)
         for section, culprit in {"model": name, "data": task}.items():
             if not names_class(settings, section):
                 raise UsageError(f"In {self.path}, '{culprit}' names no {section} class, and nor does its config.")
         return with_defaults(settings)
 
-    def _config_of_both(self, name: str, entry: dict[str, Any], task: str) -> dict[str, Any] | None:
+    def _joint_file(self, name: str, entry: dict[str, Any], task: str) -> Path | None:
         """MODEL_TASK.yaml, unless the suite or a file beside it says what the model or the task is."""
-        prefix, beside = entry.get("config", name), self.path.parent
-        inline = "config" not in entry and names_class(config_files.normalised(entry), "model")
-        own_files = any((beside / file).is_file() for file in (f"models/{prefix}.yaml", f"tasks/{task}.yaml"))
-        if inline or "config" in self.tasks[task] or (own_files and not (beside / f"{prefix}_{task}.yaml").is_file()):
+        model, beside = entry.get("config", name), self.path.parent
+        if "config" in self.tasks[task] or ("config" not in entry and names_class(normalised(entry), "model")):
             return None
-        try:
-            path = config_files.find(f"{prefix}_{task}.yaml", beside)
-        except UsageError:
+        if (beside / f"{model}_{task}.yaml").is_file():
+            return beside / f"{model}_{task}.yaml"
+        if (beside / f"models/{model}.yaml").is_file() or (beside / f"tasks/{task}.yaml").is_file():
             return None
-        return config_files.load(path)
+        with suppress(UsageError):
+            return config_files.find(f"{model}_{task}.yaml", beside)
+        return None
 
-    def _config(self, folder: str, name: str, entry: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-        """The file of an entry under ``tasks`` or ``models``. One that names its class needs none."""
-        config, beside = str(entry.get("config", name)), self.path.parent
-        inline = "config" not in entry and names_class(own, "data" if folder == "tasks" else "model")
-        if inline and folder == "models":
-            return {}
+    def _task_config(self, task: str, own: dict[str, Any]) -> dict[str, Any]:
+        """A task that names its class needs no file, but takes one of its name."""
         try:
-            path = config_files.find(
-                config if config.endswith((".yaml", ".yml")) else f"{folder}/{config}.yaml", beside
-            )
+            path = self._find("tasks", self.tasks[task].get("config", task))
         except UsageError:
-            if inline:
+            if "config" not in self.tasks[task] and names_class(own, "data"):
                 return {}
             raise
         return config_files.load(path)
+
+    def _model_config(self, name: str, entry: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+        if "config" not in entry and names_class(own, "model"):
+            return {}
+        return config_files.load(self._find("models", entry.get("config", name)))
+
+    def _find(self, folder: str, config: Any) -> Path:
+        is_file = str(config).endswith((".yaml", ".yml"))
+        return config_files.find(config if is_file else f"{folder}/{config}.yaml", self.path.parent)
+
+
+def _without(settings: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if key not in keys}
 
 
 class Selection(NamedTuple):

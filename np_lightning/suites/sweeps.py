@@ -32,18 +32,14 @@ def grid_of(fit: Job, sweeps: list[Any], seed: int) -> tuple[Job, ...]:
             raise UsageError(f"{fit.entry} on {fit.task}: a sweep must look like {{recipe.lr: [3e-4, 1e-3]}}.")
         axes |= {str(key): values for key, values in sweep.items()}
     _check(axes, fit)
-    points = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())] if axes else []
+    if not axes:
+        return ()
     own = {"seed_everything": seed, "test": False, "eval_batches": fit.settings.get("eval_batches") or EVERY_BATCH}
-    jobs = (
-        replace(
-            _at(fit, point | own),
-            kind="validate",
-            seed=seed,
-            folder=fit.folder.parent / "sweep" / _slug(point),
-            point=point,
-        )
-        for point in points
-    )
+    jobs = []
+    for values in product(*axes.values()):
+        point = dict(zip(axes, values, strict=True))
+        folder = fit.folder.parent / "sweep" / _slug(point)
+        jobs.append(replace(_at(fit, point | own), kind="validate", seed=seed, folder=folder, point=point))
     return tuple(dict.fromkeys(jobs))
 
 

@@ -94,9 +94,11 @@ class Training:
         self.record = self.folder.record if config["test"] else self.folder.validation
         self.logger, self.keeper = RunLogger(self.folder.path), KeepBest()
         callbacks = [Reseed(self.facts["seed"]), log, Board(self.logger, plan.data), self.guard, StepProgress(log)]
-        callbacks += [KeepTaskScores()]
-        callbacks += [self.keeper] if config["keep_best"] else []
-        callbacks += [] if config["threads"] else [YieldThreads()]
+        callbacks.append(KeepTaskScores())
+        if config["keep_best"]:
+            callbacks.append(self.keeper)
+        if not config["threads"]:
+            callbacks.append(YieldThreads())
         self.trainer = make_trainer(plan.trainer, callbacks, self.logger)
 
     def run(self) -> dict[str, Any] | None:
@@ -173,8 +175,9 @@ class Training:
 def _introduction(model: NeuralProcess, trainer: Trainer) -> str:
     device, count = trainer.strategy.root_device, trainer.num_devices * trainer.num_nodes
     described, threads = describe_model(model), torch.get_num_threads()
-    where = f"{count} × " * (count > 1) + device_name(device)
-    where += f" ({threads} thread{'s' * (threads > 1)})" if device.type == "cpu" else ""
+    where = f"{count} × {device_name(device)}" if count > 1 else device_name(device)
+    if device.type == "cpu":
+        where += " (1 thread)" if threads == 1 else f" ({threads} threads)"
     line = f"{described['label']}, {described['parameters']:,} parameters, on {where}, precision {trainer.precision}"
     reason = why_no_gpu_is_used(device)
     return f"{line}\nThis machine's GPU is not used: {reason}." if reason else line

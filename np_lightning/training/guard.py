@@ -42,13 +42,8 @@ class RunGuard(Callback):
     def __init__(
         self, path: Path, every_seconds: float, run: dict[str, Any], log: StepLog, max_seconds: float = math.inf
     ) -> None:
-        self.path, self.every_seconds, self.run, self.step_log, self.max_seconds = (
-            path,
-            every_seconds,
-            run,
-            log,
-            max_seconds,
-        )
+        self.path, self.run, self.step_log = path, run, log
+        self.every_seconds, self.max_seconds = every_seconds, max_seconds
         self.wall_seconds = self.cpu_seconds = 0.0
         self.saved_step: int | None = None
         self.training: dict[str, Any] | None = None  # the run's settings, for the records that its weights get later
@@ -133,7 +128,9 @@ class RunGuard(Callback):
         def note(number: int, frame: Any) -> None:
             self._signal = number
 
-        for number in STOP_SIGNALS if threading.current_thread() is threading.main_thread() else []:
+        if threading.current_thread() is not threading.main_thread():  # which alone may set handlers
+            return
+        for number in STOP_SIGNALS:
             previous = signal.getsignal(number)
             under_nohup = number.name == "SIGHUP" and previous == signal.SIG_IGN
             if previous is not None and not under_nohup:  # None: a handler that Python could not put back
