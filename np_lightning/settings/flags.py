@@ -57,15 +57,21 @@ def take_flags(args: list[str]) -> tuple[dict[str, Any], list[str]]:
 
 def parser_mode(meanings: Mapping[str, Any] | None = None) -> str:
     """For jsonargparse, which by itself reads every string as YAML. Here it does so only for those in ``meanings``."""
+    known = dict(meanings or {})
+
+    def dump(settings: Any) -> str:
+        text = dump_yaml(settings)
+        known[text] = settings  # the parser reads back what it has dumped of a class's arguments
+        return text
 
     def load(text: str) -> Any:
-        if meanings and text in meanings:
-            return deepcopy(meanings[text])
+        if text in known:
+            return deepcopy(known[text])
         with suppress(ValueError):
             if not text.lstrip().startswith(("[", "{", '"', "null")):  # a number, for an argument without a type
                 return json.loads(text)
         return text
 
     set_loader("np-lightning", load, json_superset=False)
-    set_dumper("np-lightning", dump_yaml)
+    set_dumper("np-lightning", dump)
     return "np-lightning"

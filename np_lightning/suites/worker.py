@@ -73,7 +73,7 @@ def _work(job: Job, imports: list[Path], limit: dict[str, int]) -> None:
     if job.kind not in MEASUREMENTS:
         fit(job.settings, limit, None, None, job.folder)
         return
-    options = options_of(job) | limit
+    options: dict[str, Any] = options_of(job) | limit
     if job.kind == "scaling":
         write_text(Path(options["configs"][0]), dump_yaml(job.settings))
     report = options.pop("report")

@@ -163,7 +163,7 @@ def optimise(
     def search(surrogate: bayesopt.Surrogate, rule: bool, title: str) -> dict[str, Any]:
         seed_torch(seed, title, 0, rollouts.model.device)
         visited = bayesopt.optimise(surrogate, values, picks[:, 0], steps, title, repeats=rule)
-        result = bayesopt.simple_regret(values, visited)
+        result: dict[str, Any] = bayesopt.simple_regret(values, visited)
         if surrogate is network:
             shown = [step for step in WALKTHROUGH_STEPS if step <= steps]
             result["example"] = bayesopt.walkthrough(network, values[0], visited[0], shown)

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from np_lightning.errors import UsageError
-from np_lightning.models.loading import load_weights
+from np_lightning.models.restoring import load_weights
 from np_lightning.records.task_scores import KeepTaskScores, require_own_task_scores
 from np_lightning.runtime.surroundings import contained_lightning
 from np_lightning.settings import config_files

@@ -23,7 +23,7 @@ def require_same_settings(folder: RunFolder, plan: Plan) -> None:
 
 
 def _defaults(plan: Plan) -> Flat:
-    classes = {"trainer": Trainer, "model": type(plan.model), "data": type(plan.data)}
+    classes: dict[str, type] = {"trainer": Trainer, "model": type(plan.model), "data": type(plan.data)}
     defaults = flatten({section: init_defaults(cls) for section, cls in classes.items()})
     for size in SIZES:  # which config.yaml leaves to the data
         defaults.pop(f"model.{size}", None)
