@@ -1,6 +1,7 @@
 """A scikit-learn regressor."""
 
 from collections.abc import Sequence
+from datetime import tzinfo
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,16 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, validate_data
 
 from np_lightning.errors import UsageError
-from np_lightning.prediction.conditioning import ConditionedBatch, split_outputs
+from np_lightning.prediction.conditioning import split_outputs
+from np_lightning.prediction.seasonal_batch import SeasonalBatch
+from np_lightning.prediction.traits import Periods, StatedLimits, clock_of, limits_of, zone_of
 from np_lightning.prediction.weights import DEFAULT_WEIGHTS, Weights, packed, seeded, shared_model, unpacked
 from np_lightning.tables.columns import Wanted, kind_of, typed
 from np_lightning.tables.encoding import Encoding
 from np_lightning.tables.reading import Dialect, Table, read_table
+
+#: What a pickle leaves out.
+REDONE = ("_conditioned", "_limits")
 
 
 class NPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -24,28 +30,32 @@ class NPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     Args:
         model: Shipped weights, a checkpoint or a model. The default takes up to 64 features on any scale.
+        period: The lengths of known cycles, as for ``predict``: along the dates, or else the first feature.
+        limits: A pair (low, high) for every target, with None for an open end. By default values that pile up at 0, 1
+            or 100 end there, and with "none" they do not.
     """
 
     _encoding: Encoding | None = None  # of a DataFrame with more than numbers
+    _zone: tzinfo | None = None  # of its dates
 
-    def __init__(self, model: Weights = DEFAULT_WEIGHTS) -> None:
-        self.model = model
+    def __init__(self, model: Weights = DEFAULT_WEIGHTS, period: Periods = None, limits: StatedLimits = None) -> None:
+        self.model, self.period, self.limits = model, period, limits
 
     def fit(self, X: Any, y: Any) -> "NPRegressor":
-        network, encoding = shared_model(self.model), None
+        network, encoding, zone = shared_model(self.model), None, None
         wanted = {"multi_output": True, "y_numeric": True, "dtype": np.float64, "copy": True}
         if isinstance(X, pd.DataFrame) and any(kind_of(column) != "numbers" for _, column in X.items()):
             validate_data(self, X, y, skip_check_array=True)
             table = _table(X, X.columns)
             kinds: list[Wanted] = ["numbers" if dtype.kind in "iuf" else "any" for dtype in X.dtypes]
             inputs = pd.DataFrame({n: typed(table, n, kind) for n, kind in zip(table.header, kinds, strict=True)})
-            encoding = Encoding(inputs)
+            encoding, zone = Encoding(inputs), zone_of(inputs)
             encoding.check_width(network.dim_x)
             X, y = check_X_y(encoding(_complete(inputs)), y, **wanted)
         else:
             X, y = validate_data(self, X, y, **wanted)
         self.X_train_, self.y_train_ = X, np.array(y, dtype=np.float64).reshape(len(X), -1)
-        self.model_, self._encoding = network, encoding
+        self.model_, self._encoding, self._zone = network, encoding, zone
         self._condition()
         return self
 
@@ -56,9 +66,14 @@ class NPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if return_std and return_cov:
             raise UsageError("Ask for return_std or return_cov, not both.")
         targets = self._targets(X)
-        mean, std = np.moveaxis(_by_point(self._conditioned.marginals(targets, [])), -1, 0)
+        parts = self._marginals(targets, [])
+        mean, std = np.moveaxis(_by_point(parts), -1, 0)
         if return_cov:
             covariance = np.concatenate(self._conditioned.covariance(targets))
+            for own, limits, (_, kept_std) in zip(covariance, self._limits, parts, strict=True):
+                if limits.bind:
+                    shrunk = kept_std / np.sqrt(own.diagonal())
+                    own *= np.outer(shrunk, shrunk)
             return mean, covariance[0] if len(covariance) == 1 else np.moveaxis(covariance, 0, -1)
         return (mean, std) if return_std else mean
 
@@ -66,17 +81,26 @@ class NPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """Of new observations: [points, quantiles], or [points, targets, quantiles] for several targets."""
         if np.ndim(quantiles) != 1 or not all(0 < share < 1 for share in quantiles):
             raise UsageError(f"quantiles must be a list of numbers between 0 and 1, got {quantiles}.")
-        targets = self._targets(X)
-        return _by_point(self._conditioned.marginals(targets, quantiles)[2:])
+        return _by_point(self._marginals(self._targets(X), quantiles)[:, 2:])
 
     def sample_y(self, X: Any, n_samples: int = 1, random_state: Any = 0) -> np.ndarray:
         """Coherent draws: [points, n_samples], or [points, targets, n_samples] for several targets."""
         targets = self._targets(X)
         with seeded(int(check_random_state(random_state).randint(2**31)), "samples", self.model_.device):
-            return _by_point(self._conditioned.samples(targets, n_samples))
+            draws = _by_output(self._conditioned.samples(targets, n_samples))
+        parts = _by_output(self._conditioned.marginals(targets, []))
+        kept = [limits.kept_draws(own, *part) for limits, own, part in zip(self._limits, draws, parts, strict=True)]
+        return _by_point(np.stack(kept))
 
     def _condition(self) -> None:
-        self._conditioned = ConditionedBatch(self.model_, split_outputs(self.model_, self.X_train_, self.y_train_))
+        self._limits = limits_of(self.model_, self.limits, pd.DataFrame(self.y_train_).rename(columns=str))
+        clock = clock_of(self.model_, self.period, self._encoding, self._zone)
+        self._conditioned = SeasonalBatch(self.model_, split_outputs(self.model_, self.X_train_, self.y_train_), clock)
+
+    def _marginals(self, targets: list[np.ndarray], shares: Sequence[float]) -> np.ndarray:
+        """[outputs, 2 + shares, M]"""
+        parts = _by_output(self._conditioned.marginals(targets, shares))
+        return np.stack([limits.kept(own, shares) for limits, own in zip(self._limits, parts, strict=True)])
 
     def _targets(self, X: Any) -> list[np.ndarray]:
         """The same points for each series."""
@@ -94,10 +118,11 @@ class NPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         """Plain values, which outlast a release. A conditioning is large, and quick to redo."""
-        state = {key: packed(value) for key, value in super().__getstate__().items() if key != "_conditioned"}
+        state = {key: packed(value) for key, value in super().__getstate__().items() if key not in REDONE}
         return state | {"_encoding": vars(self._encoding)} if self._encoding else state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        state = {"period": None, "limits": None} | state  # which earlier releases did not store
         super().__setstate__(state | {key: unpacked(state[key]) for key in ("model", "model_") if key in state})
         if isinstance(self._encoding, dict):
             self._encoding = Encoding.__new__(Encoding)
@@ -118,7 +143,11 @@ def _complete(inputs: pd.DataFrame) -> pd.DataFrame:
     return inputs
 
 
+def _by_output(values: np.ndarray) -> np.ndarray:
+    """[K, B, M, dy] -> [B dy, K, M]"""
+    return np.concatenate(values.transpose(1, 3, 0, 2))
+
+
 def _by_point(values: np.ndarray) -> np.ndarray:
-    """[K, B, M, dy] -> [M, B dy, K], or [M, K] for one output."""
-    values = np.concatenate(values.transpose(1, 2, 3, 0), axis=1)
-    return values[:, 0] if values.shape[1] == 1 else values
+    """[outputs, K, M] -> [M, outputs, K], or [M, K] for one output."""
+    return values[0].T if len(values) == 1 else values.transpose(2, 0, 1)

@@ -1,22 +1,27 @@
-"""``predict --check``: cross-validation on the context, beside the mean and a straight line."""
+"""``predict --check``: cross-validation on the context, beside simple baselines."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from np_lightning.errors import UsageError
 from np_lightning.models import NeuralProcess
-from np_lightning.prediction.conditioning import Problem, marginals
+from np_lightning.prediction.baselines import copied, least_squares, periods_to_copy
 from np_lightning.prediction.context import Context
+from np_lightning.prediction.problems import Problem, marginals
+from np_lightning.prediction.seasons import Clock
 from np_lightning.runtime.seeding import stream_rng
 
 FOLDS, ORIGINS, FEWEST_KEPT = 10, 3, 3
 #: A context above this size gets half as many folds.
 LARGE = 1000
 MODEL, MEAN, LINE = "this model", "the mean", "a straight line"
+LAST_VALUE, LAST_CYCLE = "the last value", "the last cycle"
+
+#: Which rows are kept, and which are held out.
+Split = tuple[np.ndarray, np.ndarray]
 
 
 class Check(NamedTuple):
@@ -60,25 +65,61 @@ class Check(NamedTuple):
 
 
 def cross_validate(model: NeuralProcess, context: Context, interval: float, horizon: int | None = None) -> Check:
-    problems, truths = [], []
+    problems, truths, baselines = [], [], []
+    own_units, upper_share = context.outputs.to_numpy(), 0.5 + interval / 2
     for task, rows in context.rows.items():
         x, y = context.points(task)
-        for kept, held in _forward(x, horizon) if horizon else _folds(x):
-            problems.append(Problem(x[kept], y[kept], x[held]))
-            truths.append(context.outputs.to_numpy()[rows[held]])
+        splits = list(_forward(x, horizon) if horizon else _folds(x))
+        problems += [Problem(x[kept], y[kept], x[held]) for kept, held in splits]
+        truths += [own_units[rows[held]] for _, held in splits]
+        if splits:
+            clock = context.clock if horizon else None
+            baselines.append([_baselines(x, output, splits, upper_share, clock) for output in y.T])
     if not problems:
         raise UsageError(f"--check needs a task with more than {FEWEST_KEPT} different inputs.")
-    found = {MODEL: marginals(model, problems, interval, "Checking")[0]}
-    for name, inputs in ((MEAN, slice(0)), (LINE, slice(None))):
-        found[name] = [_least_squares(xc[:, inputs], yc, xt[:, inputs], 0.5 + interval / 2) for xc, yc, xt in problems]
+    found = {MODEL: np.concatenate(marginals(model, problems, context.clock, interval, "Checking")[0], axis=1)}
+    for name in (MEAN, LINE, LAST_VALUE, LAST_CYCLE):
+        if any(name in each for outputs in baselines for each in outputs):
+            # Where a series has no cycle to copy, its last value stands in.
+            by_task = [
+                np.dstack([each[name if name in each else LAST_VALUE] for each in outputs]) for outputs in baselines
+            ]
+            found[name] = np.concatenate(by_task, axis=1)
     method = (
         f"forecasting up to {horizon:,} steps from up to {ORIGINS} earlier ends" if horizon else "by cross-validation"
     )
-    predicted = {name: context.in_own_units(np.concatenate(parts, axis=1)) for name, parts in found.items()}
+    predicted = {name: context.in_own_units(parts, interval) for name, parts in found.items()}
     return Check(method, interval, context.columns.y, np.concatenate(truths), predicted)
 
 
-def _folds(x: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _baselines(
+    x: np.ndarray, y: np.ndarray, splits: list[Split], upper_share: float, clock: Clock | None
+) -> dict[str, np.ndarray]:
+    """Of one output of one task, at all its held-out rows: [4, rows]. With a ``clock`` they are forecasts."""
+    seen = ~np.isnan(y)
+
+    def held_out(method: Callable[..., np.ndarray], inputs: np.ndarray, *more: float) -> np.ndarray:
+        parts = []
+        for kept, held in splits:
+            if (kept & seen).any():
+                parts.append(method(inputs[kept & seen], y[kept & seen], inputs[held], upper_share, *more))
+            else:
+                parts.append(np.full((4, held.sum()), np.nan))
+        return np.concatenate(parts, axis=1)
+
+    found = {MEAN: held_out(least_squares, x[:, :0]), LINE: held_out(least_squares, x)}
+    if clock is not None:
+        found[LAST_VALUE] = held_out(copied, x[:, 0])
+        shortest = min((kept & seen for kept, _ in splits), key=np.count_nonzero)
+        periods = periods_to_copy(x[shortest, 0], y[shortest], clock) if shortest.any() else []
+        if copies := [held_out(copied, x[:, 0], period) for period in periods]:
+            # Of several cycles it gets the best in hindsight, so that the comparison never flatters the model.
+            truth = np.concatenate([y[held] for _, held in splits])
+            found[LAST_CYCLE] = min(copies, key=lambda parts: np.nansum(np.square(parts[0] - truth)))
+    return found
+
+
+def _folds(x: np.ndarray) -> Iterator[Split]:
     """Rows with the same inputs are held out together, or each would give the others away."""
     distinct, group = np.unique(x, axis=0, return_inverse=True)
     if len(distinct) > FEWEST_KEPT:
@@ -87,26 +128,10 @@ def _folds(x: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         yield from ((fold != each, fold == each) for each in range(count))
 
 
-def _forward(x: np.ndarray, horizon: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _forward(x: np.ndarray, horizon: int) -> Iterator[Split]:
     """At least half of a series stays in each context."""
     times, step = np.unique(x[:, 0], return_inverse=True)
     earliest = max(FEWEST_KEPT, len(times) // 2)
     for end in {max(earliest, len(times) - back * horizon) for back in range(1, ORIGINS + 1)}:
         if end < len(times):
             yield step < end, (end <= step) & (step < end + horizon)
-
-
-def _least_squares(xc: np.ndarray, yc: np.ndarray, xt: np.ndarray, upper_share: float) -> np.ndarray:
-    """[4, M, dy], with the textbook interval for a new observation."""
-    parts = np.full((4, len(xt), yc.shape[1]), np.nan)
-    centre, spread = xc.mean(axis=0), np.where(np.ptp(xc, axis=0) > 0, xc.std(axis=0), np.inf)
-    known, asked = (np.c_[np.ones(len(x)), (x - centre) / spread] for x in (xc, xt))
-    for output, y in enumerate(yc.T):
-        if (seen := ~np.isnan(y)).any():
-            inverse = np.linalg.pinv(known[seen], rcond=1e-9)
-            weights, freedom = inverse @ y[seen], max(1, seen.sum() - round(np.sum(inverse.T * known[seen])))
-            leverage = np.sum((asked @ (inverse @ inverse.T)) * asked, axis=1)
-            std = np.sqrt(np.sum(np.square(y[seen] - known[seen] @ weights)) / freedom * (1 + leverage))
-            mean, half = asked @ weights, stdtrit(freedom, upper_share) * std
-            parts[..., output] = mean, std, mean - half, mean + half
-    return parts

@@ -10,6 +10,9 @@ import pandas as pd
 
 from np_lightning.errors import UsageError, suggestion
 from np_lightning.models import NeuralProcess
+from np_lightning.prediction.limits import Limits
+from np_lightning.prediction.seasons import NO_CYCLES
+from np_lightning.prediction.traits import Periods, StatedLimits, clock_of, limits_of, zone_of
 from np_lightning.tables.columns import NO_FORMAT, is_discrete, kind_of, typed
 from np_lightning.tables.encoding import Encoding
 from np_lightning.tables.reading import (
@@ -44,6 +47,7 @@ class Context:
         self, table: Table, columns: Columns, logged: Sequence[str] = (), categories: Sequence[str] = ()
     ) -> None:
         self.table, self.columns, self.logged = table, columns, tuple(logged)
+        self.clock, self.limits = NO_CYCLES, [Limits()] * len(columns.y)
         self.inputs = pd.DataFrame({n: typed(table, n, "categories" if n in categories else "any") for n in columns.x})
         self.outputs = pd.DataFrame({name: typed(table, name, "numbers") for name in columns.y})
         observed = self.inputs.notna().all(axis=1) & self.outputs.notna().any(axis=1)
@@ -57,6 +61,11 @@ class Context:
             self.check_logged(table, frame.iloc[self.used])
         labelled = [name for name in columns.x if kind_of(self.inputs[name]) == "categories"]
         warn_of_like_labels(table, [*columns.task, *labelled])
+
+    def read_traits(self, model: NeuralProcess, period: Periods, limits: StatedLimits) -> None:
+        """Until this is called it has no cycles and no limits."""
+        self.clock = clock_of(model, period, self.encoding, zone_of(self.inputs))
+        self.limits = limits_of(model, limits, self.outputs.iloc[self.used])
 
     def points(self, task: Task) -> tuple[np.ndarray, np.ndarray]:
         """x [N, dx] and y [N, dy]."""
@@ -74,14 +83,15 @@ class Context:
         y[np.ix_(self.used, logged)] = np.log(y[np.ix_(self.used, logged)])
         return y
 
-    def in_own_units(self, parts: np.ndarray) -> np.ndarray:
-        """A mean, a std and quantiles [2 + shares, rows, dy], back from the log scale as those of a log-normal."""
+    def in_own_units(self, parts: np.ndarray, interval: float) -> np.ndarray:
+        """A mean, a std and an interval's ends [4, rows, dy], inside the limits. Those of a log are a log-normal's."""
         parts, logged = parts.copy(), self.outputs.columns.isin(self.logged)
         mean, std, *quantiles = parts[..., logged]
         with np.errstate(over="ignore"):
             mean = np.exp(mean + std**2 / 2)
             parts[..., logged] = [mean, mean * np.sqrt(np.expm1(std**2)), *map(np.exp, quantiles)]
-        return parts
+        ends = (0.5 - interval / 2, 0.5 + interval / 2)
+        return np.dstack([limits.kept(parts[..., output], ends) for output, limits in enumerate(self.limits)])
 
     def check_logged(self, table: Table, frame: pd.DataFrame) -> None:
         """Of typed columns from that table."""

@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from np_lightning.models import NeuralProcess
 from np_lightning.plots import MODEL_COLOUR, literal
 from np_lightning.prediction.check import MODEL, Check
-from np_lightning.prediction.conditioning import Problem, marginals
 from np_lightning.prediction.context import Context
+from np_lightning.prediction.problems import Problem, marginals
 from np_lightning.prediction.targets import Targets
 from np_lightning.tables import steps
 from np_lightning.tables.columns import is_discrete
@@ -115,9 +115,11 @@ class _Curve:
         ]
         xc, yc = self.context.points(self.task)
         problem = Problem(xc, yc, self.context.encoding(pd.concat(frames)))
-        (found,), _ = marginals(model, [problem], self.interval)
+        (found,), _ = marginals(model, [problem], self.context.clock, self.interval)
         parts = np.split(
-            self.context.in_own_units(found)[..., self.output], np.cumsum([len(f) for f in frames]), axis=1
+            self.context.in_own_units(found, self.interval)[..., self.output],
+            np.cumsum([len(f) for f in frames]),
+            axis=1,
         )
         stated = {name: as_text(one).iloc[0].removesuffix(".0") for name, one in usual.items()}
         return [

@@ -12,6 +12,7 @@ from np_lightning.prediction.context import Context, read_context
 from np_lightning.prediction.options import check_interval, file_to_write, with_shared_help
 from np_lightning.prediction.plot import draw_predictions
 from np_lightning.prediction.targets import Targets
+from np_lightning.prediction.traits import Periods, StatedLimits
 from np_lightning.prediction.weights import DEFAULT_WEIGHTS, Weights, seeded, shared_model
 from np_lightning.runtime.devices import choose_device
 from np_lightning.tables.reading import Dialect, Marks, Names, Source
@@ -34,6 +35,8 @@ def predict(
     plot: str | Path | None = None,
     model: Weights = DEFAULT_WEIGHTS,
     interval: float = 0.9,
+    period: Periods = None,
+    limits: StatedLimits = None,
     log: Names | None = None,
     categories: Names | None = None,
     decimal: Literal[".", ","] | None = None,
@@ -58,6 +61,11 @@ def predict(
         check: Also cross-validate on the context, forward in time with a horizon.
         out: The file to write the result to.
         plot: Also draw the predictions to this picture file.
+        period: The lengths of cycles that you know of, in the units of the first input, such as 24,168. With dates,
+            whose calendar is tried anyway, give the unit, as in 14D. By default they are searched for, and with none
+            they are left to the model.
+        limits: The values that outputs can take, as COLUMN=LOW:HIGH, such as share=0:1 or sold=0:. In Python a dict
+            of pairs also works. By default values that pile up at 0, 1 or 100 end there, and with none they do not.
     """
     if sum(each is not None for each in (targets, grid, horizon)) != 1:
         raise UsageError("Pass one of --targets FILE or --grid N or --horizon N. --check alone needs no --out.")
@@ -67,6 +75,7 @@ def predict(
     network = shared_model(model, choose_device(device, threads))
     dialect = Dialect(decimal, date_format, missing, encoding)
     observed = read_context(context, network, dialect, task, x, y, log, categories)
+    observed.read_traits(network, period, limits)
     if targets is not None:
         wanted = Targets.read(targets, observed)
     elif grid is not None:
@@ -98,6 +107,8 @@ def check(
     plot: str | Path | None = None,
     model: Weights = DEFAULT_WEIGHTS,
     interval: float = 0.9,
+    period: Periods = None,
+    limits: StatedLimits = None,
     log: Names | None = None,
     categories: Names | None = None,
     decimal: Literal[".", ","] | None = None,
@@ -113,7 +124,7 @@ def check(
     the interval's ``coverage``. Its ``attrs["summary"]`` has the verdict in words.
 
     Args:
-        context: The observed rows, with ``x``, ``y`` and ``task`` as for ``predict``.
+        context: The observed rows, with ``x``, ``y``, ``task``, ``period`` and ``limits`` as for ``predict``.
         horizon: Forecast this many steps from earlier ends of each series, in place of random folds.
         plot: Also draw the held-out predictions to this picture file.
     """
@@ -122,6 +133,7 @@ def check(
     network = shared_model(model, choose_device(device, threads))
     dialect = Dialect(decimal, date_format, missing, encoding)
     observed = read_context(context, network, dialect, task, x, y, log, categories)
+    observed.read_traits(network, period, limits)
     if horizon is None:
         firsts = observed.inputs.iloc[[rows[0] for rows in observed.rows.values()]]
         probe = Targets.for_each_task(firsts, observed)

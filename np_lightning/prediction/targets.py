@@ -10,8 +10,8 @@ import pandas as pd
 
 from np_lightning.errors import OutsideTraining, UsageError, require_positive
 from np_lightning.models import NeuralProcess
-from np_lightning.prediction.conditioning import Problem, marginals
 from np_lightning.prediction.context import Context
+from np_lightning.prediction.problems import Problem, marginals
 from np_lightning.tables import steps
 from np_lightning.tables.columns import decimal_mark, is_discrete, labels
 from np_lightning.tables.reading import Source, Table, read_table
@@ -97,7 +97,7 @@ class Targets:
     def predicted_by(self, model: NeuralProcess, interval: float) -> np.ndarray:
         """The four ``PARTS``, [4, rows, dy], with NaN in rows that lack an input. It warns of the model's doubts."""
         problems = [Problem(*self.context.points(task), self.x[rows]) for task, rows in self.rows.items()]
-        results, doubts = marginals(model, problems, interval)
+        results, doubts = marginals(model, problems, self.context.clock, interval)
         parts, tasks = np.full((len(PARTS), len(self.x), len(self.context.columns.y)), np.nan), list(self.rows)
         for number, (rows, found) in enumerate(zip(self.rows.values(), results, strict=True)):
             parts[:, rows] = found
@@ -106,7 +106,7 @@ class Targets:
                 doubts[cause].append({"task": number, "output": output})
         for cause, places in doubts.items():
             _warn_of(cause, [self.context.name_of(tasks[place["task"]], place) for place in places])
-        return self.context.in_own_units(parts)
+        return self.context.in_own_units(parts, interval)
 
     def result(self, parts: np.ndarray, out: Path | None) -> pd.DataFrame:
         """The rows with their predictions. The file ``out`` has each cell as it was given, and not as it was typed."""

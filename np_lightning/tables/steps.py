@@ -2,10 +2,14 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import bdtr
 
 from np_lightning.tables.columns import is_discrete, kind_of
 
 DAYS_A_MONTH = 365.25 / 12
+MINUTE, DAY, WEEK = 60, 86_400, 7 * 86_400
+#: Opening hours are those of the latest weeks. Gaps at random are taken for closures with about this probability.
+RECENT_WEEKS, FALSE_CLOSURES = 8, 0.02
 
 
 def across(column: pd.Series, size: int, logged: bool = False) -> pd.Series:
@@ -35,9 +39,45 @@ def onward(column: pd.Series, count: int) -> pd.Series | None:
         return _months_on(times, months * steps)
     gaps = (times[1:] - times[:-1]).to_numpy() / np.timedelta64(1, "us")
     step = pd.Timedelta(microseconds=np.sort(gaps)[(len(gaps) - 1) // 2])
-    if step == pd.Timedelta(days=1) and len(times) > 7 and (times.dayofweek < 5).all():
-        return pd.Series(pd.date_range(times[-1], periods=count + 1, freq="B")[1:])
+    if (ahead := _while_open(times, step.total_seconds(), count)) is not None:
+        return ahead
     return pd.Series(pd.date_range(times[-1], periods=count + 1, freq=step)[1:])
+
+
+def _while_open(times: pd.DatetimeIndex, step: float, count: int) -> pd.Series | None:
+    """The next times on the wall clock, without the hours and weekdays that the series skips. None if it skips none."""
+    wall = times.tz_localize(None)
+    ago = (wall[-1] - wall).total_seconds().to_numpy().round().astype(int)
+    ago = ago[ago < RECENT_WEEKS * WEEK]
+    finest = int(np.gcd.reduce(ago))  # as for rows at 8, 12 and 18 o'clock
+    unit = DAY if step >= DAY else finest if 12 * finest >= step else round(step)
+    if unit < MINUTE or DAY % unit or step > WEEK / 2:
+        return None
+    # Slots are counted from a Monday's midnight before them all.
+    last = (RECENT_WEEKS * WEEK + wall[-1].day_of_week * DAY + (wall[-1] - wall[-1].normalize()).seconds) // unit
+    taken = last - (ago / unit).round().astype(int)
+    slots, a_day = np.arange(taken.min(), last + 1), DAY // unit
+    is_taken, week = np.isin(slots, taken), np.arange(7 * a_day)
+    is_open = np.ones(len(week), dtype=bool)
+    if unit == DAY and len(times) > 7 and (times.day_of_week < 5).all():
+        is_open[5:] = False
+    for kinds in (week % a_day, week // a_day, week):  # times of day, weekdays, and the times of each weekday
+        counted = is_open[slots % len(week)]
+        is_open &= ~_closed(kinds[slots % len(week)][counted], is_taken[counted], kinds.max() + 1)[kinds]
+    if is_open.all() or not is_open.any():
+        return None
+    in_a_week = np.flatnonzero(np.roll(is_open, -last - 1)) + 1
+    weeks, place = np.divmod(np.arange(count), len(in_a_week))
+    ahead = wall[-1] + pd.to_timedelta((weeks * len(week) + in_a_week[place]) * unit, unit="s")
+    return pd.Series(ahead.tz_localize(times.tz, ambiguous=np.ones(count, dtype=bool), nonexistent="shift_forward"))
+
+
+def _closed(kinds: np.ndarray, is_taken: np.ndarray, count: int) -> np.ndarray:
+    """For each kind of slot: whether it is mostly empty, and too often so for the chance of a gap in the others."""
+    passed, taken = np.bincount(kinds, minlength=count), np.bincount(kinds[is_taken], minlength=count)
+    is_rare = 4 * taken <= passed
+    usual_share = taken[~is_rare].sum() / max(1, passed[~is_rare].sum())
+    return is_rare & (passed >= 2) & (count * bdtr(taken, passed, usual_share) < FALSE_CLOSURES)
 
 
 def _distinct(column: pd.Series) -> pd.DatetimeIndex:

@@ -7,10 +7,12 @@ import pandas as pd
 import pytest
 from pytest import approx
 
+import np_lightning as npl
 from np_lightning.prediction.context import Columns, Context
 from np_lightning.prediction.plot import draw_predictions
 from np_lightning.prediction.weights import shared_model
 from np_lightning.tables.reading import Dialect, read_table
+from np_lightning.tables.steps import onward
 from tests.helpers import QUICK
 
 XY = ("--x=x", "--y=y")
@@ -40,6 +42,33 @@ def test_a_horizon_continues_by_the_series_own_steps(on_table, times, expected):
     assert table.x.astype(str).tolist() == expected
 
 
+HOURS = pd.date_range("2024-03-04", periods=3 * 168, freq="h")  # from a Monday
+DAYS = pd.date_range("2024-03-04", periods=27)
+
+
+@pytest.mark.parametrize(
+    ("times", "expected"),
+    [
+        (HOURS[HOURS.hour.isin(range(9, 18))], ["Mon 09:00", "Mon 10:00", "Mon 11:00"]),
+        (HOURS[HOURS.hour.isin([8, 12, 18])][:-1], ["Sun 18:00", "Mon 08:00", "Mon 12:00"]),
+        (HOURS[HOURS.hour.isin([9, 10]) & (HOURS.day_of_week < 5)], ["Mon 09:00", "Mon 10:00", "Tue 09:00"]),
+        (HOURS[HOURS.day_of_week * 24 + HOURS.hour < 132][:-1], ["Sat 11:00", "Mon 00:00", "Mon 01:00"]),
+        (DAYS[DAYS.day_of_week < 6], ["Mon 00:00", "Tue 00:00", "Wed 00:00"]),
+        (DAYS[DAYS.day_of_week < 6].tz_localize("Europe/Berlin"), ["Mon 00:00", "Tue 00:00", "Wed 00:00"]),
+        (DAYS[:9].delete(2), ["Wed 00:00", "Thu 00:00", "Fri 00:00"]),
+    ],
+)
+def test_a_horizon_keeps_opening_hours(times, expected):
+    assert onward(pd.Series(times), 3).dt.strftime("%a %H:%M").tolist() == expected
+
+
+def test_gaps_at_random_are_no_opening_hours():
+    rng = np.random.default_rng(0)
+    for share in (0.02, 0.1, 0.3):
+        ahead = onward(pd.Series(HOURS[rng.random(len(HOURS)) > share]), 200)
+        assert (ahead.diff()[1:] == pd.Timedelta(hours=1)).all()
+
+
 def test_each_task_has_its_own_horizon(on_table):
     content = "t,x,y\na,1,1\na,2,2\na,3,3\nb,10,0\nb,20,5\nb,30,10\n"
     table = on_table(content, "--task=t", *XY, "--horizon=1", "--plot=out.png").table
@@ -66,6 +95,16 @@ def test_a_check_holds_out_and_says_who_did_better(on_table, cli):
         and "no better here than a straight" in found
     )
     assert scores_in(found)["the mean"][0] > 30 and "15 held-out" in found
+
+
+@pytest.mark.parametrize("x", [pd.date_range("2024-03-04", periods=56), np.arange(56)], ids=["dates", "numbers"])
+def test_a_forecast_is_checked_beside_the_last_value_and_the_last_cycle(x):
+    y = np.tile([0, 1, 2, 3, 9, 30, -20], 8) + np.random.default_rng(0).normal(0, 1, 56)
+    scores = npl.check(pd.DataFrame({"x": x, "y": y}), x="x", y="y", horizon=7)
+    rmse, weeks = scores.set_index("method").rmse, y.reshape(8, 7)
+    assert rmse["the last cycle"] == approx(np.sqrt(np.square(weeks[5:] - weeks[4:7]).mean()))
+    assert rmse["the last value"] == approx(np.sqrt(np.square(weeks[5:] - weeks[4:7, -1:]).mean()))
+    assert rmse["this model"] < rmse["the last cycle"] and "the last cycle." in scores.attrs["summary"]
 
 
 def test_a_picture_shows_each_input_with_the_others_held_at_stated_values():

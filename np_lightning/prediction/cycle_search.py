@@ -1,0 +1,69 @@
+"""Which cycles a series has. Each candidate must raise the evidence, beside those already taken."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import fft
+
+from np_lightning.prediction.cycle_fit import Fit, Regression
+from np_lightning.prediction.cycles import Cycle, of_period
+
+#: In nats. A cycle pays one more for each variance that was fitted to it, and for the search if there was one.
+LEAST_GAIN = 3.0
+FEWEST_REPEATS, LONGEST_PERIOD, MOST_PERIODS = 1.5, 1500, 3
+#: The standard errors by which rows a period apart must agree, for that period to be tried.
+LEAST_AGREEMENT = 3.5
+#: In stds. Unclipped, any two extremes would agree on the period between them.
+CLIP = 2.5
+#: The steps that the search reads, and a twentieth of a turn across the series.
+LATEST_STEPS, NUDGE = 20_000, 0.05
+
+
+def among(candidates: Sequence[Cycle], regression: Regression, y: np.ndarray, fit: Fit) -> Fit:
+    """A cycle may hide a weaker one, so those that failed before it was taken get another try."""
+    waiting = [cycle for cycle in candidates if np.ptp(regression.t) >= FEWEST_REPEATS * cycle.period]
+    failures = 0
+    while failures < len(waiting):
+        cycle = waiting.pop(0)
+        larger, gain = regression.extended(y, fit, [cycle])
+        if gain > LEAST_GAIN + larger.groups[-1] - fit.groups[-1]:
+            fit, failures = larger, 0
+        else:
+            waiting.append(cycle)
+            failures += 1
+    return fit
+
+
+def of_whole_steps(regression: Regression, y: np.ndarray, fit: Fit) -> Fit:
+    """Periods of a whole number of steps, in any shape. The model itself looks for a smooth cycle of any length."""
+    step, span = regression.noise.step, np.ptp(regression.t)
+    for _ in range(MOST_PERIODS):
+        if not (steps := _likeliest_period(regression, y, fit)):
+            break
+        period = steps * step
+        larger, gain = regression.extended(y, fit, [of_period(period, step)])
+        if gain < LEAST_GAIN + larger.groups[-1] - fit.groups[-1] + np.log(span / step):
+            break
+        nearby = [of_period(period * (1 + nudge * period / span), step) for nudge in (-NUDGE, NUDGE)]
+        if any(regression.extended(y, fit, [cycle])[1] > 1.01 * gain + LEAST_GAIN for cycle in nearby):
+            break  # the true period is no whole number
+        fit = larger
+    return fit
+
+
+def _likeliest_period(regression: Regression, y: np.ndarray, fit: Fit) -> int:
+    """In steps, or 0: by the whitened residuals' autocorrelation, summed over the period's multiples."""
+    age = np.round((regression.t[-1] - regression.t) / regression.noise.step).astype(int)
+    recent = age < LATEST_STEPS
+    parts = [part.clip(-CLIP * part.std(), CLIP * part.std()) for part in regression.surprises(y, fit)]
+    parts.append(np.ones(len(y)))
+    gridded = np.stack([np.bincount(age[recent], part[recent]) for part in parts])
+    length = gridded.shape[1]
+    residuals, surprises, rows = fft.rfft(gridded, 2 * length)
+    products, pairs = fft.irfft([(residuals * surprises.conj()).real, np.abs(rows) ** 2])[:, :length]
+    variance = max(parts[0] @ parts[1] / len(y), 1e-12)
+    agreement = {
+        period: products[period::period].sum() / variance / np.sqrt(pairs[period::period].sum() + 1)
+        for period in range(2, min(length // 2, LONGEST_PERIOD) + 1)
+    }
+    return max([0, *agreement], key=lambda period: agreement.get(period, LEAST_AGREEMENT))

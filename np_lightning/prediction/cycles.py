@@ -1,0 +1,114 @@
+"""The cycles that a series may have, each as a set of waves in time. Dates are days since 1970."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+DAY, WEEK, MONTH, YEAR = 1.0, 7.0, 365.25 / 12, 365.25
+#: The most harmonics: enough for the half hours of a day, the weeks of a year, and the hours of a week.
+OF_A_DAY, OF_A_YEAR, OF_ANY_PERIOD = 24, 26, 84
+#: The harmonics that may drift, or differ between weekdays.
+CHANGING = 12
+#: A shape holds still over the latest share of a series, or so many cycles if that is less. What changes faster passes.
+SETTLED_SHARE, SETTLED_CYCLES = 0.1, 10
+#: A date that misses midnight by less than this, through rounding, is midnight.
+SLACK = 1e-8
+
+OfTime = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Cycle:
+    name: str
+    period: float
+    phase: OfTime  # [N] -> [N], in turns
+    harmonics: int
+    factors: tuple[OfTime, ...] = ()  # each [N] -> [N, C]. Every wave comes once for each of their columns
+
+    def waves(self, t: np.ndarray) -> np.ndarray:
+        """[N] -> [N, F], lowest harmonics first."""
+        turned = np.exp(2j * np.pi * self.phase(t))[:, None].repeat(self.harmonics, axis=1)
+        waves = turned.cumprod(axis=1).view(float)
+        for factor in self.factors:
+            waves = (waves[:, :, None] * factor(t)[:, None, :]).reshape(len(t), -1)
+        return waves
+
+    def octaves(self, width: int) -> np.ndarray:
+        """For each of its ``width`` waves: 0 for the first harmonic, 1 for the next two, 2 for the next four, ..."""
+        return np.log2(np.arange(1, self.harmonics + 1)).astype(int).repeat(width // self.harmonics)
+
+    def drift(self, first: float, last: float) -> "Cycle":
+        """The change in its shape, as a random walk that is followed most closely near the ``last`` time."""
+        span = last - first
+        settled = min(SETTLED_SHARE * span, SETTLED_CYCLES * self.period)
+        knots = last - np.geomspace(span, settled, int(np.log2(span / settled)) + 1)
+        ramps: OfTime = partial(_ramps, knots, last, self.period)
+        return replace(self, harmonics=min(self.harmonics, CHANGING), factors=(*self.factors, ramps))
+
+
+def of_period(period: float, step: float) -> Cycle:
+    """For a series whose times lie ``step`` apart."""
+    return Cycle(f"{period:g}", period, partial(_turns, period), max(1, _resolved(period, step, OF_ANY_PERIOD)))
+
+
+def of_calendar(step: float) -> list[Cycle]:
+    """Those that dates ``step`` days apart can show, shortest first."""
+    day = Cycle("day", DAY, partial(_turns, DAY), _resolved(DAY, step, OF_A_DAY))
+    of_a_month = 15 if step < 2 else _resolved(MONTH, step, 15)
+    cycles = [
+        day,
+        Cycle("week", WEEK, _weekday, 3 if step < WEEK / 2 else 0),
+        Cycle("week", WEEK, day.phase, day.harmonics, (_weekend,)),
+        Cycle("week", WEEK, partial(_turns, WEEK), 7 * min(day.harmonics, CHANGING)),
+        Cycle("month", MONTH, partial(_day_of_month, 0), of_a_month),
+        Cycle("month", MONTH, partial(_day_of_month, 1), of_a_month),
+        Cycle("year", YEAR, _in_months if step > 27 else partial(_turns, YEAR), _resolved(YEAR, step, OF_A_YEAR)),
+    ]
+    return [cycle for cycle in cycles if cycle.harmonics]
+
+
+def _resolved(period: float, step: float, most: int) -> int:
+    """The slack is for months and quarters, whose lengths vary."""
+    return min(most, int(period / step / 2 + 0.15))
+
+
+def _turns(period: float, t: np.ndarray) -> np.ndarray:
+    return t / period % 1
+
+
+def _weekday(t: np.ndarray) -> np.ndarray:
+    """Monday is 0, and 1 January 1970 was a Thursday."""
+    return (np.floor(t + SLACK) + 3) % 7 / 7
+
+
+def _weekend(t: np.ndarray) -> np.ndarray:
+    return (_weekday(t) > 4.5 / 7)[:, None] - 2 / 7
+
+
+def _start_of_month(t: np.ndarray, later: int = 0) -> np.ndarray:
+    return (_month(t) + later).astype("M8[D]").astype(float)
+
+
+def _month(t: np.ndarray) -> np.ndarray:
+    return np.floor(t + SLACK).astype("int64").astype("M8[D]").astype("M8[M]")
+
+
+def _day_of_month(later: int, t: np.ndarray) -> np.ndarray:
+    """Counted from the first of this month, or back from the first of the next."""
+    return (np.floor(t + SLACK) - _start_of_month(t, later)) / 31
+
+
+def _in_months(t: np.ndarray) -> np.ndarray:
+    """Every month is a twelfth of a turn, so that monthly dates are evenly spaced."""
+    start, end = _start_of_month(t), _start_of_month(t, 1)
+    return (_month(t).astype("int64") % 12 + (t - start) / (end - start)) / 12
+
+
+def _ramps(knots: np.ndarray, last: float, period: float, t: np.ndarray) -> np.ndarray:
+    """A walk's rise between each pair of knots, and beyond the data, with a variance of 1 for each period."""
+    lengths = np.diff(knots)
+    between = (np.clip((t[:, None] - knots[:-1]) / lengths, 0, 1) - 0.5) * np.sqrt(lengths / period)
+    beyond = np.abs(t - np.clip(t, knots[0], last))
+    return np.c_[between, np.sqrt(beyond / period)]
