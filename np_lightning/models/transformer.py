@@ -135,6 +135,21 @@ class TNPND(TransformerProcess):
         require_positive(rank=rank)
         super().__init__(dim_x=dim_x, dim_y=dim_y, **kwargs)
         self.loss_per_target = loss_per_target
+        if covariance == "cholesky":
+            self._start_with_distinct_targets()
+
+    @torch.no_grad()
+    def _start_with_distinct_targets(self) -> None:
+        """Under torch's own starting weights all targets are nearly one token, and all rows of H one short vector.
+
+        The factor is then a random walk with tiny steps. Its first gradients, hundreds of times the later ones, keep
+        Adam's steps small for long, and the layers may merge the tokens for good before they learn to use them.
+        """
+        for layer in self.embedding:
+            if isinstance(layer, nn.Linear):
+                nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")  # which keeps the points' differences
+        bias = self.head.projection[-1].bias  # type: ignore[index, union-attr]
+        bias.copy_(torch.randn_like(bias).sign() * self.hparams["rank"] ** -0.5)  # rows of H start at length 1
 
     def make_head(self, width: int, feedforward: int, num_heads: int, std: PositiveStd) -> nn.Module:
         form, rank = self.hparams["covariance"], self.hparams["rank"]
