@@ -9,6 +9,7 @@ from scipy import special, stats
 
 from np_lightning import models
 from np_lightning.batch import Batch
+from np_lightning.data import GPDataModule
 from np_lightning.distributions import IndependentNormal, NormalMixture
 from np_lightning.metrics import TaskScores
 
@@ -129,3 +130,13 @@ def test_the_std_floor_caps_the_score(floor, cap):
     model = standard_normal(models.CNP(std_floor=floor))
     model.decoder.rest.mlp[-1].bias.data[1] = -50
     assert model(TINY).log_prob(torch.zeros(1, 2, 1)).item() / 2 == pytest.approx(cap, abs=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_tnp_nd_starts_with_distinct_targets_and_no_enormous_gradient(seed):
+    """Torch's own starting weights give a spread of 0.12 and a gradient norm in the thousands."""
+    torch.manual_seed(seed)
+    model, batch = models.TNPND(), GPDataModule().batch("val", 1)
+    features = model.target_features(model.encode(batch.xc, batch.yc, None), batch.xt)
+    gradients = torch.autograd.grad(model.loss(batch), list(model.parameters()))
+    assert features.std(dim=1).mean() > 0.25 and torch.nn.utils.get_total_norm(gradients) < 100
