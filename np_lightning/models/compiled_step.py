@@ -14,6 +14,7 @@ from torch import Tensor
 
 from np_lightning.batch import Batch
 from np_lightning.errors import UsageError
+from np_lightning.runtime.precision import compile_for_training
 
 
 class CompiledStep:
@@ -39,7 +40,7 @@ class CompiledStep:
             # Torch limits the compilations of each code object, so every model gets a copy of its own.
             own = FunctionType(_loss.__code__.replace(), _loss.__globals__)
             mode = "reduce-overhead" if cuda_graphs else None
-            self._compiled[cuda_graphs] = torch.compile(own, fullgraph=True, dynamic=False, mode=mode)
+            self._compiled[cuda_graphs] = compile_for_training(own, fullgraph=True, dynamic=False, mode=mode)
         if cuda_graphs:
             torch.compiler.cudagraph_mark_step_begin()
         return self._compiled[cuda_graphs](model, batch.padded_to(*fitting[0]))

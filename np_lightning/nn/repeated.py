@@ -11,6 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from np_lightning.runtime.precision import compile_for_training
+
 Method = TypeVar("Method", bound=Callable[..., Any])
 Layer = TypeVar("Layer", bound=nn.Module)
 
@@ -51,7 +53,7 @@ def _compiled(method: Callable[..., Any], device_type: str) -> Callable[..., Any
     from torch.fx.experimental import _config as shape_config
 
     # On a CPU the kernels of a small batch take about as long as calling them from Python would.
-    compiled = torch.compile(method, dynamic=True, options={"cpp_wrapper": device_type == "cpu"})
+    compiled = compile_for_training(method, dynamic=True, options={"cpp_wrapper": device_type == "cpu"})
     # With duck shapes, a first batch with N = B would be taken for a rule.
     compiled = shape_config.patch(use_duck_shape=False)(compiled)  # type: ignore[attr-defined]
     # First, middle and last layers differ, for a few ranges of size.

@@ -1,9 +1,20 @@
 """What mixed precision needs beyond what Lightning and torch do."""
 
+from collections.abc import Callable
 from typing import Any
 
+import torch
 from lightning.pytorch import LightningModule, Trainer
 from torch.nn.utils import clip_grad_norm_, clip_grad_value_
+
+
+def compile_for_training(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """``torch.compile``, told that the backward pass runs outside autocast, as it does under Lightning.
+
+    Torch would trace it under the caller's autocast, and so take the gradients of float32 regions in half precision.
+    """
+    compiled = torch.compile(function, **options)
+    return torch._functorch.config.patch(backward_pass_autocast="off")(compiled)  # type: ignore[attr-defined]
 
 
 def scaler_still_applied(trainer: Trainer, optimizer: Any) -> Any:

@@ -10,6 +10,7 @@ from np_lightning import models
 from np_lightning.data import BroadPriorDataModule, GPDataModule, WheelDataModule, WheelHistoryDataModule
 from np_lightning.data.base import shapes_within
 from np_lightning.nn import repeated
+from np_lightning.nn.mlp import FullPrecisionMLP
 from np_lightning.training.reseed import Reseed
 from tests.helpers import SILENT, small
 
@@ -17,11 +18,11 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 
 @pytest.fixture
-def tracing_only(monkeypatch):
+def tracing_only(monkeypatch, request):
     """Graphs are captured as ever, but no machine code is made of them, which would take minutes."""
-    compile = torch.compile
+    compile, backend = torch.compile, getattr(request, "param", "eager")  # "aot_eager" traces the backward pass too
     monkeypatch.setattr(
-        torch, "compile", lambda function, options=None, **rest: compile(function, backend="eager", **rest)
+        torch, "compile", lambda function, options=None, **rest: compile(function, backend=backend, **rest)
     )
     repeated._compiled.cache_clear()
     counters.clear()
@@ -70,6 +71,7 @@ def test_every_models_step_is_one_graph_with_the_eager_loss(tracing_only, cls, s
 
 def test_a_run_compiles_once_for_each_of_four_shapes(tracing_only):
     settings = {"trainer.max_steps": 40, "trainer.accelerator": "cpu", "model.width": 16, "eval_batches": 1}
+    settings |= {"model.pre_depth": 1, "model.post_depth": 1, "model.decoder_depth": 2}
     step, eager = (np_lightning.fit("cnp_gp", settings | {"compile": how}, run_dir=str(how)) for how in ("step", False))
     assert counters["stats"]["unique_graphs"] == 4 and not counters["graph_break"]
     torch.testing.assert_close(step.model.state_dict(), eager.model.state_dict(), atol=1e-4, rtol=0)
@@ -82,6 +84,44 @@ def test_compiled_and_recomputed_blocks_give_the_eager_gradients(tracing_only):
         gradients.append(torch.autograd.grad(model.loss(batch), list(model.parameters())))
         assert bool(counters["stats"]["unique_graphs"]) == compiled
     torch.testing.assert_close(*gradients)
+
+
+class FullPrecisionBlock(repeated.RepeatedBlock):
+    def __init__(self):
+        super().__init__()
+        self.mlp = FullPrecisionMLP(1, 8, 1, 2)
+
+    @repeated.hot
+    def read(self, x):
+        return self.mlp(x)
+
+
+class Regression(models.NeuralProcess):
+    """All in float32, so its gradient is the same under any autocast. That overflows float16."""
+
+    def __init__(self):
+        super().__init__()
+        self.block = FullPrecisionBlock()
+
+    def loss(self, batch):
+        return 1e6 * (self.block.read(batch.xt) - batch.yt).square().sum()
+
+
+@pytest.mark.parametrize("tracing_only", ["aot_eager"], indirect=True)
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("how", ["blocks", "step"])
+def test_compiling_keeps_the_backward_pass_of_float32_regions_in_float32(tracing_only, dtype, how):
+    model, data, gradients = Regression(), OneShape(max_points=12, batch_size=2), []
+    model.trainer = Trainer(accelerator="cpu", **SILENT)
+    model.trainer.datamodule = data
+    for compiled in (False, True):
+        model.configure_blocks(compile=compiled and how == "blocks")
+        model.compile_step(compiled and how == "step")
+        with torch.autocast("cpu", dtype):
+            loss = model.training_step(data.batch("train", 0).padded_to(12, 12), 0)
+        gradients.append(torch.autograd.grad(loss, list(model.parameters())))
+    assert counters["aot_autograd"]["ok"] == 1
+    torch.testing.assert_close(*gradients, rtol=1e-5, atol=0)
 
 
 def test_a_batch_that_fits_no_shape_is_not_compiled(tracing_only):
