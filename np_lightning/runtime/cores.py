@@ -1,8 +1,8 @@
 """The CPU cores that this process may use."""
 
-import os
+import joblib
 
 
 def allowed_cores() -> int:
-    """A scheduler or a container may grant fewer than the machine has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """A scheduler's affinity or a container's quota may grant fewer than the machine has."""
+    return joblib.cpu_count()

@@ -1,6 +1,9 @@
 """Naming a device, and working around what it lacks."""
 
+import os
 import shutil
+import subprocess
+import sys
 from functools import cache
 
 import torch
@@ -8,6 +11,21 @@ import torch
 from np_lightning.errors import UsageError, require_positive
 
 CPU = torch.device("cpu")
+#: The environment variable that says why CUDA is hidden, to this process and to those that it starts.
+WHY_HIDDEN = "NP_LIGHTNING_HIDDEN_GPU"
+#: Prints an error only if every card fails. One that is merely full or taken may be free later.
+TRY_CARDS = """
+import sys, torch
+for card in range(int(sys.argv[1])):
+    try:
+        torch.ones(1, device=f"cuda:{card}").add(1).item()
+        sys.exit()
+    except RuntimeError as error:
+        cause = str(error).strip().splitlines()[0].partition(". ")[0]
+    if "out of memory" in cause or "busy" in cause:
+        sys.exit()
+print(cause)
+"""
 
 
 def choose_device(device: str, threads: int | None) -> str:
@@ -42,10 +60,47 @@ def device_name(device: torch.device) -> str:
     return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
 
 
+def hide_unusable_gpu() -> str | None:
+    """Hide CUDA if torch cannot compute on any card, and return why. Call it before anything else uses CUDA.
+
+    Torch counts a card as available even if its driver is too old, or if this build has no kernels for it.
+    """
+    cards = torch.cuda.device_count() if torch.version.cuda and not torch.cuda.is_initialized() else 0
+    if cards and (cause := _cuda_failure(cards, os.environ.get("CUDA_VISIBLE_DEVICES"))):
+        os.environ.update({"CUDA_VISIBLE_DEVICES": "", WHY_HIDDEN: _explained(cause)})
+    return os.environ.get(WHY_HIDDEN)
+
+
+@cache
+def _cuda_failure(cards: int, visible: str | None) -> str:
+    """In a process of its own: once CUDA has started in this one, it holds memory and can no longer be hidden."""
+    return _output_of(sys.executable, "-P", "-c", TRY_CARDS, str(cards))
+
+
+def _explained(cause: str) -> str:
+    card, driver = "the GPU", "unknown"
+    if shutil.which("nvidia-smi"):
+        listed = _output_of("nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader")
+        if ", " in listed:
+            card, _, driver = listed.splitlines()[0].rpartition(", ")
+    return (
+        f"torch {torch.__version__}, built for CUDA {torch.version.cuda}, fails on {card} with driver {driver} "
+        f"({cause.rstrip('.')}). For a driver from 525 to 579, or a card older than Turing such as a V100, install "
+        "the CUDA 12.6 build: pip install --force-reinstall torch torchvision --index-url "
+        "https://download.pytorch.org/whl/cu126. A Blackwell card needs a CUDA 13 build and a driver of 580 or later"
+    )
+
+
+def _output_of(*command: str) -> str:
+    return subprocess.run(command, capture_output=True, text=True, errors="replace", check=False).stdout.strip()
+
+
 def why_no_gpu_is_used(device: torch.device) -> str | None:
     """For work on ``device``. None if that is a GPU, or if the machine shows no sign of one."""
     if device.type != "cpu":
         return None
+    if WHY_HIDDEN in os.environ:
+        return os.environ[WHY_HIDDEN]
     if torch.cuda.is_available() or torch.mps.is_available():
         return "the settings ask for the CPU"
     if not shutil.which("nvidia-smi"):

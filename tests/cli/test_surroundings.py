@@ -82,6 +82,7 @@ def test_an_unused_gpu_is_explained(monkeypatch, found, driver, build, expected)
 
 def test_a_suite_plans_for_the_allowed_cores_or_for_shared_gpus(cli, monkeypatch):
     Path("suite.yaml").write_text("tasks: {gp: {model.width: 16}}\nmodels: {cnp: {}}")
+    monkeypatch.setattr(os, "cpu_count", lambda: 16)
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {0, 5, 9}, raising=False)
     monkeypatch.setattr("np_lightning.suites.estimate.seconds_per_point", lambda *args: 1e-6)
     for gpus, workers in [(0, 3), (2, 8)]:
