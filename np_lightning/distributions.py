@@ -10,6 +10,7 @@ from torch.distributions import Distribution, Independent
 
 from np_lightning.batch import zero_padding
 from np_lightning.errors import UsageError
+from np_lightning.runtime.devices import float64_device
 
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 BISECTIONS = 40
@@ -29,7 +30,8 @@ def normal_cdf(value: Tensor, loc: Tensor, scale: Tensor) -> Tensor:
 
 
 def normal_quantile(share: Tensor | float, loc: Tensor, scale: Tensor) -> Tensor:
-    return loc + scale * torch.special.ndtri(torch.as_tensor(share, dtype=loc.dtype).to(loc.device))
+    share = torch.as_tensor(share, dtype=loc.dtype).to(float64_device(loc.device))  # MPS has no ndtri either
+    return loc + scale * torch.special.ndtri(share).to(loc.device)
 
 
 def mixture_quantile(cdf: Callable[[Tensor], Tensor], share: Tensor | float, loc: Tensor, scale: Tensor) -> Tensor:

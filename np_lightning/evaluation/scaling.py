@@ -26,8 +26,9 @@ def measure(model: NeuralProcess, context_sizes: Sequence[int], num_targets: int
         for phase, job in _jobs(model, Batch.split(x, y, size)).items():
             model.train(phase == "train")
             with torch.set_grad_enabled(model.training):
-                results[phase]["megabytes"].append(_peak_bytes(job, model.device) / 1e6)
                 results[phase]["seconds"].append(_least_seconds(job, model.device))
+                # After those runs, so that a workspace that cuBLAS allocates once is not counted.
+                results[phase]["megabytes"].append(_peak_bytes(job, model.device) / 1e6)
     for result in results.values():
         result["exponent"] = growth_exponent(context_sizes, result["seconds"])
     return results
@@ -56,7 +57,7 @@ def _least_seconds(job: Callable[[], Any], device: torch.device) -> float:
         started = time.perf_counter()
         job()
         if device.type != "cpu":
-            torch.accelerator.synchronize()
+            torch.accelerator.synchronize(device)
         times.append(time.perf_counter() - started)
     return min(times)
 
@@ -64,10 +65,10 @@ def _least_seconds(job: Callable[[], Any], device: torch.device) -> float:
 def _peak_bytes(job: Callable[[], Any], device: torch.device) -> int:
     """The most that the job's tensors hold at once, beyond the weights and the inputs."""
     if device.type == "cuda":
-        torch.cuda.reset_peak_memory_stats()
-        before = torch.cuda.memory_allocated()
+        torch.cuda.reset_peak_memory_stats(device)
+        before = torch.cuda.memory_allocated(device)
         job()
-        return torch.cuda.max_memory_allocated() - before
+        return torch.cuda.max_memory_allocated(device) - before
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or every start and stop is printed
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
         job()

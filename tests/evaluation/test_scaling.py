@@ -1,7 +1,9 @@
 import pytest
+import torch
 
+from np_lightning.evaluation import scaling
 from np_lightning.evaluation.scaling import growth_exponent, measure
-from np_lightning.models import ISANP
+from np_lightning.models import CNP, ISANP
 
 
 def test_the_exponent_ignores_small_sizes():
@@ -13,3 +15,26 @@ def test_isanp_queries_need_no_more_memory_for_a_larger_context():
     small, large = results["condition"]["megabytes"]
     assert large / small == pytest.approx(2, rel=0.1) and small > 500 * 256 * 4 / 1e6
     assert results["query"]["megabytes"][0] == results["query"]["megabytes"][1]
+
+
+def test_a_workspace_that_is_allocated_once_is_not_counted(monkeypatch):
+    class WithWorkspace(CNP):
+        workspace = None
+
+        def loss(self, batch):
+            self.workspace = torch.empty(10**7) if self.workspace is None else self.workspace
+            return super().loss(batch)
+
+    monkeypatch.setattr(scaling, "LEAST_SECONDS", 0)
+    assert max(measure(WithWorkspace(width=8), [4, 8], num_targets=2)["train"]["megabytes"]) < 1
+
+
+def test_the_models_own_card_is_measured_and_awaited(monkeypatch):
+    asked, card = [], torch.device("cuda:1")
+    for name in ("reset_peak_memory_stats", "memory_allocated", "max_memory_allocated"):
+        monkeypatch.setattr(torch.cuda, name, lambda device=None: asked.append(device) or 0)
+    monkeypatch.setattr(torch.accelerator, "synchronize", lambda device=None: asked.append(device))
+    monkeypatch.setattr(scaling, "LEAST_SECONDS", 0)
+    scaling._peak_bytes(list, card)
+    scaling._least_seconds(list, card)
+    assert asked == [card] * 6

@@ -58,6 +58,8 @@ class OnDevice(torch.Tensor):
     @classmethod
     def __torch_dispatch__(cls, operation, types, args=(), kwargs=None):
         kwargs = kwargs or {}
+        if operation is aten.special_ndtri.default and not backend.has_float64:
+            raise NotImplementedError("Like MPS, the simulated device has no kernel for ndtri.")
         tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
         strays = [each for each in tensors if not isinstance(each, cls) and each.ndim]
         if strays and not (
