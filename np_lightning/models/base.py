@@ -3,8 +3,9 @@
 import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
+import torch
 from lightning.pytorch import Callback, LightningModule
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
@@ -205,6 +206,16 @@ class NeuralProcess(LightningModule):
         checkpoint_format.describe(checkpoint, self, getattr(self.trainer, "datamodule", None))
 
     @classmethod
-    def load_from_checkpoint(cls, checkpoint_path: str | Path) -> "NeuralProcess":  # type: ignore[override]
-        """The same as ``np_lightning.load``. Lightning's own loader imports code that a checkpoint names."""
-        return restore(checkpoint_format.read(checkpoint_path), NeuralProcess)
+    def load_from_checkpoint(  # type: ignore[override]
+        cls, checkpoint_path: str | Path, map_location: str | torch.device | None = None
+    ) -> Self:
+        """``np_lightning.load``, for a model of this class. Lightning's loader imports code that a checkpoint names."""
+        if not isinstance(map_location, str | torch.device | None):
+            raise UsageError(f"map_location must name a device, such as 'cpu' or 'cuda:0', got {map_location!r}.")
+        model = restore(checkpoint_format.read(checkpoint_path), NeuralProcess)
+        if not isinstance(model, cls):
+            raise UsageError(
+                f"{checkpoint_path} holds a model of class {type(model).__name__}, not {cls.__name__}. "
+                "np_lightning.load opens any."
+            )
+        return model.to(map_location or "cpu")

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import np_lightning as npl
-from np_lightning.models import NeuralProcess
+from np_lightning.models import CNP, ISANP, NeuralProcess
 from np_lightning.storage import checkpoint_format
 from tests.helpers import FIRST_RELEASE
 
@@ -65,3 +65,11 @@ def test_exported_weights_predict_the_same(cli, refusal):
     )
     assert Path("small.ckpt").stat().st_size < (FIRST_RELEASE / "last.ckpt").stat().st_size / 3
     assert "exists already" in refusal("export", "--ckpt_path", FIRST_RELEASE, "--out=small.ckpt")
+
+
+def test_lightnings_loader_keeps_to_its_class_and_takes_a_device():
+    assert ISANP.load_from_checkpoint("isanp-gp", map_location="meta").latents.is_meta
+    with pytest.raises(ValueError, match="ISANP, not CNP"):
+        CNP.load_from_checkpoint("isanp-gp")
+    with pytest.raises(ValueError, match="must name a device"):
+        ISANP.load_from_checkpoint("isanp-gp", map_location={"cuda:0": "cpu"})
