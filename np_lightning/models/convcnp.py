@@ -1,6 +1,7 @@
 """The Convolutional Conditional Neural Process (Gordon et al., 2020), with a U-Net."""
 
 import math
+from functools import reduce
 
 import torch
 from torch import Tensor, nn
@@ -15,8 +16,10 @@ from np_lightning.nn.lattice import Lattice
 from np_lightning.nn.mlp import PositiveStd, StdTransform
 from np_lightning.nn.repeated import stack
 
-#: Points whose weights on all nodes are held at once.
-CHUNK = 1024
+#: Points of each task, and weights of all points on nodes, that are held at once.
+MOST_POINTS, MOST_WEIGHTS = 1024, 2**24
+#: Without gradients, a batch may have this many times ``max_nodes``. Training has a batch size to lower.
+LARGEST_GRIDS = 10
 
 
 class ConvCNP(NeuralProcess):
@@ -30,7 +33,7 @@ class ConvCNP(NeuralProcess):
         dim_y: Size of an output.
         points_per_unit: The grid's density along each input.
         margin: How far the grid goes beyond the context's ends, at the least.
-        max_nodes: A context whose range needs a larger grid is refused.
+        max_nodes: A context whose range needs a larger grid is refused, and so is a batch that needs ten times this.
         width: Channels.
         num_layers: The U-Net's levels, each half as fine as the one before.
         kernel_size: Of its convolutions. It is odd.
@@ -73,14 +76,16 @@ class ConvCNP(NeuralProcess):
         seen = full_mask(yc, mask)[..., None] & ~yc.isnan()
         anything, multiple = seen.any(dim=-1).to(xc.device), 2 ** len(self.unet.down)
         grid = Lattice.around(xc, anything, self.spacing, self.margin, self.max_nodes, multiple)
+        if not torch.is_grad_enabled():
+            grid.require_room(grid.size, LARGEST_GRIDS * self.max_nodes)
         channels = torch.cat([seen.to(yc.dtype), yc.where(seen, 0)], dim=-1)
         formula = "bnc,bni->bic" if self.dim_x == 1 else "bnc,bni,bnj->bijc"
         with torch.autocast(yc.device.type, enabled=False):
-            spread = [
+            spread = (
                 torch.einsum(formula, values, *self._weights(grid, x, self.log_scales[0]))
-                for x, values in zip(xc.split(CHUNK, dim=1), channels.split(CHUNK, dim=1), strict=True)
-            ]
-        density, total = sum(spread[1:], spread[0]).chunk(2, dim=-1)
+                for x, values in zip(_chunks(xc, grid), _chunks(channels, grid), strict=True)
+            )
+            density, total = reduce(torch.add, spread).chunk(2, dim=-1)
         features = self.embedding(torch.cat([density, total / (density + 1e-6)], dim=-1))
         return grid, self.unet(features.movedim(-1, 1), _inside(grid).to(yc.device))
 
@@ -89,7 +94,7 @@ class ConvCNP(NeuralProcess):
         formula = "bci,bmi->bmc" if self.dim_x == 1 else "bcij,bmi,bmj->bmc"
         read = [
             torch.einsum(formula, features, *(w.to(features.dtype) for w in self._weights(grid, x, self.log_scales[1])))
-            for x in xt.split(CHUNK, dim=1)
+            for x in _chunks(xt, grid)
         ]
         return self.prediction_class(*self.head(torch.cat(read, dim=1)), mask)
 
@@ -98,6 +103,10 @@ class ConvCNP(NeuralProcess):
         u = grid.coordinates(x).to(log_scale.dtype).to(log_scale.device)
         offsets = (u[..., axis, None] - torch.arange(count, device=u.device) for axis, count in enumerate(grid.shape))
         return [(-0.5 * (each.clamp(-1e4, 1e4) / log_scale.exp()).square()).clamp_min(-60).exp() for each in offsets]
+
+
+def _chunks(points: Tensor, grid: Lattice) -> tuple[Tensor, ...]:
+    return points.split(min(MOST_POINTS, max(1, MOST_WEIGHTS // (len(points) * sum(grid.shape)))), dim=1)
 
 
 def _inside(grid: Lattice) -> Tensor:

@@ -20,7 +20,7 @@ class LatticeISANP(NeuralProcess):
     """It reads offsets between inputs and never an input itself, so it predicts alike wherever the context lies.
 
     A token reads only the points within ``reach``, and a point only the tokens. So conditioning is linear in the
-    context's size and width, and a query's cost depends on neither. NaN in ``yc`` means "not observed".
+    context's size, whatever its width, and a query's cost is constant. NaN in ``yc`` means "not observed".
 
     Args:
         dim_x: Size of an input: 1 or 2.
@@ -28,7 +28,7 @@ class LatticeISANP(NeuralProcess):
         spacing: The distance between pseudo-tokens.
         margin: How far they go beyond the context's ends.
         reach: The distance at which attention has faded to nothing.
-        max_tokens: A context whose range needs more is refused.
+        max_tokens: A context whose range spans more is refused, and so is a batch that needs more near its points.
         width: Size of a token.
         feedforward: Hidden size of the feed-forward networks and the head.
         num_heads: Attention heads.
@@ -87,10 +87,11 @@ class LatticeISANP(NeuralProcess):
         missing = yc.isnan()
         seen = full_mask(xc, mask) & ~missing.all(dim=-1).to(xc.device)
         lattice = Lattice.around(xc, seen, self.spacing, self.margin, self.max_tokens)
+        lattice = lattice.near(xc, seen, self.reach, self.max_tokens)
         patches = lattice.patches(xc, seen, self.reach, self.token)
         outputs = torch.cat([yc.masked_fill(missing, 0), missing.to(yc.dtype)], dim=-1)
         c = [self.embedding(patch.take(outputs)).clone() for patch in patches]  # a compiled block wants no views
-        z = self.token.repeat(lattice.size, 1)
+        z = self.token.repeat(lattice.num_tokens, 1)
         kept: list[Tensor] = []  # the layers that queries read
         for layer, block in enumerate(self.token_blocks):
             z = _tokens_from_points(block, z, c, patches)  # Z = Block(Z, C)

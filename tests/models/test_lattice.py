@@ -80,3 +80,44 @@ def test_a_prediction_ignores_distant_points_and_a_query_reads_a_bounded_box():
     grid, _ = model.condition(x, x.sin()).state
     patches = grid.patches(near, torch.ones(1, 20, dtype=torch.bool), model.reach, near)
     assert grid.shape[0] > 2000 and {patch.nodes.shape[1] for patch in patches} == {41}
+
+
+@pytest.mark.parametrize("dim_x", [1, 2])
+def test_tokens_near_the_points_give_what_the_whole_lattice_gives(monkeypatch, dim_x):
+    model, (xc, yc, xt) = small(LatticeISANP, dim_x=dim_x, spacing=0.3, reach=0.7).double(), task(dim_x, 2)
+    xc[0, 0] += 20
+    xt = torch.cat([xt, 12 * xt, xt + 20], dim=1)  # among the points, in the gap, and at the outlier
+
+    def answers():
+        prediction = model.condition(xc, yc)(xt)
+        gradients = torch.autograd.grad(prediction.log_prob(xt[..., :1].sin()).sum(), list(model.parameters()))
+        return outputs(model, xc, yc, xt), gradients
+
+    assert model.condition(xc, yc).state[0].held is not None
+    near = answers()
+    monkeypatch.setattr(Lattice, "near", lambda self, *args: self)
+    torch.testing.assert_close(near, answers())
+
+
+@torch.no_grad()
+def test_an_outlier_or_a_batch_of_wide_tasks_costs_one_box_for_each_point():
+    model, x = small(LatticeISANP), 1e5 * torch.rand(40, 10, 1).double()
+    assert len(model.condition(x, x.sin()).state[1][0]) <= 400 * 41 + 1
+    x = torch.cat([torch.rand(1, 29, 1), torch.tensor([[[2e5]]])], dim=1).double()
+    assert len(model.condition(x, x.sin()).state[1][0]) <= 3 * 41 + 1
+    assert outputs(model, x, x * torch.nan, x)[0].isfinite().all()
+
+
+@pytest.mark.parametrize(("cls", "limit"), [(LatticeISANP, {"max_tokens": 200}), (ConvCNP, {"max_nodes": 200})])
+def test_the_limit_also_holds_for_a_batch(cls, limit):
+    model, x = small(cls, **limit), torch.linspace(0, 4, 12).expand(20, 12)[..., None]
+    outputs(model, x[:1], x[:1], x[:1])
+    with pytest.raises(UsageError, match=r"20 tasks together.*fewer tasks"):
+        outputs(model, x, x, x)
+
+
+def test_a_wide_grids_points_in_small_chunks_give_the_same(monkeypatch):
+    model, (xc, yc, xt) = small(ConvCNP).double(), task()
+    expected = outputs(model, xc, yc, xt)
+    monkeypatch.setattr("np_lightning.models.convcnp.MOST_WEIGHTS", 1000)
+    torch.testing.assert_close(outputs(model, xc, yc, xt), expected)
