@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
@@ -65,6 +65,8 @@ class TaskDataModule(LightningDataModule):
     }
     #: A new argument's value in the stored runs that lack it, where that is not its default.
     former_defaults: ClassVar[dict[str, Any]] = {}
+    #: What ``origins`` numbers, in the plural, for summaries and reports.
+    origin_name: str = "tasks"
     #: Set where batches are standardised from a user's own units. The model keeps it.
     units: Units | None = None
 
@@ -133,6 +135,13 @@ class TaskDataModule(LightningDataModule):
 
     def content_digest(self) -> str | None:
         """After ``setup``: of all that was read from a user's own files, so that a run notices when they change."""
+        return None
+
+    def origins(self, stream: str, index: int) -> Sequence[int] | np.ndarray | None:
+        """For each task of that "val" or test batch, the number of the curve, group or image that it was drawn from.
+
+        Intervals count tasks of one origin as one. None if every task is a fresh draw.
+        """
         return None
 
     def baselines(self, stream: str, num_batches: int) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """EMNIST's "balanced" split (Cohen et al., 2017)."""
 
 import gzip
+import zipfile
 import zlib
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 from np_lightning.data.base import TRAIN
 from np_lightning.data.images import ImageDataModule, ImageSet, sole_download
 from np_lightning.errors import UsageError
+from np_lightning.storage.files import replacing
 
 SEEN_CLASSES = 10
 OFFICIAL_COUNTS = {"train": 112_800, "test": 18_800}
@@ -43,30 +45,27 @@ class EMNISTDataModule(ImageDataModule):
         super().__init__(28, 1, max_points, batch_size, num_workers)
         self.root, self.download = self.absolute_root(root), download
         self.raw = self.root / "EMNIST" / "raw"
+        self.archive = self.raw / "gzip.zip"
         self.counts: dict[str, int] = {}
 
     def prepare_data(self) -> None:
         names = [name for pair in FILES.values() for name in pair]
-        unpacking = self.download and (self.raw / "gzip").exists()  # torchvision's folder, which it deletes when done
-        if all(map(self._find, names)) and not unpacking:
+        if all(map(self._find, names)):
             return
         cause = "download is off"
-        if self.download:
-            from torchvision.datasets import EMNIST  # slow to import
-
+        if self.download or self.archive.exists():
             try:
                 with sole_download(self.root):
-                    if not all(map(self._find, names)):
-                        EMNIST(self.root, split="balanced", download=True)
+                    self._fetch([name for name in names if not self._find(name)])
                 return
             except Exception as error:  # network, checksum and archive errors share no base class
-                cause = f"the download failed ({error})"
+                cause = f"fetching or unpacking {self.archive.name} failed ({error})"
         raise UsageError(
             f"EMNIST is not in {self.root}, and {cause}.\n"
-            "Get gzip.zip from https://www.nist.gov/itl/products-and-services/emnist-dataset and put "
-            f"these files, gzipped or not, into {self.raw}, or point --data.root at a folder that has EMNIST/raw:\n"
+            "Get gzip.zip from https://www.nist.gov/itl/products-and-services/emnist-dataset and put it, "
+            f"or these files of it, into {self.raw}, or point --data.root at a folder that has EMNIST/raw:\n"
             + "".join(f"  {name}\n" for name in names)
-            + "This works offline: np-lightning fit --config configs/isanp_digits.yaml"
+            + "This works offline: np-lightning fit --config isanp_digits"
         )
 
     def load(self) -> dict[str, ImageSet]:
@@ -86,6 +85,17 @@ class EMNISTDataModule(ImageDataModule):
             "official": official,
             "images": self.counts,
         }
+
+    def _fetch(self, names: list[str]) -> None:
+        """Only these members: torchvision would unpack all six splits, some 2.9 GB. A file is whole or absent."""
+        from torchvision.datasets import EMNIST, utils  # slow to import
+
+        if names and self.download and not zipfile.is_zipfile(self.archive):
+            with replacing(self.archive) as partial:
+                utils.download_url(EMNIST.url, partial.parent, partial.name, EMNIST.md5)
+        for name in names:
+            with zipfile.ZipFile(self.archive) as archive, replacing(self.raw / f"{name}.gz") as partial:
+                partial.write_bytes(archive.read(f"gzip/{name}.gz"))
 
     def _find(self, name: str) -> Path | None:
         return next((file for file in (self.raw / name, self.raw / f"{name}.gz") if file.is_file()), None)

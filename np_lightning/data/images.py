@@ -31,6 +31,9 @@ from np_lightning.errors import UsageError
 from np_lightning.runtime.seeding import stream_rng
 
 MOST_VALIDATION_IMAGES = 1000
+#: A batch has one context size, so in a shorter test the sizes that were drawn would decide the score.
+#: EMNIST's smallest test set has just so many.
+FEWEST_TEST_BATCHES = 250
 PREVIEW_CONTEXT_SHARES = (0.25, 0.5, 0.95)  # of max_points
 PREVIEW_CHUNK = DIGEST_CHUNK = 1024
 DOWNLOAD_TIMEOUT_SECONDS = 8
@@ -56,8 +59,10 @@ class ImageSet(NamedTuple):
 class ImageDataModule(TaskDataModule):
     """Context and targets are distinct random pixels. Coordinates lie in [-1, 1] and values in [-0.5, 0.5].
 
-    A subclass writes ``load``.
+    A small test set is gone through several times, with new pixels. A subclass writes ``load``.
     """
+
+    origin_name = "images"
 
     def __init__(self, size: int, channels: int, max_points: int, batch_size: int, num_workers: int) -> None:
         super().__init__(batch_size, num_workers)
@@ -91,7 +96,14 @@ class ImageDataModule(TaskDataModule):
         self.sets = sets
 
     def num_batches(self, stream: str) -> int:
+        one_pass = self._batches_in_a_pass(stream)
+        return one_pass * math.ceil(FEWEST_TEST_BATCHES / one_pass) if stream in self.test_splits else one_pass
+
+    def _batches_in_a_pass(self, stream: str) -> int:
         return math.ceil(len(self.sets[stream].rows) / EVAL_BATCH_SIZE)
+
+    def origins(self, stream: str, index: int) -> np.ndarray:
+        return self._positions(stream, index)
 
     def make_batch(self, stream: str, index: int, rng: np.random.Generator) -> Batch:
         return ImageDataModule.make_share(self, stream, index, rng, slice(None))
@@ -130,11 +142,18 @@ class ImageDataModule(TaskDataModule):
             each.take(np.arange(len(each.rows))[start:][:DIGEST_CHUNK]).tobytes() for each, start in chunks
         )
 
+    def content_digest(self) -> str | None:
+        streams = sorted(self.sets)
+        if (pixels := self.digest(streams)) is None:
+            return None
+        return digest_of([pixels.encode(), *(f"{name} {len(self.sets[name].rows)}".encode() for name in streams)])
+
     def _positions(self, stream: str, index: int) -> np.ndarray:
         count = len(self.sets[stream].rows)
         if stream != TRAIN:
             # Shuffled, so that a shortened test is a fair sample even of a set that is sorted by class.
-            return _shuffled(EVALUATION_SEED, 0, count)[index * EVAL_BATCH_SIZE :][:EVAL_BATCH_SIZE]
+            passes, index = divmod(index, self._batches_in_a_pass(stream))
+            return _shuffled(EVALUATION_SEED, passes, count)[index * EVAL_BATCH_SIZE :][:EVAL_BATCH_SIZE]
         epochs, offsets = np.divmod(index * self.batch_size + np.arange(self.batch_size), count)
         return np.concatenate([_shuffled(self.seed, int(e), count)[offsets[epochs == e]] for e in np.unique(epochs)])
 

@@ -132,3 +132,23 @@ def test_an_interrupted_or_truncated_cache_is_built_again(folder, monkeypatch):
 def test_a_folder_trains(folder, cli):
     cli(*fit_args("isanp_images", 2), "--data.root=photos")
     assert record_of("run")["source"]["images"] == {"train": 4, "val": 1, "test": 1}
+
+
+def test_a_folders_digest_follows_its_training_images_and_not_its_place():
+    def digest(root):
+        data = ImageFolderDataModule(root, size=8, max_points=10)
+        data.prepare_data()
+        data.setup()
+        return data.content_digest()
+
+    for shade, name in enumerate(["train/a", "train/b", "val/c", "test/d"]):
+        Path("pictures", name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (8, 8), shade).save(f"pictures/{name}.png")
+    before = digest("pictures")
+    Path("pictures").rename("moved")
+    assert digest("moved") == before
+    Path("moved/train/b.png").rename("moved/val/b.png")
+    assert digest("moved") != before
+    Path("moved/val/b.png").unlink()
+    Image.new("L", (8, 8), 200).save("moved/train/b.png")
+    assert digest("moved") != before
