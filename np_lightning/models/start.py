@@ -44,7 +44,8 @@ def _embedded_points(model: NeuralProcess, batch: Batch) -> dict[MLP, Tensor]:
         read.setdefault(embedding, []).append(arguments[0].flatten(0, -2))
 
     mlps = [module for module in model.modules() if isinstance(module, MLP)]
-    hooks = [mlp.register_forward_pre_hook(note) for mlp in mlps if mlp[0].in_features < SMALLEST_HIDDEN_SIDE]
+    embeddings = [mlp for mlp in mlps if mlp.get_parameter("0.weight").shape[1] < SMALLEST_HIDDEN_SIDE]
+    hooks = [embedding.register_forward_pre_hook(note) for embedding in embeddings]
     model(batch)
     for hook in hooks:
         hook.remove()
@@ -57,10 +58,10 @@ def _standardise(embedding: MLP, points: Tensor) -> None:
         if isinstance(layer, nn.Linear):
             std, mean = torch.std_mean(layer(points), dim=0)
             std = std.where(std > 1e-6, 1)  # a unit that is the same at all points has no scale
-            layer.weight /= std[:, None]
+            layer.weight.div_(std[:, None])
             layer.bias.copy_((layer.bias - mean) / std)
             if layer is embedding[0]:
-                layer.bias += BIAS_SPREAD * torch.randn_like(layer.bias)
+                layer.bias.add_(BIAS_SPREAD * torch.randn_like(layer.bias))
         points = layer(points)
 
 
