@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from np_lightning.settings.plan import Config
     from np_lightning.training.fit import Run
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["check", "fit", "load", "predict", "results", "suggest"]
 
 #: These are imported when they are first asked for, since their modules need torch.

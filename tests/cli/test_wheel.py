@@ -23,7 +23,7 @@ def succeed(*args):
 def test_packaged_configs_and_a_users_own_classes_work_from_a_wheel():
     for name in ("np_lightning", "configs"):
         shutil.copytree(REPOSITORY / name, f"source/{name}", ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md"):
+    for name in ("pyproject.toml", "LICENSE"):
         shutil.copy(REPOSITORY / name, "source")
     pip, offline = [sys.executable, "-m", "pip", "--disable-pip-version-check"], ["--no-index", "--no-deps"]
     succeed(*pip, "wheel", *offline, "--no-build-isolation", "--wheel-dir=wheels", "./source")
@@ -32,6 +32,8 @@ def test_packaged_configs_and_a_users_own_classes_work_from_a_wheel():
         files = [file.relative_to("source", folder) for file in Path("source", folder).rglob("*.*")]
         assert [file for file in files if not (installed / file).exists()] == []
     shutil.rmtree("source")
+    metadata = next(Path("site").glob("*.dist-info/METADATA")).read_text(encoding="utf-8")
+    assert "License-Expression: MIT" in metadata and "](" not in metadata  # a relative link breaks on an index
     assert str(Path("site").resolve()) in succeed(
         sys.executable, "-c", "import np_lightning; print(np_lightning.__file__)"
     )
