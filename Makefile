@@ -11,7 +11,7 @@ endif
 
 GPU_READY := $(shell $(PYTHON) -c "import importlib.util as u; assert all(map(u.find_spec, ['torch', 'lightning', 'jsonargparse']))" 2>/dev/null && echo yes)
 
-.PHONY: demo test lint bench gpu-check reproduce results tools
+.PHONY: demo test lint docs bench gpu-check reproduce results tools
 
 demo: $(ENVIRONMENT)
 	$(RUN) -m np_lightning fit --config configs/demo.yaml
@@ -23,6 +23,9 @@ lint: tools
 	$(RUN) -m ruff check .
 	$(RUN) -m ruff format --check .
 	$(RUN) -m mypy
+
+docs: $(ENVIRONMENT)
+	$(RUN) -m tests.command_reference
 
 bench: $(ENVIRONMENT)
 	$(RUN) -m tests.benchmarks.training_step $(ARGS)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests import command_reference
 from tests.helpers import QUICK, REPOSITORY
 
 QUICKER = {"fit": ["--trainer.max_steps=3", *QUICK], "test": QUICK, "reproduce": ["--workers=1"]}
@@ -20,6 +21,7 @@ QUICKER = {"fit": ["--trainer.max_steps=3", *QUICK], "test": QUICK, "reproduce":
         ("related-curves.md", ["forecast.csv"]),
         ("tutorial.md", ["runs/pooled_sines/seed0/result.json", "runs/study/report/task_sines.tex"]),
         ("api.md", []),
+        ("ideas.md", []),
     ],
 )
 def test_a_pages_examples_run(cli, monkeypatch, page, products):
@@ -48,12 +50,16 @@ def test_a_pages_python_runs(page):
     assert names["run"].record["run"]["steps"] == 2
 
 
+def test_the_command_reference_is_what_help_prints():
+    assert command_reference.PAGE.read_text(encoding="utf-8") == command_reference.reference(), "Run `make docs`."
+
+
 def test_every_link_leads_somewhere():
     def anchors(file):
         headings = re.findall(r"^#+ (.*)", file.read_text(encoding="utf-8"), re.MULTILINE)
         return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
-    for page in [REPOSITORY / "README.md", *(REPOSITORY / "docs").rglob("*.md")]:
+    for page in [*REPOSITORY.glob("*.md"), *(REPOSITORY / "docs").rglob("*.md")]:
         for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
             target = page.parent / name if name else page
             assert target.exists() and (not anchor or anchor in anchors(target)), f"{page.name}: {name}#{anchor}"
