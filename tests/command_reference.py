@@ -14,7 +14,7 @@ INTRODUCTION = """\
 # Commands
 
 `np-lightning COMMAND --help` prints the same options. Every command also takes `--import FILE.py`, which makes your own
-classes known. A mistake ends with a short message and a non-zero exit, and `NP_LIGHTNING_TRACEBACK=1` shows the traceback.
+classes known. A mistake ends with a short message and a non-zero exit. `NP_LIGHTNING_TRACEBACK=1` shows the traceback.
 
 | Command | Does |
 |---|---|
