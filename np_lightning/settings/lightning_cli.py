@@ -1,8 +1,8 @@
 """The LightningCLI of ``validate`` and ``test``, on which that of ``fit`` builds."""
 
 import json
-import re
 from collections.abc import Collection
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -15,8 +15,8 @@ from np_lightning.metrics import OWN_SCORES
 from np_lightning.settings.classes import BASES, class_named
 from np_lightning.settings.flags import parser_mode, value_of
 from np_lightning.settings.messages import explain_refusal
-from np_lightning.settings.schema import OF_EVALUATION, OF_TRAINER, SHARED, flatten
-from np_lightning.storage.yaml_files import number_from
+from np_lightning.settings.schema import OF_EVALUATION, OF_TRAINER, SETTINGS, SHARED, flatten
+from np_lightning.storage.yaml_files import EXPONENT_FORM, number_from
 
 
 class NeuralProcessCLI(LightningCLI):
@@ -57,7 +57,7 @@ class NeuralProcessCLI(LightningCLI):
             parser.add_lightning_class_args(BASES[section], section, subclass_mode=True)
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
-        args = [_with_whole_number(arg) for arg in args]
+        args = [_with_whole_number(before, arg) for before, arg in pairwise(["", *args])]
         values = [arg.partition("=")[2] if arg.startswith("--") else arg for arg in args]
         texts = list(flatten(self.settings).values())
         meanings = {
@@ -108,6 +108,9 @@ class NeuralProcessCLI(LightningCLI):
         return dict(vars(self.config_init.trainer))
 
 
-def _with_whole_number(arg: str) -> str:
+def _with_whole_number(before: str, arg: str) -> str:
     """--seed 1e3 and --trainer.max_steps=1e5 count things, like their forms in a file."""
-    return re.sub(r"(^|=)(\d+\.?\d*[eE]\+?\d+)$", lambda match: f"{match[1]}{number_from(match[2])}", arg)
+    flag, equals, value = arg.rpartition("=")
+    if (flag or before).removeprefix("--") in (*SETTINGS, "seed") and EXPONENT_FORM.match(value):
+        return f"{flag}{equals}{number_from(value)}"
+    return arg

@@ -13,6 +13,7 @@ from np_lightning.settings import config_files
 from np_lightning.settings.classes import names_class
 from np_lightning.settings.config_files import normalised, over_includes
 from np_lightning.settings.defaults import with_defaults
+from np_lightning.storage import checkpoint_format
 from np_lightning.suites.job import Job
 from np_lightning.suites.sweeps import grid_of
 
@@ -113,11 +114,14 @@ class Suite:
         if joint := self._joint_file(name, entry, task):
             layers = [config_files.load(joint)]
         else:
-            layers = [self._task_config(task, for_task), self._model_config(name, entry, for_model)]
+            for_data = self._config("tasks", task, self.tasks[task], optional=names_class(for_task, "data"))
+            layers = [for_data, self._model_config(name, entry, for_model)]
         if data_root and task in IMAGE_TASKS and task != "digits":
             layers.append(normalised({"data.root": str(data_root.resolve())}))
         layers += [for_task, for_model, {"name": f"{name}_{task}", "seed_everything": seed}]
         settings = reduce(config_files.merge, layers)
+        if settings.get("init") and not names_class(settings, "model"):
+            settings["model"] = checkpoint_format.read(settings["init"])[checkpoint_format.KEY]["model"]
         for section, culprit in {"model": name, "data": task}.items():
             if not names_class(settings, section):
                 raise UsageError(f"In {self.path}, '{culprit}' names no {section} class, and nor does its config.")
@@ -136,24 +140,22 @@ class Suite:
             return config_files.find(f"{model}_{task}.yaml", beside)
         return None
 
-    def _task_config(self, task: str, own: dict[str, Any]) -> dict[str, Any]:
-        """A task that names its class needs no file, but takes one of its name."""
-        try:
-            path = self._find("tasks", self.tasks[task].get("config", task))
-        except UsageError:
-            if "config" not in self.tasks[task] and names_class(own, "data"):
-                return {}
-            raise
-        return config_files.load(path)
-
     def _model_config(self, name: str, entry: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
         if "config" not in entry and names_class(own, "model"):
             return {}
-        return config_files.load(self._find("models", entry.get("config", name)))
+        return self._config("models", name, entry, optional=bool(own.get("init")))
 
-    def _find(self, folder: str, config: Any) -> Path:
-        is_file = str(config).endswith((".yaml", ".yml"))
-        return config_files.find(config if is_file else f"{folder}/{config}.yaml", self.path.parent)
+    def _config(self, folder: str, name: str, entry: dict[str, Any], optional: bool) -> dict[str, Any]:
+        """The file that an entry's ``config`` names, or else the one of its own name, which may be ``optional``."""
+        config = str(entry.get("config", name))
+        file = config if config.endswith((".yaml", ".yml")) else f"{folder}/{config}.yaml"
+        try:
+            path = config_files.find(file, self.path.parent)
+        except UsageError:
+            if optional and "config" not in entry:
+                return {}
+            raise
+        return config_files.load(path)
 
 
 def _without(settings: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:

@@ -3,7 +3,9 @@
 from pathlib import Path
 
 import pytest
+import torch
 
+import np_lightning
 from np_lightning.models import ISANP
 from np_lightning.settings import config_files
 from np_lightning.settings.plan import make_plan
@@ -73,3 +75,16 @@ def test_a_models_file_fits_it_to_the_data():
 def test_mistakes_in_a_tasks_config(refusal, line, expected):
     Path("task.yaml").write_text(f"include: [tasks/gp.yaml]\n{line}")
     assert expected in refusal("fit", "--config=task.yaml", "--model=CNP")
+
+
+def test_init_supplies_the_model_to_a_tasks_config_or_a_suite(refusal):
+    shipped = np_lightning.load("gp-1d")
+    for flags in ([], ["--model=LocalISANP"]):
+        plan = make_plan("tasks/gp.yaml", ["--init=gp-1d", *flags], None, None, None)
+        torch.testing.assert_close(plan.model.state_dict(), shipped.state_dict())
+        assert "model" not in plan.config and make_plan(plan.config, {}, None, None, None).config == plan.config
+    for flag in ("--model=CNP", "--model.width=8"):
+        assert "brings its own LocalISANP" in refusal("fit", "--config=tasks/gp.yaml", "--init=gp-1d", flag)
+    Path("suite.yaml").write_text("tasks: {gp: {}}\nmodels: {tuned: {init: gp-1d}}")
+    (job,) = Suite("suite.yaml").jobs(Path("out"), None)
+    assert job.settings["model"]["class_path"] == "np_lightning.models.LocalISANP"
