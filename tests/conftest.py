@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -17,6 +18,7 @@ def isolated(tmp_path, monkeypatch):
     environment = dict(os.environ)
     os.environ.update(XDG_CACHE_HOME=str(tmp_path / "cache"), OMP_NUM_THREADS="1", GLOO_SOCKET_IFNAME="lo")
     IMPORTED.clear()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
     torch.set_num_threads(1)
     torch.manual_seed(0)
     yield

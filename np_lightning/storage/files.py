@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from np_lightning.errors import UsageError
+
 REPLACE_TRIES, SECONDS_BETWEEN_TRIES = 20, 0.1
 
 
@@ -25,6 +27,7 @@ def replacing(target: Path) -> Iterator[Path]:
                 shutil.copyfileobj(whole, stream)
         return
 
+    require_writable(target)
     real = Path(os.path.realpath(target))
     real.parent.mkdir(parents=True, exist_ok=True)
     partial = real.with_name(f".partial-{target.name}")  # a rename is atomic only within one file system
@@ -39,6 +42,20 @@ def replacing(target: Path) -> Iterator[Path]:
         _replace(partial, real)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def require_writable(target: Path) -> None:
+    """Refuse now what would fail after the work. A read-only file is refused too, though a rename could replace it."""
+    if is_stream(target):
+        return
+    real = Path(os.path.realpath(target))
+    if real.exists() and not (real.stat().st_mode & 0o222 and os.access(real, os.W_OK)):
+        raise UsageError(f"Cannot write {target}: it is read-only.")
+    folder = next(parent for parent in real.parents if parent.exists())
+    if not folder.is_dir():
+        raise UsageError(f"Cannot write {target}: {folder} is a file, not a folder.")
+    if not os.access(folder, os.W_OK | os.X_OK):
+        raise UsageError(f"Cannot write {target}: the folder {folder} is read-only.")
 
 
 def write_text(target: Path, text: str) -> None:

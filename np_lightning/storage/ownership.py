@@ -14,7 +14,7 @@ from typing import Any
 
 from np_lightning.errors import UsageError
 from np_lightning.storage import checkpoint_format
-from np_lightning.storage.files import is_stream
+from np_lightning.storage.files import is_stream, require_writable
 from np_lightning.storage.yaml_files import read_yaml
 
 RUN_FILES = (
@@ -55,7 +55,9 @@ def holds_a_run(folder: Path) -> bool:
     return False
 
 
-def require_own_records(paths: Iterable[Path], kind: str) -> None:
+def require_own_records(paths: list[Path], kind: str) -> None:
+    for path in paths:
+        require_writable(path)
     refuse_foreign((path for path in paths if path.exists() and _record_in(path).get("kind") != kind), "--out")
 
 
@@ -82,6 +84,7 @@ def output_file(name: str | Path, option: str, also_used: Iterable[Any] = ()) ->
     elif (any(map(real.match, RUN_FILES)) and holds_a_run(real.parent)) or "settings" in _record_in(real):
         what = "is a run's own file"
     else:
+        require_writable(path)
         return path
     raise UsageError(f"{option} would replace {name}, which {what}. Choose another file.")
 

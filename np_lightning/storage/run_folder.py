@@ -8,7 +8,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from np_lightning.errors import UsageError
-from np_lightning.storage.files import write_text
+from np_lightning.storage.files import require_writable, write_text
 from np_lightning.storage.ownership import holds_a_run, refuse_foreign, run_files
 from np_lightning.storage.yaml_files import dump_yaml
 
@@ -25,14 +25,17 @@ class RunFolder:
 
     @contextmanager
     def locked(self, option: str = "--run_dir") -> Iterator[None]:
-        """The operating system releases the lock however the process ends, so it is never stale."""
+        """The operating system releases the lock however the process ends, where the file system has locks."""
+        require_writable(self.config)
         self.path.mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.path / ".lock", blocking=False)
         try:
             lock.acquire()
         except Timeout:
             raise UsageError(
-                f"Another process is using {self.path}. Stop it first, or choose another folder with {option}."
+                f"Another process is using {self.path}. Stop it first, or choose another folder with {option}.\n"
+                f"On a file system without locks, a killed process leaves {lock.lock_file} behind. "
+                "Delete that file only if no job, on any machine, is using the folder."
             ) from None
         try:
             yield
@@ -49,6 +52,8 @@ class RunFolder:
 
     def claim(self, config: dict[str, Any], overwrite: bool) -> None:
         """Record the settings, and discard the earlier run if that is asked for."""
+        for file in run_files(self.path):
+            require_writable(file)
         if overwrite:
             for file in set(run_files(self.path)) - {self.config}:
                 file.unlink()

@@ -7,10 +7,13 @@ import threading
 from pathlib import Path
 
 import pytest
+from filelock import SoftFileLock
 
 from np_lightning.cli import main
+from np_lightning.errors import UsageError
+from np_lightning.models import NeuralProcess
 from np_lightning.report.folder import MANIFEST
-from np_lightning.storage import files
+from np_lightning.storage import files, run_folder
 from tests.helpers import FIRST_RELEASE, QUICK, fit_args
 
 PREDICT = ["predict", "--context=data.csv", "--x=day", "--y=height", "--grid=3"]
@@ -143,3 +146,52 @@ def test_a_file_that_is_in_use_for_a_moment_is_still_replaced(monkeypatch):
     monkeypatch.setattr(Path, "replace", busy_at_first)
     files.write_text(Path("out.txt"), "new")
     assert Path("out.txt").read_text() == "new"
+
+
+@pytest.mark.parametrize(
+    "args",
+    [
+        [*PREDICT, "--out={}/p.csv"],
+        [*PREDICT, "--out=p.csv", "--plot={}/p.png"],
+        ["test", "--ckpt_path=run", "--out={}/p.json"],
+        ["export", "--ckpt_path=run", "--out={}/p.ckpt"],
+        ["bo", "--model=run", "--out={}/p"],
+        ["diagnose", "--model=run", "--out={}/p"],
+        ["scaling", "--configs=cnp_gp", "--out={}/p"],
+        ["fit", "--config=cnp_gp", "--run_dir={}/p"],
+    ],
+    ids=lambda args: f"{args[0]} {args[-1]}",
+)
+def test_an_unwritable_output_is_refused_before_the_work(run, refusal, monkeypatch, args):
+    Path("locked").mkdir()
+    monkeypatch.setattr(os, "access", lambda path, mode: Path(path).name != "locked")  # root may write anywhere
+    for method in ("condition", "forward"):
+        monkeypatch.setattr(NeuralProcess, method, lambda *args, **kwargs: pytest.fail("the work has begun"))
+    for folder, expected in {"locked": "locked is read-only", "data.csv": "data.csv is a file"}.items():
+        message = refusal(*(arg.format(folder) for arg in args))
+        assert f"Cannot write {folder}/p" in message and expected in message
+
+
+def test_a_read_only_file_is_never_replaced_or_discarded(run, refusal):
+    Path("p.csv").write_text("kept")
+    for name in ("p.csv", "run/last.ckpt"):
+        Path(name).chmod(0o444)
+    before = contents()
+    assert "p.csv: it is read-only" in refusal(*PREDICT, "--out=p.csv")
+    assert "last.ckpt: it is read-only" in refusal(*fit_args("cnp_gp", 1, "run", "--overwrite"))
+    with pytest.raises(UsageError, match="read-only"):
+        files.write_text(Path("p.csv"), "new")
+    assert contents() == before
+
+
+def test_a_marker_that_a_killed_run_left_in_place_of_a_lock_is_named(monkeypatch):
+    monkeypatch.setattr(run_folder, "FileLock", SoftFileLock)  # filelock's fallback on a file system without locks
+    files.write_text(marker := Path("run/.lock"), "1\nanother-host\n")
+    with (
+        pytest.raises(UsageError, match=r"run/\.lock behind.*only if no job"),
+        run_folder.RunFolder(Path("run")).locked(),
+    ):
+        pass
+    marker.unlink()
+    with run_folder.RunFolder(Path("run")).locked():
+        assert marker.exists()
