@@ -1,11 +1,17 @@
 """The settings of a training run."""
 
+from pathlib import Path
+
 from lightning.pytorch.cli import LightningArgumentParser
 
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.recipe import Recipe
+from np_lightning.settings.classes import class_named
 from np_lightning.settings.lightning_cli import NeuralProcessCLI
-from np_lightning.settings.schema import OF_FIT, SIZES
+from np_lightning.settings.schema import OF_FIT, SIZES, flatten
+from np_lightning.storage.ownership import holds_a_run
+from np_lightning.storage.run_folder import RunFolder
+from np_lightning.storage.yaml_files import read_yaml
 
 
 class FitCLI(NeuralProcessCLI):
@@ -36,3 +42,14 @@ class FitCLI(NeuralProcessCLI):
         if self.config.run_dir == "":  # as from a variable that is not set
             raise UsageError("--run_dir is empty.")
         self.config.run_dir = self.config.run_dir or f"runs/{self.config.name}/seed{self.config.seed_everything}"
+        if "data" in self.sections and not self.config.overwrite:
+            self._follow_stored_run(RunFolder(Path(self.config.run_dir).expanduser()))
+
+    def _follow_stored_run(self, folder: RunFolder) -> None:
+        """Where a default has changed since the run in the folder began, the run keeps its value unless told another."""
+        former = class_named(self.config.data.class_path, "data").former_defaults  # type: ignore[attr-defined]
+        if former and folder.has_progress() and folder.config.exists() and holds_a_run(folder.path):
+            saved, given = flatten(read_yaml(folder.config)), flatten(self.settings)
+            for name, value in former.items():
+                if f"data.{name}" not in given:
+                    self.config.data.init_args[name] = saved.get(f"data.{name}", value)

@@ -5,19 +5,24 @@ from pathlib import Path
 
 import torch
 
+from np_lightning.data import TaskDataModule
 from np_lightning.models import NeuralProcess
 from np_lightning.records.fingerprint import fingerprint, same_function
 from np_lightning.records.record import describe_model, read_record, write_record
 from np_lightning.storage.files import write_text
-from np_lightning.suites.job import Job
+from np_lightning.storage.run_folder import RunFolder
+from np_lightning.suites.job import RECORD_NAMES, Job
+from np_lightning.training.sameness import changed_files
 
 FINGERPRINT, FAILURE = ".fingerprint", "failure.json"
 
 
-def state_of(job: Job, model: NeuralProcess) -> str:
-    """One of: new, changed (its settings), begun, finished, outdated (its model now computes otherwise)."""
+def state_of(job: Job, model: NeuralProcess, data: TaskDataModule) -> str:
+    """One of: new, changed (its settings or data), begun, finished, outdated (its model now computes otherwise)."""
     stamp = job.folder / FINGERPRINT
     if stamp.exists() and stamp.read_text() != job.fingerprint:
+        return "changed"
+    if job.kind in RECORD_NAMES and changed_files(RunFolder(job.folder), data):
         return "changed"
     if not job.record.exists():
         return "begun" if stamp.exists() else "new"

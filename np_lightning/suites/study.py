@@ -106,7 +106,7 @@ class Study:
                 states[job] = "waiting"  # for its sweep
             else:
                 picked = sweeps.with_pick(job)
-                states[job] = job_state.state_of(picked, self._model(picked))
+                states[job] = job_state.state_of(picked, *self.built[picked.parts])
         return states
 
     def _model(self, job: Job) -> Any:

@@ -34,7 +34,7 @@ from np_lightning.training.board import Board, RunLogger
 from np_lightning.training.guard import OutOfTime, RunGuard
 from np_lightning.training.progress import StepProgress
 from np_lightning.training.reseed import Reseed
-from np_lightning.training.sameness import require_same_settings
+from np_lightning.training.sameness import require_same_data, require_same_settings
 from np_lightning.training.scoring import score, write_scored
 from np_lightning.training.summary import summary, verdict
 from np_lightning.training.threads import YieldThreads
@@ -111,6 +111,7 @@ class Training:
                 folder.require_own()
                 if folder.has_progress() and not overwrite:
                     require_same_settings(folder, self.plan)
+                    require_same_data(folder, self.plan.data)
             # Ranks that a cluster starts together may get here before rank 0 has cleared the folder.
             if self.record.exists() and not overwrite:
                 say("This run is finished. Pass --overwrite to repeat it.")
@@ -159,6 +160,8 @@ class Training:
         data.check_shared_by(self.trainer.num_devices * self.trainer.num_nodes)
         data.prepare_data()
         data.setup("fit")
+        if digest := data.content_digest():
+            self.facts["data_digest"] = digest
         self.plan.model.check_sizes(data.batch(TRAIN, 0))
 
     def _test(self) -> None:
