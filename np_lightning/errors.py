@@ -26,6 +26,7 @@ class RunStopped(Exception):
     def __init__(self, message: str, exit_code: int = 1) -> None:
         super().__init__(message)
         self.exit_code = exit_code
+        self.signals: list[int] = []  # all that the run has caught, while it was saving too
 
 
 class FileWarning(UserWarning):

@@ -43,6 +43,8 @@ def make_trainer(given: dict[str, Any], callbacks: list[Callback], logger: Logge
         trainer = Trainer(**options)
     except (MisconfigurationException, ValueError, RuntimeError) as error:
         raise UsageError(f"Lightning refused the --trainer settings: {error}") from error
+    if isinstance(getattr(trainer.strategy, "cluster_environment", None), SLURMEnvironment):
+        _check_slurm_tasks(trainer.num_devices, trainer.num_nodes)
     rank_zero_only.rank = trainer.global_rank  # type: ignore[attr-defined]
     if getattr(trainer.strategy, "_start_method", "popen") != "popen":  # the run would end in another process
         raise UsageError(
@@ -61,12 +63,25 @@ def max_seconds(given: dict[str, Any]) -> float:
 
 def _cluster_environment(given: dict[str, Any]) -> ClusterEnvironment | None:
     """A run on one device ignores the cluster's variables. None is requeued by Lightning, since RunGuard saves it."""
-    devices = given["devices"]
-    if given["num_nodes"] == 1 and (len(devices) == 1 if isinstance(devices, list) else str(devices) == "1"):
+    devices, one_node = given["devices"], given["num_nodes"] == 1
+    one_device = len(devices) == 1 if isinstance(devices, list) else str(devices) == "1"
+    if one_node and one_device:
         return LightningEnvironment()
-    if SLURMEnvironment.detect() and not TorchElasticEnvironment.detect():
-        return SLURMEnvironment(auto_requeue=False)
-    return None
+    if "SLURM_NTASKS" not in os.environ or TorchElasticEnvironment.detect():
+        return None
+    if one_node and os.environ["SLURM_NTASKS"] == "1":  # so Lightning must start the other processes
+        return LightningEnvironment()
+    return SLURMEnvironment(auto_requeue=False) if SLURMEnvironment.detect() else None
+
+
+def _check_slurm_tasks(devices: int, nodes: int) -> None:
+    needed = {"SLURM_NTASKS": devices * nodes, "SLURM_NTASKS_PER_NODE": devices, "SLURM_NNODES": nodes}
+    for name, count in needed.items():
+        if os.environ.get(name, str(count)) != str(count):
+            raise UsageError(
+                f"--trainer.devices {devices} and --trainer.num_nodes {nodes} do not fit this Slurm job, which has "
+                f"{name}={os.environ[name]}. Use srun with --nodes={nodes} --ntasks-per-node={devices}, or change them."
+            )
 
 
 def _check_hardware(given: dict[str, Any]) -> None:

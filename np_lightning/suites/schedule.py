@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -61,8 +62,12 @@ class ClusterWorker:
         self.execute = _Requeued(execute)
 
     def start(self, job: Job) -> Future:
+        from submitit.helpers import clean_env
+
         future: Future = Future()
-        submitted = self.executor.submit(self.execute, job)
+        # Inside a job, its variables would pass to the new one. Elsewhere they are the user's, such as SBATCH_ACCOUNT.
+        with clean_env() if "SLURM_JOB_ID" in os.environ else nullcontext():
+            submitted = self.executor.submit(self.execute, job)
 
         def watch() -> None:
             try:

@@ -50,11 +50,17 @@ def execute(job: Job, imports: list[Path], threads: int | None) -> str | None:
             return reason if isinstance(error, UsageError) else f"{type(error).__name__}: {reason}"
         finally:
             signal.signal(signal.SIGINT, idle_handler)
-    if stopped and (number := stopped.exit_code - 128) > 0:
-        if number == signal.SIGINT:
+    if stopped and stopped.exit_code > 128:
+        numbers = {stopped.exit_code - 128, *stopped.signals}
+        if signal.SIGINT in numbers:
             raise KeyboardInterrupt
-        if callable(signal.getsignal(number)):  # the run is saved, and submitit's handler now queues the job again
+        # The run is saved, so a scheduler's own handlers may now have their turn. submitit's queues the job again on
+        # SIGUSR2 and exits. It ignores the SIGTERM that comes first in a pre-emption, and expects the job to go on.
+        handled = [number for number in numbers if callable(signal.getsignal(number))]
+        for number in handled:
             signal.raise_signal(number)
+        if handled == [signal.SIGTERM]:
+            return execute(job, imports, threads)
     return None if job.record.exists() else log.read_text(encoding="utf-8").splitlines()[-1]
 
 

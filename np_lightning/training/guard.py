@@ -47,7 +47,7 @@ class RunGuard(Callback):
         self.wall_seconds = self.cpu_seconds = 0.0
         self.saved_step: int | None = None
         self.training: dict[str, Any] | None = None  # the run's settings, for the records that its weights get later
-        self._signal = 0
+        self._signals: list[int] = []
         self._waited = False
         self._previous_handlers: dict[int, Any] = {}
 
@@ -78,7 +78,7 @@ class RunGuard(Callback):
             return
         self._compared_step, now = self._step, time.monotonic()
         late, due = now - self._started_at >= self.max_seconds, now - self._saved_at >= self.every_seconds
-        stop, out_of_time, save = _agree(trainer, self._signal, late, due)
+        stop, out_of_time, save = _agree(trainer, self._latest_signal(), late, due)
         if stop or out_of_time or save:
             self._save(trainer)
             saved = f"and saved at step {self._step:,}. Run the same command again to continue."
@@ -96,7 +96,9 @@ class RunGuard(Callback):
     def on_test_batch_end(
         self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
     ) -> None:
-        if (trainer.world_size == 1 or batch_idx % COMPARE_EVERY == 0) and (stop := _agree(trainer, self._signal)[0]):
+        if (trainer.world_size == 1 or batch_idx % COMPARE_EVERY == 0) and (
+            stop := _agree(trainer, self._latest_signal())[0]
+        ):
             message = f"Stopped by {signal.Signals(stop).name} in the test. Run the same command again to finish it."
             raise RunStopped(message, 128 + stop)
 
@@ -107,6 +109,8 @@ class RunGuard(Callback):
 
     def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
         self.teardown(trainer, pl_module, "")
+        if isinstance(exception, RunStopped):
+            exception.signals = self._signals
 
     def facts(self) -> dict[str, Any]:
         return {
@@ -124,9 +128,12 @@ class RunGuard(Callback):
         self.saved_step = facts["steps"]
         self.wall_seconds, self.cpu_seconds = facts["train_seconds"], facts["cpu_seconds"]
 
+    def _latest_signal(self) -> int:
+        return self._signals[-1] if self._signals else 0
+
     def _catch_signals(self, trainer: Trainer) -> None:
         def note(number: int, frame: Any) -> None:
-            self._signal = number
+            self._signals.append(number)
 
         if threading.current_thread() is not threading.main_thread():  # which alone may set handlers
             return
@@ -138,7 +145,7 @@ class RunGuard(Callback):
                 if number != signal.SIGTERM:  # whose handler Lightning puts back when it tears down
                     self._previous_handlers[number] = previous
         if trainer.received_sigterm:  # it came while the run was being set up
-            self._signal = signal.SIGTERM
+            self._signals.append(signal.SIGTERM)
 
     def _require_finite_losses(self) -> None:
         if self.step_log.first_bad_step is not None:

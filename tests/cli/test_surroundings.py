@@ -9,11 +9,15 @@ from pathlib import Path
 
 import pytest
 import torch
+from lightning.pytorch.plugins.environments import LightningEnvironment, SLURMEnvironment
 from lightning.pytorch.utilities import rank_zero_only
 
 from np_lightning.cli import main
+from np_lightning.errors import UsageError
 from np_lightning.models import CNP
 from np_lightning.runtime.devices import CPU, why_no_gpu_is_used
+from np_lightning.settings.plan import make_plan
+from np_lightning.settings.trainer import make_trainer
 from np_lightning.training import threads
 from tests.helpers import FIXTURES, QUICK, assert_same_weights, checkpoint_of, fit_args, record_of
 
@@ -32,6 +36,30 @@ def test_slurms_variables_and_stray_checkpoints_change_nothing_on_one_device(cli
     assert_same_weights("plain", "slurm")
     cli("test", "--ckpt_path=plain", "--out=tested/result.json", *QUICK)
     assert record_of("tested")["scores"] == record_of("plain")["scores"]
+
+
+@pytest.mark.parametrize(
+    ("job", "nodes", "expected"),
+    [
+        ({"NTASKS": 1}, 1, LightningEnvironment),
+        ({"NTASKS": 1, "NTASKS_PER_NODE": 1}, 1, LightningEnvironment),
+        ({"NTASKS": 4, "NTASKS_PER_NODE": 2, "NNODES": 2}, 2, SLURMEnvironment),
+        ({"NTASKS": 1}, 2, "SLURM_NTASKS=1. Use srun with --nodes=2 --ntasks-per-node=2"),
+        ({"NTASKS": 2, "NTASKS_PER_NODE": 1, "NNODES": 2}, 1, "SLURM_NTASKS_PER_NODE=1"),
+        ({"NTASKS": 2}, 1, "--ntasks-per-node=2"),
+    ],
+)
+def test_two_devices_in_a_slurm_job_get_two_processes_or_a_refusal(job, nodes, expected):
+    os.environ.update({f"SLURM_{name}": str(value) for name, value in job.items()})
+    os.environ.update(SLURM_JOB_NAME="job", SLURM_PROCID="0", SLURM_LOCALID="0", SLURM_NODEID="0")
+    settings = {"trainer.devices": 2, "trainer.num_nodes": nodes, "trainer.accelerator": "cpu"}
+    arguments = make_plan("cnp_gp", settings, None, None, None).trainer
+    if isinstance(expected, str):
+        with pytest.raises(UsageError, match=expected):
+            make_trainer(arguments, [])
+    else:
+        trainer = make_trainer(arguments, [])
+        assert type(trainer.strategy.cluster_environment) is expected and trainer.world_size == 2 * nodes
 
 
 @pytest.mark.parametrize("name", ["SIGHUP", "SIGUSR1"])

@@ -138,10 +138,10 @@ def test_a_users_task_gets_every_model_of_an_included_suite():
         assert {job.settings["data"]["class_path"] for job in jobs} == {data}
 
 
-def test_jobs_go_through_submitit_outlast_its_time_limit_and_a_rerun_deletes_nothing(cli, monkeypatch):
+def test_jobs_go_through_submitit_outlast_a_preemption_and_a_rerun_deletes_nothing(cli, monkeypatch):
     pytest.importorskip("submitit")
     monkeypatch.setenv("PYTHONPATH", str(FIXTURES.parent.parent))
-    monkeypatch.setenv("SABOTAGE", "SIGUSR2@2")  # submitit's warning of the time limit
+    monkeypatch.setenv("SABOTAGE", "SIGTERM,SIGUSR2@2")  # how Slurm pre-empts a job of submitit's
     suite = SUITE.replace("cnp: {}", "cnp: {trainer.callbacks: [hooks.Saboteur]}")
     Path("suite.yaml").write_text(f"{suite}imports: ['{FIXTURES}/hooks.py']")
     Path("runs/suite/cnp_gp/seed0").mkdir(parents=True)

@@ -41,7 +41,11 @@ def test_two_ranks_share_the_batch_stop_continue_and_score_like_one(cli, monkeyp
         assert sorted(map(float, f"{first} {second}".split())) == sorted(whole_batch)
     assert step == 7
 
-    succeed(start(*command, "--run_dir=whole"))
+    with monkeypatch.context() as patch:  # a Slurm job with one task, in which Lightning must start the second rank
+        for name, value in {"NTASKS": "1", "NTASKS_PER_NODE": "1", "PROCID": "0", "JOB_NAME": "job"}.items():
+            patch.setenv(f"SLURM_{name}", value)
+        succeed(start(*command, "--run_dir=whole"))
+    assert record_of("whole")["hardware"]["devices"] == 2
     assert_same_weights("broken", "whole")
 
     # Three batches do not divide between two ranks.
