@@ -46,7 +46,7 @@ class FitCLI(NeuralProcessCLI):
             self._follow_stored_run(RunFolder(Path(self.config.run_dir).expanduser()))
 
     def _follow_stored_run(self, folder: RunFolder) -> None:
-        """Where a default has changed since the run in the folder began, the run keeps its value unless told another."""
+        """Where a default has changed since the folder's run began, that run keeps its value unless told another."""
         former = class_named(self.config.data.class_path, "data").former_defaults  # type: ignore[attr-defined]
         if former and folder.has_progress() and folder.config.exists() and holds_a_run(folder.path):
             saved, given = flatten(read_yaml(folder.config)), flatten(self.settings)

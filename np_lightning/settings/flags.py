@@ -55,6 +55,14 @@ def take_flags(args: list[str]) -> tuple[dict[str, Any], list[str]]:
     return settings, rest
 
 
+class _Text(str):
+    """jsonargparse takes the text null for None before it asks any loader, but only in a plain string."""
+
+
+def shielded(values: dict[str, Any]) -> dict[str, Any]:
+    return values | {key: _Text(value) for key, value in values.items() if str(value).strip() == "null"}
+
+
 def parser_mode(meanings: Mapping[str, Any] | None = None) -> str:
     """For jsonargparse, which by itself reads every string as YAML. Here it does so only for those in ``meanings``."""
     known = dict(meanings or {})
@@ -72,6 +80,6 @@ def parser_mode(meanings: Mapping[str, Any] | None = None) -> str:
                 return json.loads(text)
         return text
 
-    set_loader("np-lightning", load, json_superset=False)
+    set_loader("np-lightning", load)
     set_dumper("np-lightning", dump)
     return "np-lightning"

@@ -13,7 +13,7 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.metrics import OWN_SCORES
 from np_lightning.settings.classes import BASES, class_named
-from np_lightning.settings.flags import parser_mode, value_of
+from np_lightning.settings.flags import parser_mode, shielded, value_of
 from np_lightning.settings.messages import explain_refusal
 from np_lightning.settings.schema import OF_EVALUATION, OF_TRAINER, SETTINGS, SHARED, flatten
 from np_lightning.storage.yaml_files import EXPONENT_FORM, number_from
@@ -64,7 +64,7 @@ class NeuralProcessCLI(LightningCLI):
             value: None if value == "null" else value_of(value, "a flag") for value in values if value not in texts
         }
         config = json.dumps(self.settings, default=str)
-        parser.parser_mode = parser_mode(meanings | {config: json.loads(config)})
+        parser.parser_mode = parser_mode(meanings | {config: json.loads(config, object_hook=shielded)})
         try:
             self.config = parser.parse_args([f"--config={config}", *args])
         except ArgumentError as error:

@@ -7,7 +7,7 @@ from typing import Any, get_origin
 from jsonargparse import ArgumentError, ArgumentParser, Namespace
 
 from np_lightning.errors import UsageError, suggestion
-from np_lightning.settings.flags import alternatives, parser_mode, value_of
+from np_lightning.settings.flags import alternatives, parser_mode, shielded, value_of
 from np_lightning.settings.messages import condensed
 
 
@@ -48,7 +48,7 @@ class Options:
 def parsed(parser: ArgumentParser, values: dict[str, Any], where: str = "") -> Namespace:
     parser.parser_mode = parser_mode()
     try:
-        return parser.parse_object(values)
+        return parser.parse_object(shielded(values))
     except ArgumentError as error:
         raise UsageError(where + condensed(str(error))) from error
 

@@ -93,7 +93,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if value is None or (isinstance(value, bool | int | float | str) and not isinstance(value, Enum)):
-        return value
+        return str(value) if isinstance(value, str) else value  # never a subclass of str
     raise UsageError(
         f"A checkpoint cannot hold the setting {value!r}. "
         "Constructor arguments must be numbers, strings, paths, None, or lists and dicts of those."

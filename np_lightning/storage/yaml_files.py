@@ -87,6 +87,7 @@ class _Dumper(yaml.SafeDumper):
 
 for _cls in (_Loader, _Dumper):
     _cls.add_implicit_resolver("tag:yaml.org,2002:float", EXPONENT_FORM, list("-+.0123456789"))
+_Dumper.add_multi_representer(str, _Dumper.represent_str)
 _Loader.add_constructor("tag:yaml.org,2002:float", _construct_float)
 
 
