@@ -70,6 +70,8 @@ def reproduce(
     for count, (job, reason) in enumerate(study.run(pool), start=1):
         failures += bool(reason)
         print(f"[{count}/{total}] {job.name}: {f'failed. {reason}' if reason else 'done'}", flush=True)
+    if unlearned := study.no_better_than_no_context():
+        print(f"These predict no better than without a context: {', '.join(job.name for job in unlearned)}")
     print(f"Tables and figures: {study.folder / 'report' / 'report.md'}")
     if failures:
         sys.exit(f"{failures} of {len(study.jobs)} jobs failed. Each has its reason in the tables, and a job.log.")

@@ -4,7 +4,7 @@ import np_lightning
 from np_lightning.cli.options import take_option
 from np_lightning.cli.streams import remarks_beside
 from np_lightning.training.evaluate import evaluate
-from np_lightning.training.summary import summary
+from np_lightning.training.summary import summary, verdict
 
 
 def run(command: str, args: list[str]) -> None:
@@ -14,4 +14,4 @@ def run(command: str, args: list[str]) -> None:
         return
     record, out = evaluate(command, configs, flags)
     if record:
-        print(summary(record), file=remarks_beside(out))
+        print(f"{summary(record)}\n{verdict(record)}".rstrip(), file=remarks_beside(out))

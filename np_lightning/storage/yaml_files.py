@@ -81,6 +81,13 @@ def _construct_float(loader: _Loader, node: Any) -> float | int:
     return number_from(node.value) if EXPONENT_FORM.match(node.value) else loader.construct_yaml_float(node)
 
 
+def _construct_int(loader: _Loader, node: Any) -> int | str:
+    """YAML 1.1 reads 010 as eight, and the time 1:30:00 as a number in base 60."""
+    if ":" in node.value:
+        return node.value
+    return int(node.value) if node.value.isdigit() else loader.construct_yaml_int(node)
+
+
 class _Dumper(yaml.SafeDumper):
     """Quotes a text such as 1e5, which the loader would read as a number."""
 
@@ -88,6 +95,7 @@ class _Dumper(yaml.SafeDumper):
 for _cls in (_Loader, _Dumper):
     _cls.add_implicit_resolver("tag:yaml.org,2002:float", EXPONENT_FORM, list("-+.0123456789"))
 _Dumper.add_multi_representer(str, _Dumper.represent_str)
+_Loader.add_constructor("tag:yaml.org,2002:int", _construct_int)
 _Loader.add_constructor("tag:yaml.org,2002:float", _construct_float)
 
 

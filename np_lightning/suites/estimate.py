@@ -1,7 +1,6 @@
 """A rough guess at a job's time, from one timed training step on this machine."""
 
 import time
-from typing import Any
 
 import torch
 
@@ -9,11 +8,12 @@ from np_lightning.batch import Batch
 from np_lightning.data import TaskDataModule
 from np_lightning.data.base import EVAL_BATCH_SIZE
 from np_lightning.data.gp_prior import KERNELS
+from np_lightning.errors import UsageError
 from np_lightning.evaluation.bandit import DELTAS
 from np_lightning.evaluation.bayesopt import GRID
 from np_lightning.models import NeuralProcess
 from np_lightning.suites.job import Job
-from np_lightning.training.decisions import FULL_BANDIT, FULL_BO
+from np_lightning.suites.worker import MEASUREMENTS, options_of
 
 TIMED_POINTS = {"cpu": 1200, "cuda": 60_000}  # larger batches are extrapolated
 FORWARD_SHARE = 0.25  # of a training step
@@ -38,20 +38,26 @@ def seconds_per_point(model: NeuralProcess, data: TaskDataModule, device: str) -
 
 
 def job_seconds(job: Job, model: NeuralProcess, data: TaskDataModule, per_point: float) -> float:
+    sizes = options_of(job) if job.kind in MEASUREMENTS else {}
     forward = FORWARD_SHARE * per_point * getattr(model, "num_samples", 1) / getattr(model, "train_samples", 1)
     if job.kind == "scaling":
-        return SECONDS_TO_MEASURE * max(job.options.get("context_sizes", [8192])) / 8192 + 1
+        return SECONDS_TO_MEASURE * max(sizes["context_sizes"] or [8192]) / 8192 + 1
     if job.kind == "bandit":
-        sizes: dict[str, Any] = FULL_BANDIT | job.options
-        return forward * len(sizes.get("deltas", DELTAS)) * sizes["runs"] * sizes["steps"] ** 2 / 2 + SECONDS_TO_START
+        return forward * len(sizes["deltas"] or DELTAS) * sizes["runs"] * sizes["steps"] ** 2 / 2 + SECONDS_TO_START
     if job.kind == "diagnose":
-        return forward * job.options.get("batches", 50) * POINTS_A_DIAGNOSED_BATCH + SECONDS_TO_START
+        return forward * sizes["batches"] * POINTS_A_DIAGNOSED_BATCH + SECONDS_TO_START
     if job.kind == "bo":
-        sizes = FULL_BO | job.options
         # Large queries have none of a small training batch's overheads.
         return forward / 3 * len(KERNELS) * sizes["functions"] * sizes["steps"] * len(GRID) + SECONDS_TO_START
-    steps = job.settings.get("trainer", {}).get("max_steps") or job.settings.get("full_steps", 0)
-    test_batches = len(data.test_splits) * min(TYPICAL_TEST_BATCHES, job.settings.get("eval_batches") or steps // 10)
+    try:
+        steps = int(job.settings.get("trainer", {}).get("max_steps") or job.settings.get("full_steps") or 0)
+        test_batches = len(data.test_splits) * min(
+            TYPICAL_TEST_BATCHES, int(job.settings.get("eval_batches") or steps // 10)
+        )
+    except (TypeError, ValueError) as error:
+        raise UsageError(
+            f"{job.name}: trainer.max_steps, full_steps and eval_batches must be whole numbers."
+        ) from error
     test_batches = TYPICAL_VALIDATION_BATCHES if job.point else test_batches
     per_task = steps * data.batch_size * per_point + test_batches * EVAL_BATCH_SIZE * forward
     return per_task * _mean_points(data) + SECONDS_TO_START

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from np_lightning.errors import UsageError
-from np_lightning.records.record import describe_model, find_records
+from np_lightning.records.record import describe_model, find_records, read_record
 from np_lightning.report import write_report
 from np_lightning.settings import config_files
 from np_lightning.settings.components import rebuild
@@ -17,7 +17,6 @@ from np_lightning.suites import estimate, job_state, stand_ins, sweeps
 from np_lightning.suites.job import Job
 from np_lightning.suites.schedule import Worker, run_jobs
 from np_lightning.suites.suite import Selection, Suite
-from np_lightning.suites.worker import MEASUREMENTS, options_of
 
 DONE = ("finished", "outdated")
 
@@ -42,8 +41,6 @@ class Study:
         Selection(models=rerun).check(every_job)
         jobs = chosen.of(every_job)
         self.built = {parts: _build(job) for parts, job in {job.parts: job for job in jobs}.items()}
-        for job in {job.kind: job for job in jobs if job.kind in MEASUREMENTS}.values():
-            options_of(job)
 
         self.left_out: dict[str, str] = {}  # optional tasks whose data is absent, and why
         for task, job in {job.task: job for job in jobs if suite.tasks[job.task].get("optional")}.items():
@@ -83,6 +80,10 @@ class Study:
                 for worker in pool:
                     worker.close()
             self._report(coverage=True)
+
+    def no_better_than_no_context(self) -> list[Job]:
+        tested = [job for job in self.jobs if job.kind == "test" and job.record.exists()]
+        return [job for job in tested if (read_record(job.record).get("context_check") or {}).get("no_better")]
 
     def _work_through(self, states: dict[Job, str], pool: list[Worker]) -> Iterator[tuple[Job, str | None]]:
         pending = [sweeps.with_pick(job) for job, state in states.items() if state not in DONE]

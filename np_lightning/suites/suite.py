@@ -17,7 +17,8 @@ from np_lightning.storage import checkpoint_format
 from np_lightning.suites.job import Job
 from np_lightning.suites.sweeps import grid_of
 
-KEYS = ("seeds", "tasks", "models", "ablation", "bandit", "bo", "diagnose", "scaling", "stand_ins", "imports")
+PARTS = ("ablation", "bandit", "bo", "diagnose", "scaling")
+KEYS = ("seeds", "tasks", "models", *PARTS, "stand_ins", "imports")
 #: The keys of an entry that are not settings of ``fit``.
 OF_A_MODEL, OF_A_TASK = ("config", "import", "sweep", "tasks", "skip"), ("config", "import", "sweep", "optional")
 IMAGE_TASKS = ("emnist", "digits", "celeba32", "celeba64", "celeba128")
@@ -40,6 +41,7 @@ class Suite:
             if key not in KEYS:
                 raise UsageError(f"A suite has no key '{key}'.{suggestion(key, KEYS)}")
         self.tasks, self.models = self._entries("tasks"), self._entries("models")
+        self._check_parts()
         self.seeds = self.content.get("seeds", [0])
         if not (self.seeds and isinstance(self.seeds, list) and all(isinstance(s, int) and s >= 0 for s in self.seeds)):
             raise UsageError(f"In {self.path}, seeds must be a list such as [0, 1, 2].")
@@ -77,7 +79,7 @@ class Suite:
         }
         for kind in applies:
             asked = self.content.get(kind)
-            if asked is None or not applies[kind] or fit.entry in asked.get("skip", []):
+            if not isinstance(asked, dict) or not applies[kind] or fit.entry in asked.get("skip", []):
                 continue
             options = _without(asked, ("skip", "tasks"))
             if kind == "scaling":  # of the untrained model
@@ -94,9 +96,39 @@ class Suite:
         for name, entry in entries.items():
             if Path(name).name != name or name.startswith("."):
                 raise UsageError(f"The name '{name}' under '{key}' cannot be a folder's name.")
-            if not isinstance(entry.get("skip", []), list):
-                raise UsageError(f"In {self.path}, skip under '{name}' must be a list of tasks, such as [wheel].")
         return entries
+
+    def _check_parts(self) -> None:
+        """A mistake here would change which jobs run, and show nowhere else."""
+        parts = {key: self.content[key] for key in PARTS if self.content.get(key, False) is not False}
+        for key, part in parts.items():
+            if not isinstance(part, dict):
+                raise UsageError(f"In {self.path}, '{key}' must hold its options, or be {{}} or false.")
+        if unknown := [key for key in parts.get("ablation", {}) if key not in ("models", "latents", "tasks")]:
+            raise UsageError(f"In {self.path}, 'ablation' takes models, latents and tasks, not '{unknown[0]}'.")
+        switches = [
+            self.content.get("stand_ins", False),
+            *(each.get("optional", False) for each in self.tasks.values()),
+        ]
+        if not all(isinstance(switch, bool) for switch in switches):
+            raise UsageError(f"In {self.path}, stand_ins and optional must be true or false, without quotes.")
+        for owner, entry in self.models.items():
+            self._check_names(owner, entry, "tasks", among="tasks")
+            self._check_names(owner, entry, "skip", among="tasks")
+        for owner, part in parts.items():
+            self._check_names(owner, part, "tasks", among="tasks")
+            self._check_names(owner, part, "skip", among="models")
+
+    def _check_names(self, owner: str, entry: dict[str, Any], key: str, among: str) -> None:
+        names, known = entry.get(key, []), [*map(str, self.content[among]), *config_files.packaged_names(among)]
+        if not isinstance(names, list):
+            raise UsageError(f"In {self.path}, {key} under '{owner}' must be a list of {among}, such as [{known[0]}].")
+        for name in names:
+            if name not in known:
+                where = f"In {self.path}, {key} under '{owner}'"
+                raise UsageError(
+                    f"{where} names '{name}', which is not among the {among}.{suggestion(str(name), known)}"
+                )
 
     def _ablation_entries(self) -> dict[str, dict[str, Any]]:
         ablation = self.content.get("ablation") or {}

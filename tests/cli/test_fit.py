@@ -111,6 +111,11 @@ def test_every_model_builds_on_every_task(name):
         assert set(settings) <= {"model", "data", "trainer", "recipe", "full_steps", "recompute", "keep_best"}
 
 
+def test_a_leading_zero_is_not_octal_and_a_time_is_no_number():
+    Path("mine.yaml").write_text("seed_everything: 010\ntrainer.max_time: 1:12:00:00")
+    assert config_files.load(Path("mine.yaml")) == {"seed_everything": 10, "trainer": {"max_time": "1:12:00:00"}}
+
+
 CONFIG = "include: [tasks/gp.yaml]\nmodel: CNP\nrecipe:\n  lr: 5e-4\ntrainer:\n  max_steps: 1e5\n"
 
 

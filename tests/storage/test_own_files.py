@@ -164,7 +164,8 @@ def test_a_file_that_is_in_use_for_a_moment_is_still_replaced(monkeypatch):
 )
 def test_an_unwritable_output_is_refused_before_the_work(run, refusal, monkeypatch, args):
     Path("locked").mkdir()
-    monkeypatch.setattr(os, "access", lambda path, mode: Path(path).name != "locked")  # root may write anywhere
+    access = os.access  # by which root may write anywhere
+    monkeypatch.setattr(os, "access", lambda path, mode: Path(path).name != "locked" and access(path, mode))
     for method in ("condition", "forward"):
         monkeypatch.setattr(NeuralProcess, method, lambda *args, **kwargs: pytest.fail("the work has begun"))
     for folder, expected in {"locked": "locked is read-only", "data.csv": "data.csv is a file"}.items():

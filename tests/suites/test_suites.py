@@ -164,6 +164,13 @@ def test_jobs_go_through_submitit_outlast_a_preemption_and_a_rerun_deletes_nothi
         (SUITE.replace("cnp: {}", "cnp: {sweep: {model.widht: [1, 2]}}"), "Did you mean 'width'?"),
         (SUITE.replace("model.width", "model.widht"), "Did you mean 'width'?"),
         (SUITE + "bo: {step: 3}", "Did you mean 'steps'?"),
+        (SUITE + "bo:", "be {} or false"),
+        (SUITE + "bo: {skip: [cpn]}", "Did you mean 'cnp'?"),
+        (SUITE + "stand_ins: 'false'", "without quotes"),
+        (SUITE + "ablation: {models: [isanp], latent: [8]}", "not 'latent'"),
+        (SUITE.replace("cnp: {}", "cnp: {tasks: [pg]}"), "not among the tasks"),
+        (SUITE.replace("cnp: {}", "cnp: {tasks: gp}"), "must be a list"),
+        (SUITE.replace("max_steps: 4", "max_steps: four"), "whole numbers"),
         ("tasks: [gp]\nmodels: {cnp: {}}", "mapping"),
     ],
 )
