@@ -17,16 +17,20 @@ from np_lightning.settings.schema import SETTINGS
 from np_lightning.storage.checkpoint_format import init_parameters
 from np_lightning.storage.yaml_files import EXPONENT_FORM, dump_yaml, number_from, parse_yaml
 
-TEXT_TYPES = (str, Path, list[str], NoneType)
+TEXT_TYPES = (str, Path, list[str], NoneType, "str", "Path", "list[str]", "None")
 TEXT_SETTINGS = [key for key, setting in SETTINGS.items() if setting.type == str | None]
 
 
 def alternatives(annotation: Any) -> tuple[Any, ...]:
+    if isinstance(annotation, str):  # as under `from __future__ import annotations`
+        return tuple(annotation.replace(" ", "").split("|"))
     return get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
 
 
 def value_of(given: Any, key: str, annotation: Any = Any) -> Any:
     """Reads lists, mappings and counts such as 1e5. The parser reads the other values, by their types."""
+    if given is None and annotation in (bool, int, float, str):
+        raise UsageError(f"'{key}' has no value.")
     if not isinstance(given, str) or all(each in TEXT_TYPES for each in alternatives(annotation)):
         return given
     if given.startswith(("[", "{")):
@@ -35,8 +39,11 @@ def value_of(given: Any, key: str, annotation: Any = Any) -> Any:
 
 
 def arguments_for(cls: type, section: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    annotations = {name: each.annotation for name, each in init_parameters(cls).items()}
-    return {name: value_of(value, f"{section}.{name}", annotations.get(name)) for name, value in given.items()}
+    arguments = dict(given)
+    for name, parameter in init_parameters(cls).items():
+        if name in given and given[name] is not parameter.default:
+            arguments[name] = value_of(given[name], f"{section}.{name}", parameter.annotation)
+    return arguments
 
 
 def take_flags(args: list[str]) -> tuple[dict[str, Any], list[str]]:

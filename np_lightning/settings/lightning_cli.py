@@ -15,7 +15,7 @@ from np_lightning.metrics import OWN_SCORES
 from np_lightning.settings.classes import BASES, class_named
 from np_lightning.settings.flags import parser_mode, shielded, value_of
 from np_lightning.settings.messages import explain_refusal
-from np_lightning.settings.schema import OF_EVALUATION, OF_TRAINER, SETTINGS, SHARED, flatten
+from np_lightning.settings.schema import OF_EVALUATION, OF_FIT, OF_RECIPE, OF_TRAINER, SETTINGS, SHARED, flatten
 from np_lightning.storage.yaml_files import EXPONENT_FORM, number_from
 
 
@@ -69,6 +69,9 @@ class NeuralProcessCLI(LightningCLI):
             self.config = parser.parse_args([f"--config={config}", *args])
         except ArgumentError as error:
             raise explain_refusal(str(error), parser, self.settings, args) from error
+        for key, setting in (SHARED | OF_FIT | OF_RECIPE).items():  # the parser lets `key:` pass, whatever its type
+            if key in self.config and self.config[key] is None and setting.default is not None:
+                raise UsageError(f"'{key}' has no value.")
 
     def _parse_ckpt_path(self) -> None:
         """The commands read checkpoints themselves."""

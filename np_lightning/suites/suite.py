@@ -93,7 +93,7 @@ class Suite:
         if not isinstance(entries, dict) or any(each and not isinstance(each, dict) for each in entries.values()):
             raise UsageError(f"{self.path} needs '{key}', a mapping from names to settings.")
         entries = {str(name): entry or {} for name, entry in entries.items() if entry is not False}
-        for name, entry in entries.items():
+        for name in entries:
             if Path(name).name != name or name.startswith("."):
                 raise UsageError(f"The name '{name}' under '{key}' cannot be a folder's name.")
         return entries

@@ -18,6 +18,7 @@ from np_lightning.settings import config_files
 from np_lightning.settings.components import rebuild_data
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.ownership import require_free
+from np_lightning.training.sameness import require_same_split
 
 FULL_BATCHES = 50
 
@@ -58,6 +59,7 @@ def diagnose(
     saved, network = checkpoint[checkpoint_format.KEY], model_from(checkpoint).to(choose_device(device, threads))
     settings = config_files.load(config_files.find(config)) if config else {}
     data = rebuild_data(saved.get("data"), settings, network)
+    require_same_split(checkpoint_format.locate(model), saved.get("data"), data)
     data.units = network.units
     data.prepare_data()
     data.setup("test")

@@ -20,6 +20,7 @@ from np_lightning.storage import checkpoint_format
 from np_lightning.storage.ownership import output_file
 from np_lightning.training.progress import StepProgress
 from np_lightning.training.reseed import Reseed
+from np_lightning.training.sameness import require_same_split
 from np_lightning.training.scoring import score, write_scored
 
 
@@ -37,6 +38,7 @@ def evaluate(kind: str, configs: list[str], flags: list[str]) -> tuple[dict[str,
         saved = checkpoint[checkpoint_format.KEY]
         model = rebuild("model", saved["model"], settings.get("model") or {})
         data = rebuild_data(saved.get("data"), settings, model)
+        require_same_split(checkpoint_format.locate(cli.config.ckpt_path), saved.get("data"), data)
         load_weights(model, checkpoint)
         model.extra_metrics = cli.config_init.metrics or {}
         data.max_eval_batches = cli.config.eval_batches

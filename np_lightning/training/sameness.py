@@ -1,12 +1,14 @@
 """Whether the run in a folder is the one that is asked for, so that it may be continued or shown."""
 
 from pathlib import Path
+from typing import Any
 
 from lightning.pytorch import Trainer
 
 from np_lightning.data import TaskDataModule
 from np_lightning.errors import UsageError
 from np_lightning.records.record import read_record
+from np_lightning.settings.components import rebuild
 from np_lightning.settings.plan import Plan
 from np_lightning.settings.schema import SETTINGS, SIZES, Flat, decisive, flatten
 from np_lightning.storage import checkpoint_format
@@ -31,6 +33,18 @@ def require_same_data(folder: RunFolder, data: TaskDataModule) -> None:
     if changed := changed_files(folder, data):
         raise UsageError(
             f"{changed} has changed since the run in {folder.path} read it. Put it back, or start anew.\n{REMEDY}"
+        )
+
+
+def require_same_split(checkpoint: Path, saved: dict[str, Any] | None, data: TaskDataModule) -> None:
+    """An earlier version split a table in a way that any change reshuffles, which would test on training tasks."""
+    is_former = any(data.hparams.get(name) == value for name, value in data.former_defaults.items())
+    if not (is_former and saved and saved["init_args"].get("path") == data.hparams.get("path")):
+        return
+    if changed := changed_files(RunFolder(checkpoint.parent), rebuild("data", saved, {})):
+        raise UsageError(
+            f"{changed} has changed since this run read it, and the run's split would now test on tasks that it "
+            "trained on. Put the file back, train again, or name a file of new tasks with --data.path."
         )
 
 

@@ -50,6 +50,8 @@ def test_a_gpu_that_is_not_there(refusal):
         ("model: CNP\nmodel: NP", "given twice"),
         ("include: isanp_gp.yaml\nmodel: [CNP]", "model"),
         ("", "key: value"),
+        ("include: isanp_gp.yaml\ntest:", "'test' has no value"),
+        ("include: isanp_gp.yaml\nmodel.width:", "'model.width' has no value"),
         pytest.param("name: " + "[" * 2000 + "]" * 2000, "32 levels deep", id="brackets"),
         pytest.param("a." * 400 + "b: 1", "32 levels deep", id="dots"),
         ("name: &self [*self]", "alias inside itself"),

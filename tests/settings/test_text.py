@@ -37,7 +37,7 @@ TEXTS = [
 
 
 class Labelled(MeanPool):
-    def __init__(self, dim_x: int = 1, dim_y: int = 1, label: str | None = None, untyped=None):
+    def __init__(self, dim_x: int = 1, dim_y: int = 1, label: "str | None" = None, untyped=None):
         super().__init__(dim_x, dim_y)
 
 

@@ -166,7 +166,7 @@ def test_an_unwritable_output_is_refused_before_the_work(run, refusal, monkeypat
     Path("locked").mkdir()
     access = os.access  # by which root may write anywhere
     monkeypatch.setattr(os, "access", lambda path, mode: Path(path).name != "locked" and access(path, mode))
-    for method in ("condition", "forward"):
+    for method in ("condition", "training_step" if args[0] == "fit" else "forward"):
         monkeypatch.setattr(NeuralProcess, method, lambda *args, **kwargs: pytest.fail("the work has begun"))
     for folder, expected in {"locked": "locked is read-only", "data.csv": "data.csv is a file"}.items():
         message = refusal(*(arg.format(folder) for arg in args))

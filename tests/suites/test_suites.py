@@ -164,6 +164,7 @@ def test_jobs_go_through_submitit_outlast_a_preemption_and_a_rerun_deletes_nothi
         (SUITE.replace("cnp: {}", "cnp: {sweep: {model.widht: [1, 2]}}"), "Did you mean 'width'?"),
         (SUITE.replace("model.width", "model.widht"), "Did you mean 'width'?"),
         (SUITE + "bo: {step: 3}", "Did you mean 'steps'?"),
+        (SUITE + "bo: {steps: }", "'steps' has no value"),
         (SUITE + "bo:", "be {} or false"),
         (SUITE + "bo: {skip: [cpn]}", "Did you mean 'cnp'?"),
         (SUITE + "stand_ins: 'false'", "without quotes"),
