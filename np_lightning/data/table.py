@@ -1,7 +1,9 @@
 """Related curves in a table: a task is the rows that share their task columns."""
 
+import hashlib
 import math
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -26,8 +28,9 @@ from np_lightning.metrics import TaskScores
 from np_lightning.runtime.seeding import stream_rng
 from np_lightning.tables.columns import typed
 from np_lightning.tables.encoding import as_numbers
-from np_lightning.tables.reading import Dialect, column_list, read_table, without_summary
-from np_lightning.tables.tasks import Task, rows_by_task, warn_of_like_labels
+from np_lightning.tables.reading import Dialect, column_list, read_table
+from np_lightning.tables.summaries import without_summary
+from np_lightning.tables.tasks import Task, rows_by_task
 from np_lightning.units import Units
 
 TEST = "test"
@@ -40,7 +43,7 @@ class TableDataModule(TaskDataModule):
     """Curves of any lengths from two points, split by task into training, validation and test sets.
 
     Args:
-        path: A CSV or TSV file of at most 200 MB, with a header.
+        path: A CSV, TSV, .xlsx or .parquet file of at most 200 MB, with a header.
         task: The columns that say which curve a row belongs to, with commas between them.
         x: The input columns: numbers or dates.
         y: The output columns.
@@ -55,7 +58,12 @@ class TableDataModule(TaskDataModule):
         encoding: The file's text encoding.
         batch_size: Tasks in a training step, shared among all devices.
         num_workers: Processes that make batches. With 0 the training process makes them.
+        split: With by_name a task's labels alone decide its set, which it keeps as the table grows. shuffled gives
+            exact shares, and deals all tasks anew when one is added.
+        exact_labels: Keep labels apart that differ only in case or spacing.
     """
+
+    former_defaults = {"split": "shuffled", "exact_labels": True}
 
     def __init__(
         self,
@@ -73,6 +81,8 @@ class TableDataModule(TaskDataModule):
         encoding: str = "utf-8-sig",
         batch_size: int = 32,
         num_workers: int = 0,
+        split: Literal["by_name", "shuffled"] = "by_name",
+        exact_labels: bool = False,
     ) -> None:
         super().__init__(batch_size, num_workers)
         self.task, self.x, self.y, self.split_by = (column_list(names) for names in (task, x, y, split_by or task))
@@ -87,38 +97,39 @@ class TableDataModule(TaskDataModule):
         self.hparams["path"] = str(self.path)
         self.dim_x, self.dim_y = len(self.x), len(self.y)
         self.context, self.held_out, self.max_points = context, held_out, max_points
+        self.split, self.exact_labels = split, exact_labels
         self.dialect = Dialect(decimal, date_format, missing, encoding, "--data.")
         self.curves: dict[str, list[np.ndarray]] = {}  # each [points, dx + dy], in the file's units
         self.left_out: dict[str, int] = {}
-        self._baseline: PooledBaseline | None = None
+        self._groups: dict[str, list[int]] = {}  # the number of each curve's group
 
     def setup(self, stage: str | None = None) -> None:
         if self.curves:
             return
         usable = self._read_curves()
         groups = sorted({group for _, group in usable})
-        shuffled = [groups[index] for index in stream_rng(EVALUATION_SEED, "table split").permutation(len(groups))]
-        count = max(1, round(self.held_out * len(shuffled)))
-        if len(shuffled) <= 2 * count:
+        sides = _sides_by_name(groups, self.held_out) if self.split == "by_name" else _shuffled(groups, self.held_out)
+        if len(set(sides.values())) < 3:
             raise UsageError(
-                f"{self.path} has {len(shuffled)} tasks or groups with two complete rows, too few to hold some out. "
+                f"{self.path} has {len(groups)} tasks or groups with two complete rows, too few to hold some out. "
                 "For a single curve, use `np-lightning predict`, which needs no training."
             )
-        held = dict.fromkeys(shuffled[:count], TEST) | dict.fromkeys(shuffled[count : 2 * count], VAL)
-        self.curves = {
-            split: [c for c, group in usable if held.get(group, TRAIN) == split] for split in (TRAIN, VAL, TEST)
-        }
+        numbers = {group: number for number, group in enumerate(groups)}
+        for side in (TRAIN, VAL, TEST):
+            self.curves[side] = [curve for curve, group in usable if sides[group] == side]
+            self._groups[side] = [numbers[group] for _, group in usable if sides[group] == side]
+        self.origin_name = "curves" if len(groups) == len(usable) else "groups"
         self.units = self.units or _units_of(np.concatenate(self.curves[TRAIN]), self.dim_x)
 
     def _read_curves(self) -> list[tuple[np.ndarray, Task]]:
         """Those with two complete rows, each with its group. The order of the file's rows changes nothing."""
         names = [*self.task, *self.x, *self.y, *self.split_by]
         table = without_summary(read_table(self.path, names, self.dialect, "training"))
-        warn_of_like_labels(table, self.task)
         columns = [typed(table, name, "numbers or dates") for name in self.x]
         columns += [typed(table, name, "numbers") for name in self.y]
         values = np.stack([as_numbers(column) for column in columns], axis=1)
-        tasks = rows_by_task(table, [*self.task, *self.split_by], ~np.isnan(values).any(axis=1))
+        labelled = [*self.task, *self.split_by]
+        tasks = rows_by_task(table, labelled, ~np.isnan(values).any(axis=1), labelled if self.exact_labels else [])
         if len({labels[: len(self.task)] for labels in tasks}) < len(tasks):
             raise UsageError(f"split_by ({', '.join(self.split_by)}) must be the same for all rows of a task.")
         self.left_out = {
@@ -137,8 +148,14 @@ class TableDataModule(TaskDataModule):
         if stream == TRAIN:
             chosen = [curves[task] for task in rng.integers(len(curves), size=self.batch_size)]
         else:
-            chosen = [curves[task % len(curves)] for task in index * EVAL_BATCH_SIZE + np.arange(EVAL_BATCH_SIZE)]
+            chosen = [curves[task] for task in self._held_out_tasks(stream, index)]
         return Batch.pad([self._standard(*self._split(curve, rng)) for curve in chosen])
+
+    def origins(self, stream: str, index: int) -> list[int]:
+        return [self._groups[stream][task] for task in self._held_out_tasks(stream, index)]
+
+    def _held_out_tasks(self, stream: str, index: int) -> np.ndarray:
+        return (index * EVAL_BATCH_SIZE + np.arange(EVAL_BATCH_SIZE)) % len(self.curves[stream])
 
     def _split(self, curve: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         size = min(len(curve), self.max_points)
@@ -172,16 +189,20 @@ class TableDataModule(TaskDataModule):
     def digest(self, streams: Iterable[str]) -> str:
         return digest_of(curve.tobytes() for stream in streams for curve in self.curves[stream])
 
+    def content_digest(self) -> str:
+        return self.digest([TRAIN, VAL, TEST])
+
+    @cached_property
+    def pooled(self) -> PooledBaseline:
+        rng = stream_rng(EVALUATION_SEED, "pooled baseline")
+        tasks = rng.permutation(len(self.curves[TRAIN]))[:MOST_BASELINE_TASKS]
+        return PooledBaseline([self._standard(*self._split(self.curves[TRAIN][task], rng)) for task in tasks])
+
     def baselines(self, stream: str, num_batches: int) -> dict[str, float]:
-        assert self.units
-        if self._baseline is None:
-            rng = stream_rng(EVALUATION_SEED, "pooled baseline")
-            chosen = rng.permutation(len(self.curves[TRAIN]))[:MOST_BASELINE_TASKS]
-            self._baseline = PooledBaseline([self._standard(*self._split(self.curves[TRAIN][i], rng)) for i in chosen])
         scores = TaskScores()
         for index in range(num_batches):
             batch = self.batch(stream, index)
-            scores.update(self._baseline.predict(batch), batch, self.units)
+            scores.update(self.pooled.predict(batch), batch, self.units)
         found = {name: value.item() for name, value in scores.compute().items()}
         return {
             "pooled": found["log_likelihood"],
@@ -203,6 +224,24 @@ class TableDataModule(TaskDataModule):
                 {name: array[:, 0].cpu().numpy() for name, array in arrays.items()} | {"axes": [self.x[0], self.y[0]]}
             )
         return {"kind": "curves", "examples": examples}
+
+
+def _sides_by_name(groups: list[Task], held_out: float) -> dict[Task, str]:
+    """A hash of its labels places each group between 0 and 1. In a small table, an empty set takes the nearest."""
+    places = {group: int.from_bytes(hashlib.sha256("\n".join(group).encode()).digest()) / 2**256 for group in groups}
+    test_end = min(max(sum(place < held_out for place in places.values()), 1), len(groups) - 2)
+    val_end = min(max(sum(place < 2 * held_out for place in places.values()), test_end + 1), len(groups) - 1)
+    return _dealt(sorted(groups, key=places.__getitem__), test_end, val_end)
+
+
+def _shuffled(groups: list[Task], held_out: float) -> dict[Task, str]:
+    count = max(1, round(held_out * len(groups)))
+    order = stream_rng(EVALUATION_SEED, "table split").permutation(len(groups))
+    return _dealt([groups[index] for index in order], count, 2 * count)
+
+
+def _dealt(groups: list[Task], test_end: int, val_end: int) -> dict[Task, str]:
+    return {group: TEST if at < test_end else VAL if at < val_end else TRAIN for at, group in enumerate(groups)}
 
 
 def _units_of(points: np.ndarray, dim_x: int) -> Units:

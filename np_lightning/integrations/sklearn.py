@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, va
 
 from np_lightning.errors import UsageError
 from np_lightning.prediction.conditioning import split_outputs
+from np_lightning.prediction.new_labels import mixture_of
 from np_lightning.prediction.seasonal_batch import SeasonalBatch
 from np_lightning.prediction.traits import Periods, StatedLimits, clock_of, limits_of, zone_of
 from np_lightning.prediction.weights import DEFAULT_WEIGHTS, Weights, packed, seeded, shared_model, unpacked
@@ -65,15 +66,14 @@ class NPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """The std, and the covariance [points, points] or [points, points, targets], are those of new observations."""
         if return_std and return_cov:
             raise UsageError("Ask for return_std or return_cov, not both.")
-        targets = self._targets(X)
-        parts = self._marginals(targets, [])
+        targets, inputs = self._targets(X)
+        parts = self._marginals(targets, inputs, [])
         mean, std = np.moveaxis(_by_point(parts), -1, 0)
         if return_cov:
             covariance = np.concatenate(self._conditioned.covariance(targets))
-            for own, limits, (_, kept_std) in zip(covariance, self._limits, parts, strict=True):
-                if limits.bind:
-                    shrunk = kept_std / np.sqrt(own.diagonal())
-                    own *= np.outer(shrunk, shrunk)
+            for own, (_, final_std) in zip(covariance, parts, strict=True):  # which limits and new labels change
+                factor = final_std / np.sqrt(own.diagonal())
+                own *= np.outer(factor, factor)
             return mean, covariance[0] if len(covariance) == 1 else np.moveaxis(covariance, 0, -1)
         return (mean, std) if return_std else mean
 
@@ -81,11 +81,12 @@ class NPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """Of new observations: [points, quantiles], or [points, targets, quantiles] for several targets."""
         if np.ndim(quantiles) != 1 or not all(0 < share < 1 for share in quantiles):
             raise UsageError(f"quantiles must be a list of numbers between 0 and 1, got {quantiles}.")
-        return _by_point(self._marginals(self._targets(X), quantiles)[:, 2:])
+        targets, inputs = self._targets(X)
+        return _by_point(self._marginals(targets, inputs, quantiles)[:, 2:])
 
     def sample_y(self, X: Any, n_samples: int = 1, random_state: Any = 0) -> np.ndarray:
         """Coherent draws: [points, n_samples], or [points, targets, n_samples] for several targets."""
-        targets = self._targets(X)
+        targets, _ = self._targets(X)
         with seeded(int(check_random_state(random_state).randint(2**31)), "samples", self.model_.device):
             draws = _by_output(self._conditioned.samples(targets, n_samples))
         parts = _by_output(self._conditioned.marginals(targets, []))
@@ -97,14 +98,19 @@ class NPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         clock = clock_of(self.model_, self.period, self._encoding, self._zone)
         self._conditioned = SeasonalBatch(self.model_, split_outputs(self.model_, self.X_train_, self.y_train_), clock)
 
-    def _marginals(self, targets: list[np.ndarray], shares: Sequence[float]) -> np.ndarray:
+    def _marginals(self, targets: list[np.ndarray], inputs: pd.DataFrame | None, shares: Sequence[float]) -> np.ndarray:
         """[outputs, 2 + shares, M]"""
         parts = _by_output(self._conditioned.marginals(targets, shares))
-        return np.stack([limits.kept(own, shares) for limits, own in zip(self._limits, parts, strict=True)])
+        parts = np.stack([limits.kept(own, shares) for limits, own in zip(self._limits, parts, strict=True)])
+        if self._encoding and inputs is not None and len(known := self._encoding.with_known_labels(inputs)):
+            each = self._marginals([self._encoding(known)] * len(targets), None, shares).transpose(1, 2, 0)
+            parts[..., known.index.unique()] = mixture_of(each, known.index, shares).transpose(2, 0, 1)
+        return parts
 
-    def _targets(self, X: Any) -> list[np.ndarray]:
-        """The same points for each series."""
+    def _targets(self, X: Any) -> tuple[list[np.ndarray], pd.DataFrame | None]:
+        """The same points for each series, and the typed inputs where X has more than numbers."""
         check_is_fitted(self)
+        inputs = None
         if self._encoding:
             validate_data(self, X, reset=False, skip_check_array=True)
             inputs = self._encoding.typed_alike(_table(pd.DataFrame(X), self._encoding.names))
@@ -114,7 +120,7 @@ class NPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             raise UsageError("X holds times, and the regressor was fitted on numbers.")
         else:
             x = validate_data(self, X, reset=False, dtype=np.float64)
-        return [x] * len(self._conditioned.series)
+        return [x] * len(self._conditioned.series), inputs
 
     def __getstate__(self) -> dict[str, Any]:
         """Plain values, which outlast a release. A conditioning is large, and quick to redo."""

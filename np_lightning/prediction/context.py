@@ -24,9 +24,9 @@ from np_lightning.tables.reading import (
     column_list,
     plain,
     read_table,
-    without_summary,
 )
-from np_lightning.tables.tasks import Task, rows_by_task, warn_of_like_labels
+from np_lightning.tables.summaries import without_summary
+from np_lightning.tables.tasks import Task, rows_by_task
 
 
 class Columns(NamedTuple):
@@ -40,7 +40,7 @@ class Context:
 
     Args:
         logged: The columns to work with on a log scale.
-        categories: The inputs that are labels, whatever they look like.
+        categories: The columns that are labels just as they are written, whatever they look like.
     """
 
     def __init__(
@@ -51,7 +51,7 @@ class Context:
         self.inputs = pd.DataFrame({n: typed(table, n, "categories" if n in categories else "any") for n in columns.x})
         self.outputs = pd.DataFrame({name: typed(table, name, "numbers") for name in columns.y})
         observed = self.inputs.notna().all(axis=1) & self.outputs.notna().any(axis=1)
-        self.rows = rows_by_task(table, columns.task, observed.to_numpy())
+        self.rows = rows_by_task(table, columns.task, observed.to_numpy(), exact=categories)
         if not self.rows:
             raise UsageError(f"{table.name} has no row with a value in each of: {', '.join(sum(columns, []))}.")
         self.used = np.concatenate(list(self.rows.values()))
@@ -59,8 +59,6 @@ class Context:
         self.encoding = Encoding(self.inputs.iloc[self.used], self.logged)
         for frame in (self.inputs, self.outputs):
             self.check_logged(table, frame.iloc[self.used])
-        labelled = [name for name in columns.x if kind_of(self.inputs[name]) == "categories"]
-        warn_of_like_labels(table, [*columns.task, *labelled])
 
     def read_traits(self, model: NeuralProcess, period: Periods, limits: StatedLimits) -> None:
         """Until this is called it has no cycles and no limits."""
@@ -131,7 +129,7 @@ def read_context(
     columns = Columns(*(column_list(trained.get(key) if names is None else names) for key, names in given.items()))
     _check_columns(model, columns, trained)
     logged = [among(name, [*columns.x, *columns.y], "--log") for name in column_list(log)]
-    labelled = [among(name, columns.x, "--categories") for name in column_list(categories)]
+    labelled = [among(name, [*columns.x, *columns.task], "--categories") for name in column_list(categories)]
     if model.units:
         if logged:
             raise UsageError("This model works on the scale of the table that it was trained on. Leave out --log.")

@@ -14,46 +14,14 @@ from np_lightning.models import NeuralProcess
 from np_lightning.prediction.conditioning import ConditionedBatch, in_chunks, split_outputs
 from np_lightning.prediction.context import Context
 from np_lightning.runtime.progress import progress_bar
-from np_lightning.tables.columns import is_discrete, kind_of
 
-FAR_CANDIDATES, NEAR_CANDIDATES, BEST_POINTS = 1500, 1000, 5
-DRAWS, CHUNK = 256, 500
+DRAWS, CHUNK, MOST_PENDING = 256, 500, 100
 #: Two proposals within bounds are the same experiment if no input differs by more than this share of its range.
 SAME_WITHIN = 0.01
 
 
-def candidates_within(
-    context: Context, bounds: dict[str, tuple[float, float]], sign: float, count: int, rng: np.random.Generator
-) -> pd.DataFrame:
-    """Random points, some at the bounds and some near the best so far. Whole numbers stay whole if enough are left."""
-    inputs = context.inputs.iloc[context.used].reset_index(drop=True)
-    best = np.argsort(-sign * context.outputs.iloc[context.used, 0].to_numpy())[:BEST_POINTS]
-    centres = inputs.iloc[rng.choice(best, NEAR_CANDIDATES)]
-    reach = 10 ** rng.uniform(-1.7, -0.5, NEAR_CANDIDATES)
-    fine, whole = {}, {}
-    for name, column in inputs.items():
-        if is_discrete(column):
-            if name in bounds:
-                raise UsageError(f"--bounds cannot limit '{name}', which holds categories. Pass --candidates.")
-            drawn = column.drop_duplicates().sample(FAR_CANDIDATES, replace=True, random_state=rng)
-            fine[name] = pd.concat([drawn, centres[name]], ignore_index=True)
-            continue
-        if kind_of(column) != "numbers":
-            raise UsageError(f"The input '{name}' holds dates. Pass --candidates with the ones to choose from.")
-        low, high = bounds.get(name, (column.min(), column.max()))
-        if name in context.logged and low <= 0:
-            raise UsageError(f"--log needs positive --bounds for '{name}', got {low:g}.")
-        forth, back = (np.log, np.exp) if name in context.logged else (np.asarray, np.asarray)
-        start, span = forth(low), forth(high) - forth(low)
-        near = forth(centres[name].to_numpy()) + span * reach * rng.standard_normal(NEAR_CANDIDATES)
-        values = back(np.r_[start + span * rng.uniform(-0.05, 1.05, FAR_CANDIDATES), near])
-        digits = 10 ** np.floor(np.log10((values if name in context.logged else high - low or 1) / 300))
-        fine[name] = pd.Series(((values / digits).round() * digits).clip(low, high))
-        if (np.r_[column, low, high] % 1 == 0).all():
-            whole[name] = fine[name].round()
-    rounded = pd.DataFrame(fine | whole).drop_duplicates()
-    is_enough = len(rounded) >= len(inputs.drop_duplicates()) + count
-    return (rounded if is_enough else pd.DataFrame(fine).drop_duplicates()).reset_index(drop=True)
+def pending_runs(context: Context) -> pd.DataFrame:
+    return context.inputs[context.outputs.isna().all(axis=1)].dropna().drop_duplicates()
 
 
 @torch.no_grad()
@@ -63,9 +31,11 @@ def choose(
     """The places of ``count`` candidates, each the best addition to those before it. ``sign`` is 1 to maximise.
 
     None comes ``within`` that share of each input's range of another, or of any row of the context's table.
+    Its rows with no result yet start the batch.
     """
     xc, yc = context.points(())
     tried = context.encoding(context.inputs.dropna())
+    pending = context.encoding(pending_runs(context))[-MOST_PENDING:]
     low, span = candidates.min(axis=0), np.ptp(np.r_[candidates, xc], axis=0).clip(1e-300)
 
     def differ_from(points: np.ndarray) -> np.ndarray:
@@ -76,9 +46,14 @@ def choose(
     is_open = differ_from(tried)
     chosen: list[int] = []
     with gathering_doubts(), progress_bar("Choosing", count, "point", enabled=count > 20) as bar:
-        batch = _Batch(ConditionedBatch(model, split_outputs(model, xc, yc)).predict, xc, candidates, sign)
+        predict = ConditionedBatch(model, split_outputs(model, xc, yc)).predict
+        batch = _Batch(predict, xc, np.r_[candidates, pending], sign)
         if count > 1 and not batch.is_joint:
             raise UsageError("This model gives no covariance, so it proposes one at a time. Pass --count 1.")
+        is_safe = batch.mean[: len(candidates)].numpy() > _failure_below(sign * yc)
+        if batch.is_joint:
+            for place in range(len(pending)):
+                batch.add(len(candidates) + place)
         for _ in range(count):
             if not is_open.any():
                 raise UsageError(
@@ -87,10 +62,18 @@ def choose(
                 )
             if chosen:
                 batch.add(chosen[-1])
-            chosen.append(int(np.flatnonzero(is_open)[batch.log_gains().numpy()[is_open].argmax()]))
+            places = np.flatnonzero(is_open & is_safe if (is_open & is_safe).any() else is_open)
+            chosen.append(int(places[batch.log_gains().numpy()[places].argmax()]))
             is_open &= differ_from(candidates[chosen[-1:]])
             bar.update()
     return chosen
+
+
+def _failure_below(results: np.ndarray) -> float:
+    """Tukey's outer fence, if a run lies beyond it. Improvement counts no loss, so it would gamble beside that run."""
+    low, high = np.quantile(results, [0.25, 0.75])
+    fence = low - 3 * (high - low)
+    return fence if results.min() < fence < low else -math.inf
 
 
 class _Batch:

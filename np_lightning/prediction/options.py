@@ -8,12 +8,13 @@ from typing import Any, TypeVar
 from np_lightning.errors import UsageError
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.ownership import output_file
+from np_lightning.tables.reading import check_kind
 
 SHARED_HELP = """
     model: Shipped weights, a checkpoint or a run folder. The default needs no training.
     interval: The probability inside the interval.
     log: Columns to work with on a log scale. An output's interval then stays positive.
-    categories: Inputs that are labels, though they look like numbers.
+    categories: Columns of labels to take as they are written: though they look like numbers, or differ only in case.
     decimal: The decimal mark. The other mark may then group thousands. By default a point, or a comma where
         semicolons separate numbers that have one.
     date_format: For dates that are not ISO 8601, such as %d/%m/%Y. With none, digits such as 202307 are numbers.
@@ -41,5 +42,6 @@ def file_to_write(name: str | Path | None, option: str, model: Any, *also_used: 
     """Refuses to replace the model's checkpoint, or any of ``also_used`` that is a file."""
     if name is None:
         return None
+    check_kind(Path(name))
     weights = checkpoint_format.locate(model) if isinstance(model, str | Path) else None
     return output_file(name, option, [each for each in (weights, *also_used) if isinstance(each, str | Path)])

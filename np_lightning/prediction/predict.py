@@ -51,7 +51,7 @@ def predict(
     The result has the targets' rows and columns, then Y_mean, Y_std, Y_lower and Y_upper for each output Y.
 
     Args:
-        context: The observed rows: a file of up to 200 MB, or in Python a DataFrame.
+        context: The observed rows: a CSV, TSV, .xlsx or .parquet file of up to 200 MB, or in Python a DataFrame.
         x: The input columns: numbers, dates, categories, or yes and no. A model trained on a table knows its own.
         y: The output columns.
         task: The columns that tell curves apart.
@@ -59,7 +59,7 @@ def predict(
         grid: In place of targets: this many values along each input, across the context's range.
         horizon: In place of targets: the next so many steps of a series.
         check: Also cross-validate on the context, forward in time with a horizon.
-        out: The file to write the result to.
+        out: The file to write the result to, of the kind that its name ends in.
         plot: Also draw the predictions to this picture file.
         period: The lengths of cycles that you know of, in the units of the first input, such as 24,168. With dates,
             whose calendar is tried anyway, give the unit, as in 14D. By default they are searched for, and with none

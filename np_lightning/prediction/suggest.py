@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from np_lightning.errors import UsageError
-from np_lightning.prediction.context import among, read_context
-from np_lightning.prediction.next_points import SAME_WITHIN, candidates_within, choose
+from np_lightning.prediction.context import Context, among, read_context
+from np_lightning.prediction.next_points import SAME_WITHIN, choose, pending_runs
 from np_lightning.prediction.options import check_interval, file_to_write, with_shared_help
+from np_lightning.prediction.search_space import Limits, candidates_within, spans_decades, totals_in
 from np_lightning.prediction.targets import Targets
 from np_lightning.prediction.weights import DEFAULT_WEIGHTS, Weights, seeded, shared_model
 from np_lightning.runtime.devices import choose_device
@@ -52,7 +53,7 @@ def suggest(
     The result has the proposals, best first, and the prediction at each.
 
     Args:
-        context: The experiments so far. None is proposed again, even if it has no result yet.
+        context: The experiments so far. Those with no result yet count as under way. None is proposed again.
         x: The columns that you can set: numbers, categories, or yes and no.
         y: The column of results.
         maximize: Look for the highest result.
@@ -62,7 +63,7 @@ def suggest(
         bounds: In place of candidates: limits such as heat=20:80, or in Python {"heat": (20, 80)}. By default the
             context's range.
         seed: Seed of the search.
-        out: The file to write the result to.
+        out: The file to write the result to, of the kind that its name ends in.
     """
     if maximize == minimize:
         raise UsageError("Pass either --maximize or --minimize.")
@@ -76,25 +77,47 @@ def suggest(
     done = read_context(context, network, Dialect(decimal, date_format, missing, encoding), [], x, y, log, categories)
     if len(done.columns.y) > 1:
         raise UsageError("suggest improves one result at a time. Name one column with --y.")
-    if candidates is None:
-        limits = _limits(bounds or {}, done.columns.x)
-        pool = Targets.for_each_task(candidates_within(done, limits, sign, count, stream_rng(seed, "candidates")), done)
-    else:
-        pool = Targets.read(candidates, done)
+    limits = _limits(bounds or {}, done.columns.x)
+    pool = None if candidates is None else Targets.read(candidates, done)
+    totals = totals_in(done.inputs.dropna()) if pool is None else {}
+    remarks = [f"{' + '.join(parts)} stays at {total:g}, as in every run." for parts, total in totals.items()]
+    if network.scales_from_context and not network.units:
+        allowed = pd.DataFrame(limits) if pool is None else pool.inputs
+        remarks += _log_wide_inputs(done, allowed, skipped=set(done.logged).union(*totals))
+    done.read_traits(network, period="none", limits=None)
+    if pool is None:
+        drawn = candidates_within(done, limits, totals, sign, count, stream_rng(seed, "candidates"))
+        pool = Targets.for_each_task(drawn, done)
     usable = pool.rows.get((), np.arange(0))
     if not 0 < len(usable) <= MOST_CANDIDATES:
         raise UsageError(f"--candidates must have 1 to {MOST_CANDIDATES:,} rows with every input.")
 
     with seeded(seed, "suggest", network.device):
         within = SAME_WITHIN if candidates is None else 1e-9
-        chosen = pool.select(usable[choose(network, done, pool.x[usable], sign, count, within)])
+        points = done.encoding(pool.inputs.iloc[usable])
+        chosen = pool.select(usable[choose(network, done, points, sign, count, within)])
         result = chosen.result(chosen.predicted_by(network, interval), out)
     best = sign * (sign * done.outputs.iloc[done.used, 0]).max()
-    result.attrs["summary"] = f"The best {done.columns.y[0]} so far is {best:g}."
+    if pending := len(pending_runs(done)):
+        remarks.append(f"Runs with no result yet, which count as under way: {pending:,}.")
+    result.attrs["summary"] = "\n".join([*remarks, f"The best {done.columns.y[0]} so far is {best:g}."])
     return result
 
 
-def _limits(bounds: Bounds, inputs: list[str]) -> dict[str, tuple[float, float]]:
+def _log_wide_inputs(done: Context, allowed: pd.DataFrame, skipped: set[str]) -> list[str]:
+    """Puts the inputs that span decades on a log scale, and says which. ``allowed`` has values that may be proposed."""
+    remarks = []
+    for name, column in done.inputs.select_dtypes(float).items():
+        values = pd.concat([column, allowed.get(name)])
+        if name not in skipped and values.min() >= 0 and spans_decades(column):
+            offset = 0 if values.min() > 0 else column[column > 0].min() / 2
+            done.encoding.logged += (name,)
+            done.encoding.offsets = {**done.encoding.offsets, name: offset}
+            remarks.append(f"{name} spans decades, so it is searched on a log scale.")
+    return remarks
+
+
+def _limits(bounds: Bounds, inputs: list[str]) -> Limits:
     if isinstance(bounds, Mapping):
         bounds = [f"{name}={low}:{high}" for name, (low, high) in bounds.items()]
     limits = {}

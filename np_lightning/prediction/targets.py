@@ -11,9 +11,12 @@ import pandas as pd
 from np_lightning.errors import OutsideTraining, UsageError, require_positive
 from np_lightning.models import NeuralProcess
 from np_lightning.prediction.context import Context
+from np_lightning.prediction.new_labels import mixture_of
 from np_lightning.prediction.problems import Problem, marginals
 from np_lightning.tables import steps
-from np_lightning.tables.columns import decimal_mark, is_discrete, labels
+from np_lightning.tables.columns import decimal_mark, is_discrete, kind_of
+from np_lightning.tables.labels import labels
+from np_lightning.tables.periods import written_like
 from np_lightning.tables.reading import Source, Table, read_table
 from np_lightning.tables.tasks import rows_by_task
 from np_lightning.tables.writing import write_table
@@ -35,7 +38,9 @@ class Targets:
     def __post_init__(self) -> None:
         self.x = self.context.encoding(self.inputs)
         #: The positions of each task's complete rows.
-        self.rows = rows_by_task(self.table, self.context.columns.task, ~np.isnan(self.x).any(axis=1))
+        self.rows = rows_by_task(
+            self.table, self.context.columns.task, ~np.isnan(self.x).any(axis=1), known=self.context.rows
+        )
         if unknown := [", ".join(task) for task in self.rows if task not in self.context.rows]:
             raise UsageError(
                 f"{self.context.table.name} has no complete row for the task '{unknown[0]}' of the targets "
@@ -87,12 +92,15 @@ class Targets:
         firsts = np.repeat([rows[0] for rows in context.rows.values()], len(inputs) // len(context.rows))
         given = [context.table[name].iloc[firsts].reset_index(drop=True) for name in context.columns.task]
         given = [labels(column) if column.dtype.kind == "O" else column for column in given]
-        cells = pd.concat([*given, inputs], axis=1)
+        given += [written_like(context.table[name].iloc[context.used[0]], column) for name, column in inputs.items()]
+        cells = pd.concat(given, axis=1, keys=[*context.columns.task, *inputs])
         return cls(context, read_table(cells, [], context.table.dialect, "targets"), inputs)
 
-    def select(self, positions: np.ndarray) -> "Targets":
-        table = replace(self.table, cells=self.table.cells.iloc[positions])
-        return Targets(self.context, table, self.inputs.iloc[positions])
+    def select(self, positions: np.ndarray, inputs: pd.DataFrame | None = None) -> "Targets":
+        """Those rows, with their own inputs or with others."""
+        table = replace(self.table, cells=self.table.cells.iloc[positions].reset_index(drop=True))
+        inputs = self.inputs.iloc[positions] if inputs is None else inputs
+        return Targets(self.context, table, inputs.reset_index(drop=True))
 
     def predicted_by(self, model: NeuralProcess, interval: float) -> np.ndarray:
         """The four ``PARTS``, [4, rows, dy], with NaN in rows that lack an input. It warns of the model's doubts."""
@@ -106,17 +114,23 @@ class Targets:
                 doubts[cause].append({"task": number, "output": output})
         for cause, places in doubts.items():
             _warn_of(cause, [self.context.name_of(tasks[place["task"]], place) for place in places])
-        return self.context.in_own_units(parts, interval)
+        parts = self.context.in_own_units(parts, interval)
+        if len(known := self.context.encoding.with_known_labels(self.inputs)):
+            each = self.select(known.index, known).predicted_by(model, interval)
+            parts[:, known.index.unique()] = mixture_of(each, known.index, (0.5 - interval / 2, 0.5 + interval / 2))
+        return parts
 
     def result(self, parts: np.ndarray, out: Path | None) -> pd.DataFrame:
-        """The rows with their predictions. The file ``out`` has each cell as it was given, and not as it was typed."""
+        """The rows with their predictions, which also go to the file ``out``."""
         numbers = pd.DataFrame(parts.transpose(1, 2, 0).reshape(len(self.x), -1), self.table.cells.index)
-        result = pd.concat([self.table.cells, numbers], axis=1).set_axis(self.table.header + self.new_columns, axis=1)
-        if out:
-            write_table(out, result, *self._separator_and_decimal())
+        given = pd.concat([self.table.cells, numbers], axis=1).set_axis(self.table.header + self.new_columns, axis=1)
+        typed = given.infer_objects()
         for name, column in self.inputs.items():
-            result.isetitem(self.table.position(name), column)
-        return result.reset_index(drop=True)
+            if kind_of(column) != "categories":
+                typed.isetitem(self.table.position(name), column)
+        if out:
+            write_table(out, typed, given, *self._separator_and_decimal())
+        return typed.reset_index(drop=True)
 
     def _separator_and_decimal(self) -> tuple[str, str]:
         """Those of the targets' file if it shows a separator, or else the context's."""

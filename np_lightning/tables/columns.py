@@ -1,5 +1,6 @@
 """What a column holds: numbers, dates, yes or no, or categories. Where that is unclear, it asks."""
 
+import re
 from typing import Literal, NoReturn
 
 import numpy as np
@@ -7,6 +8,8 @@ import pandas as pd
 from pandas.api import types
 
 from np_lightning.errors import UsageError
+from np_lightning.tables.labels import in_one_spelling, labels
+from np_lightning.tables.periods import first_days
 from np_lightning.tables.reading import Table
 
 SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#spill!", "#calc!")
@@ -20,15 +23,19 @@ DIGIT_DATES |= {14: ("%Y%m%d%H%M%S", True)}
 #: As a date_format, it says that such digits are numbers.
 NO_FORMAT = "none"
 ZONE = r"[T ]\d[\d:.]* ?(?:Z|[+-]\d\d(?::?\d\d)?)$"
-#: How a number with a unit starts, or a date in words.
-LIKE_A_NUMBER = r"(?i)\W*\d|(?:\w+,? )?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W+\d|Q[1-4]\W+\d"
+DATE_IN_WORDS = r"(?:\w+,? |\d+\W)?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W+\d|Q[1-4]\W+\d"
+#: How a number with a unit starts, or a date.
+LIKE_A_NUMBER = re.compile(rf"\W*\d|{DATE_IN_WORDS}", re.IGNORECASE)
+LIKE_A_DATE = re.compile(rf"\d+[-/:]\d|\d\d?\.\d\d?\.\d|\d{{4}}\W?[QW]\d|{DATE_IN_WORDS}", re.IGNORECASE)
+#: What groups thousands, whichever the decimal mark is.
+SPACES = " '\u00a0\u202f\u2009\u2019"
 
 Wanted = Literal["any", "numbers", "numbers or dates", "categories"]
 
 
 def typed(table: Table, name: str, wanted: Wanted = "any") -> pd.Series:
     """A column with the dtype of what it holds, missing where a cell is. Text is read as it is in a file."""
-    column = table[name]
+    column = table[name].infer_objects()
     if isinstance(column.dtype, pd.CategoricalDtype) and wanted in ("any", "categories"):
         return labels(column).astype(object).mask(column.isna())
     if isinstance(column.dtype, pd.PeriodDtype):
@@ -58,12 +65,6 @@ def is_discrete(column: pd.Series) -> bool:
     return kind_of(column) == "categories" or types.is_bool_dtype(column)
 
 
-def labels(column: pd.Series) -> pd.Series:
-    """Any column as text, empty where a cell is. pandas makes floats of whole numbers that have a gap among them."""
-    text = column.astype(str).mask(column.isna(), "").str.strip().str.normalize("NFC")
-    return text.str.removesuffix(".0") if column.dtype.kind == "f" else text
-
-
 def decimal_mark(table: Table, name: str) -> str:
     """Of a column of numbers."""
     if table.dialect.decimal is None and table.separator == ";" and table[name].str.contains(r"\d,\d").any():
@@ -81,21 +82,31 @@ class _Text:
     def __init__(self, table: Table, cells: pd.Series, wanted: Wanted) -> None:
         self.table, self.dialect, self.cells, self.wanted = table, table.dialect, cells, wanted
         self.text = cells[~cells.str.lower().isin([*MISSING, *self.dialect.marks])].str.replace("\u2212", "-")
-        is_from_numbers = table[cells.name].dtype.kind in "iuf"
-        self.decimal = "." if is_from_numbers else decimal_mark(table, cells.name)
+        #: Numbers from a sheet or a DataFrame leave no doubt about their marks.
+        self.was_text = types.infer_dtype(table[cells.name]) in ("string", "categorical")
+        self.decimal = decimal_mark(table, cells.name)
+        if self.decimal == "," and not self.was_text:
+            was_number = table[cells.name].map(types.is_number)[self.text.index]
+            self.text = self.text.mask(was_number, self.text.str.replace(".", ","))
 
     def read(self) -> pd.Series:
-        if self.wanted == "any" and len(self.text) and self.text.str.lower().isin(YES_OR_NO).all():
-            return self.text.str.lower().map(YES_OR_NO).astype("boolean").reindex(self.cells.index)
+        if self.wanted != "categories" and len(self.text) and self.text.str.lower().isin(YES_OR_NO).all():
+            answers = self.text.str.lower().map(YES_OR_NO)
+            return answers.astype("boolean" if self.wanted == "any" else float).reindex(self.cells.index)
         if self.wanted == "categories" or (self.wanted == "any" and self._holds_labels()):
-            return self.cells.astype(object).mask(self.cells.str.lower().isin([*ALWAYS_MISSING, *self.dialect.marks]))
+            text = self.cells.astype(object).mask(self.cells.str.lower().isin([*ALWAYS_MISSING, *self.dialect.marks]))
+            return in_one_spelling(self.table, text) if self.wanted == "any" else text
         values = self._floats(self.text)
         if self.wanted != "numbers" and len(values) and (times := self._times(values)) is not None:
             self._require(times.notna(), "date")
             return times.reindex(self.cells.index)
         self._require(np.isfinite(values), "finite number")
-        self._refuse_unclear_thousands(values)
-        return values[~values.isin(_numbers_among(self.dialect.marks))].reindex(self.cells.index)
+        values = values[~values.isin(_numbers_among(self.dialect.marks))]
+        is_percentage = self.text.str.endswith("%")[values.index]
+        if is_percentage.any() and (bare := ~is_percentage & (values != 0)).any():
+            self._refuse(bare.idxmax(), "has no % sign, and other values there have one. Give one to all or to none.")
+        self._refuse_unclear_thousands(values.reindex(self.text.index))
+        return values.reindex(self.cells.index)
 
     def _holds_labels(self) -> bool:
         distinct = pd.Series(self.text.unique(), dtype=str)
@@ -103,23 +114,31 @@ class _Text:
             return False
         if self.dialect.date_format not in (None, NO_FORMAT) and self._parsed(self.dialect.date_format).notna().any():
             return False
-        return distinct.str.match(LIKE_A_NUMBER).mean() <= 0.5
+        return distinct.map(LIKE_A_NUMBER.match).notna().mean() <= 0.5
 
     def _require(self, is_read: pd.Series, kind: str) -> None:
         if is_read.all():
             return
-        option = self.dialect.prefix
-        remedy = f"Write it without units. Pass {option}decimal , or . to say which mark does not group thousands, "
-        if self.wanted != "numbers":
-            remedy += f"{option}date_format (such as %d/%m/%Y) for dates, "
-        if self.wanted == "any":
-            remedy += f"{option}categories for labels (in a DataFrame, the dtype category), "
-        self._refuse(is_read.idxmin(), f"is not a {kind}.\n{remedy}or {option}missing for a mark of missing values.")
+        row, option = is_read.idxmin(), self.dialect.prefix
+        cell = self.text[row]
+        if self.wanted != "numbers" and (LIKE_A_DATE.match(cell) or kind == "date" and LIKE_A_NUMBER.match(cell)):
+            kind = "date in ISO 8601" if self.dialect.date_format is None else kind
+            remedy = f"Write a date as 2024-12-31, or pass its {option}date_format, such as %d/%m/%Y."
+        elif re.fullmatch(rf"[-+]?[\d.,{SPACES}]+([eE][-+]?\d+)?\s?%?", cell):
+            remedy = f"Pass {option}decimal , or {option}decimal . to say which mark does not group thousands."
+        elif re.match(r"[^\w<>≤≥]*\d", cell):
+            remedy = "Write it as a plain number, without units."
+        else:
+            remedy = f"If it marks a missing value, pass it to {option}missing."
+        if self.wanted == "any" and is_read.mean() < 0.5:
+            remedy += f" For labels, pass {option}categories, or in a DataFrame use the dtype category."
+        self._refuse(row, f"is not a {kind}.\n{remedy}")
 
     def _floats(self, text: pd.Series) -> pd.Series:
-        """Once the decimal mark is known, the other one may group thousands, and so may a space."""
+        """Once the decimal mark is known, the other one may group thousands, and so may a space. 10% is 10."""
+        text = text.str.removesuffix("%").str.rstrip()
         if self.dialect.decimal or self.decimal == ",":
-            group = r"[.\s']" if self.decimal == "," else r"[,\s']"
+            group = f"[.{SPACES}]" if self.decimal == "," else f"[,{SPACES}]"
             grouped = text.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}(?:{group}\d{{3}})+(?:[{self.decimal}]\d*)?")
             text = text.mask(grouped, text[grouped].str.replace(group, "", regex=True)) if grouped.any() else text
         if self.decimal == ",":
@@ -128,7 +147,7 @@ class _Text:
 
     def _refuse_unclear_thousands(self, values: pd.Series) -> None:
         """Every cell with the mark could be grouped digits, and the separator or the other cells suggest it."""
-        if self.dialect.decimal:
+        if self.dialect.decimal or not self.was_text:
             return
         has_mark = self.text.str.contains(self.decimal, regex=False)
         marked, grouped = self.text[has_mark], rf"[-+]?[1-9]\d{{0,2}}[{self.decimal}]\d{{3}}"
@@ -148,6 +167,8 @@ class _Text:
     def _times(self, values: pd.Series) -> pd.Series | None:
         """None if the column holds no dates."""
         given = self.dialect.date_format
+        if values.isna().all() and first_days(self.text[:100]).notna().any():
+            return first_days(self.text)
         if given not in (None, NO_FORMAT):
             times = self._parsed(given)
             return times if times.notna().mean() > (0.5 if values.notna().all() else 0) else None

@@ -1,6 +1,7 @@
 """Typed columns as the numbers that a model reads."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 
 from np_lightning.errors import OutsideTraining, UsageError
 from np_lightning.tables.columns import NO_FORMAT, kind_of, typed
+from np_lightning.tables.labels import spelt_like
 from np_lightning.tables.reading import Table
 
 DAY = pd.Timedelta(days=1)
@@ -30,11 +32,16 @@ class Encoding:
         logged: The names of those to take the logarithm of.
     """
 
+    #: What is added to a logged input first, where it has zeros.
+    offsets: Mapping[str, float] = {}
+
     def __init__(self, context: pd.DataFrame, logged: tuple[str, ...] = ()) -> None:
         self.names, self.logged = list(context.columns), logged
         self.kinds = [kind_of(column) for _, column in context.items()]
         self.levels = [
-            pd.Index(sorted(column.dropna().astype(str).unique())) if kind_of(column) == "categories" else None
+            pd.Index(sorted(column.dropna().astype(str).unique()), dtype=object)
+            if kind_of(column) == "categories"
+            else None
             for _, column in context.items()
         ]
         widths = [1 if levels is None or len(levels) <= 2 else len(levels) for levels in self.levels]
@@ -53,9 +60,11 @@ class Encoding:
         """The inputs in another table, where labels and digits mean what they mean in the context."""
         without_dates = replace(table, dialect=replace(table.dialect, date_format=NO_FORMAT))
         inputs = {}
-        for name, kind in zip(self.names, self.kinds, strict=True):
-            source = without_dates if kind == "numbers" else table
-            inputs[name] = column = typed(source, str(name), "categories" if kind == "categories" else "any")
+        for name, kind, levels in zip(self.names, self.kinds, self.levels, strict=True):
+            if levels is not None:
+                inputs[name] = spelt_like(levels, typed(table, str(name), "categories"))
+                continue
+            inputs[name] = column = typed(without_dates if kind == "numbers" else table, str(name))
             if kind_of(column) != kind and column.notna().any():
                 raise UsageError(
                     f"The column '{name}' holds {kind} in the context, and {kind_of(column)} in the targets."
@@ -68,7 +77,7 @@ class Encoding:
         for (name, column), levels in zip(inputs.items(), self.levels, strict=True):
             if levels is None:
                 numbers = as_numbers(column)[:, None]
-                parts.append(np.log(numbers) if name in self.logged else numbers)
+                parts.append(np.log(numbers + self.offsets.get(name, 0)) if name in self.logged else numbers)
             else:
                 parts.append(np.where(column.isna().to_numpy()[:, None], np.nan, _indicators(column, levels)))
         return np.hstack(parts)
@@ -78,8 +87,16 @@ class Encoding:
             if levels is not None and len(new := column[~column.isin(levels)].dropna().unique()):
                 shown = ", ".join(repr(value[:40]) for value in new[:3])
                 more = f" and {len(new) - 3:,} more" if len(new) > 3 else ""
-                message = f"The context never has {shown}{more} in the column '{name}'. Do not trust those rows."
+                message = f"The context never has {shown}{more} in the column '{name}'. Those rows are guesses."
                 warnings.warn(message, OutsideTraining, stacklevel=4)
+
+    def with_known_labels(self, inputs: pd.DataFrame) -> pd.DataFrame:
+        """The rows that have a new label, once with each known label in its place. The index is their positions."""
+        inputs = inputs.reset_index(drop=True)
+        for name, levels in zip(self.names, self.levels, strict=True):
+            if levels is not None and (is_new := inputs[name].notna() & ~inputs[name].isin(levels)).any():
+                inputs = pd.concat([inputs[~is_new], *(inputs[is_new].assign(**{name: each}) for each in levels)])
+        return inputs[inputs.index.duplicated(keep=False)].sort_index(kind="stable")
 
 
 def _indicators(column: pd.Series, levels: pd.Index) -> np.ndarray:

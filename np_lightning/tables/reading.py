@@ -1,12 +1,14 @@
-"""A table's cells, from a DataFrame or from a file as people save it. A file's cells stay text."""
+"""A table's cells, from a DataFrame or from a file as people save it. Those of a CSV file stay text."""
 
 import csv
 import itertools
 import re
 import unicodedata
 import warnings
+import zipfile
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal, TypeAlias
 
@@ -17,7 +19,8 @@ from np_lightning.errors import FileWarning, UsageError, suggestion
 
 LARGEST_FILE_BYTES = 200_000_000
 SEPARATORS, HEADER_SEARCH_LINES = ",;\t|", 30
-SUMMARY_LABELS = ("total", "totals", "grand total", "sum", "average", "mean")
+#: Spreadsheets of other kinds than .xlsx.
+OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
 
 Source: TypeAlias = str | Path | pd.DataFrame
 Names = str | Sequence[str]
@@ -49,7 +52,7 @@ class MissingColumn(UsageError):
 
 @dataclass(frozen=True)
 class Table:
-    """``cells`` has numbered columns. Its index is each row's line in a file, or its position in a DataFrame."""
+    """``cells`` has numbered columns. Its index is a file's lines, a sheet's rows or a DataFrame's positions."""
 
     name: str
     header: list[str]
@@ -94,36 +97,74 @@ def read_table(source: Source, columns: list[str], dialect: Dialect, role: str, 
     ``separator`` is for a file of one column, which shows none.
     """
     if isinstance(source, pd.DataFrame):
-        cells = source.reset_index(drop=True).set_axis(range(source.shape[1]), axis=1)
-        table = Table(f"The {role} table", [str(name) for name in source], cells, dialect, row_word="row")
-        for column in columns:
-            table.position(column)
+        table = _from_frame(source, f"The {role} table", dialect)
+    elif (path := _existing(source)).suffix.lower() in (".xlsx", ".xlsm"):
+        table = _read_workbook(path, columns, dialect)
+    elif path.suffix.lower() == ".parquet":
+        table = _from_frame(_read_parquet(path), str(path), dialect)
     else:
-        table = _read_text(_existing(source), columns, dialect, separator)
+        table = _read_text(path, columns, dialect, separator)
+    for column in columns:
+        table.position(column)
     if table.cells.empty:
         raise UsageError(f"{table.name} has no rows under its header.")
     return table
 
 
-def without_summary(table: Table) -> Table:
-    """Drops the last row if its first text says "Total" or the like, as no other cell of that column does."""
-    last = table.cells.iloc[-1].dropna().astype(str).str.strip()
-    for position, label in last[last != ""].iloc[:1].items():
-        column = table.cells[position]
-        if label.lower().rstrip(":") in SUMMARY_LABELS and (column == column.iloc[-1]).sum() == 1:
-            message = f"{table.name}, {table.place(last.name)}: the row {label!r} is taken for a summary, and left out."
-            warnings.warn(message, FileWarning, stacklevel=2)
-            return replace(table, cells=table.cells.iloc[:-1])
-    return table
+def check_kind(path: Path) -> None:
+    """Of a file to read or to write."""
+    if path.suffix.lower() in OTHER_WORKBOOKS:
+        raise UsageError(f"{path} is a kind of file that np-lightning does not know. Use .xlsx, .csv or .parquet.")
+    if path.suffix.lower() == ".parquet" and find_spec("pyarrow") is None:
+        raise UsageError(f"{path} needs pyarrow. Install it with: pip install 'np-lightning[parquet]'")
 
 
 def _existing(name: str | Path) -> Path:
     path = Path(name).expanduser()
     if not path.is_file():
         raise UsageError(f"There is no file {name}.")
-    if path.stat().st_size > LARGEST_FILE_BYTES:
-        raise UsageError(f"{name} is larger than the limit of {LARGEST_FILE_BYTES // 10**6} MB. Split it.")
+    check_kind(path)
+    _check_size(str(name), path.stat().st_size)
     return path
+
+
+def _check_size(name: str, size: int) -> None:
+    if size > LARGEST_FILE_BYTES:
+        raise UsageError(f"{name} is larger than the limit of {LARGEST_FILE_BYTES // 10**6} MB. Split it.")
+
+
+def _from_frame(frame: pd.DataFrame, name: str, dialect: Dialect) -> Table:
+    """An index that has a name, as a time series' does, counts as a column."""
+    levels = [level for level in frame.index.names if level is not None and level not in frame]
+    frame = frame.reset_index(levels).reset_index(drop=True)
+    header = [str(each) for each in frame]
+    return Table(name, header, frame.set_axis(range(len(header)), axis=1), dialect, row_word="row")
+
+
+def _read_parquet(path: Path) -> pd.DataFrame:
+    try:
+        return pd.read_parquet(path)
+    except (ValueError, OSError) as error:
+        raise UsageError(f"{path} is not a whole Parquet file: {error}") from error
+
+
+def _read_workbook(path: Path, columns: list[str], dialect: Dialect) -> Table:
+    """The first sheet that has the columns. Its cells keep their types."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            _check_size(f"{path}, unpacked,", sum(part.file_size for part in archive.infolist()))
+        with warnings.catch_warnings(action="ignore"):  # of styles and features that have no bearing on values
+            sheets = pd.read_excel(path, None, header=None, dtype=object, keep_default_na=False, engine="openpyxl")
+    except (zipfile.BadZipFile, KeyError, SyntaxError) as error:
+        raise UsageError(f"{path} is damaged, has a password, or is not an .xlsx workbook.") from error
+    starts = {name: cells[:HEADER_SEARCH_LINES].map(str).to_numpy().tolist() for name, cells in sheets.items()}
+    above, sheet = _find_header(path, starts, columns)
+    if others := [name for name in sheets if name != sheet and any(not _absent(columns, row) for row in starts[name])]:
+        message = f"{path}: the sheet '{sheet}' is read, and not '{others[0]}', which has the same columns."
+        warnings.warn(message, FileWarning, stacklevel=3)
+    cells = sheets[sheet].iloc[above + 1 :].rename(lambda row: row + 1)
+    cells = cells.mask(cells == "").dropna(how="all")
+    return Table(f"{path}, sheet '{sheet}'", starts[sheet][above], cells, dialect, row_word="row")
 
 
 def _read_text(path: Path, columns: list[str], dialect: Dialect, separator: str | None) -> Table:
@@ -167,19 +208,21 @@ def _read_text(path: Path, columns: list[str], dialect: Dialect, separator: str 
 
 
 def _find_header(path: Path, starts: dict[str, list[list[str]]], columns: list[str]) -> tuple[int, str]:
-    """The first row that names all of ``columns``, in one of the ways to read the file's start, and which way."""
+    """The first row that names all of ``columns``, under one of the separators or sheets, and which that is."""
     near_misses = []
-    for above, (way, rows) in itertools.product(range(HEADER_SEARCH_LINES), starts.items()):
-        if above < len(rows):
-            names = [name.strip() for name in rows[above]]
-            absent = [column for column in columns if plain(column) not in map(plain, names)]
-            if not absent:
+    for way, rows in starts.items():
+        for above, names in enumerate(rows):
+            if not (absent := _absent(columns, names)):
                 return above, way
-            near_misses.append((len(absent), -len(names), above, absent[0], names))
+            near_misses.append((len(absent), -len(names), above, absent[0], [name.strip() for name in names]))
     if not near_misses:
         raise UsageError(f"{path} is empty.")
     *_, column, names = min(near_misses)
     raise MissingColumn(str(path), column, names)
+
+
+def _absent(columns: list[str], names: list[str]) -> list[str]:
+    return [column for column in columns if plain(column) not in map(plain, names)]
 
 
 def _check_short_rows(table: Table, widths: pd.Series, columns: list[str]) -> None:

@@ -41,7 +41,23 @@ def test_groups_never_straddle_two_sets(table):
     field_of = dict(zip(table.height.round(4), table.field, strict=True))
     curves = loaded(split_by="field").curves
     fields = [{field_of[curve[0, 1].round(4)] for curve in split} for split in curves.values()]
-    assert [len(each) for each in fields] == [14, 3, 3] and len(set.union(*fields)) == 20
+    assert sum(map(len, fields)) == len(set.union(*fields)) == 20 and all(fields)
+    data = loaded(split_by="field", split="shuffled")
+    assert [len(each) for each in data.curves.values()] == [56, 12, 12]
+    assert len(set(data.origins("test", 0))) == 3 and data.origin_name == "groups"
+
+
+def test_a_curve_keeps_its_set_as_the_table_grows_and_a_change_is_noticed(table):
+    whole = loaded()
+    assert [len(each) for each in whole.curves.values()] == pytest.approx([56, 12, 12], abs=7)
+    for count in (79, 30):
+        table[table.plant.isin(table.plant.unique()[-count:])].to_csv("table.csv", index=False)
+        part = loaded()
+        assert part.content_digest() != whole.content_digest()
+        for side, curves in part.curves.items():
+            assert {curve.tobytes() for curve in curves} <= {curve.tobytes() for curve in whole.curves[side]}
+    table[table.plant.isin(["p1", "p2", "p3"])].to_csv("table.csv", index=False)
+    assert [len(each) for each in loaded().curves.values()] == [1, 1, 1]
 
 
 def test_a_prefix_comes_before_its_targets():
@@ -57,6 +73,7 @@ def test_row_order_changes_nothing_and_unusable_rows_are_counted(table):
     pd.concat([table, extra]).sample(frac=1, random_state=0).to_csv("table.csv", index=False)
     messy = loaded()
     np.testing.assert_equal(messy.curves, clean.curves)
+    assert messy.content_digest() == clean.content_digest()
     assert messy.left_out == {"rows with missing values": 1, "tasks with one row": 1}
 
 

@@ -122,7 +122,9 @@ def test_a_forecasting_run_counts_its_curves_gives_a_verdict_and_warns_inside_a_
     table = pd.concat(pd.DataFrame({"t": n, "x": range(8), "y": n + np.arange(8) + rng.random(8)}) for n in range(14))
     table.to_csv("curves.csv", index=False)
     data = ("--data.path=curves.csv", "--data.task=t", "--data.x=x", "--data.y=y", "--data.context=prefix")
-    printed = cli("fit", "--config=table", "--run_dir=run-🌱", "--trainer.max_steps=1", *data, *QUICK)
+    printed = cli(
+        "fit", "--config=table", "--run_dir=run-🌱", "--trainer.max_steps=1", "--data.split=shuffled", *data, *QUICK
+    )
     assert "2 curves, in 48 splits" in printed
     assert printed.splitlines()[-2].startswith("Verdict: the pooled baseline did better")
     assert printed.splitlines()[-1].startswith("Verdict: the untrained default did better")

@@ -45,8 +45,12 @@ def test_the_shell_a_path_and_a_frame_agree(on_table, shops, command, options):
         assert list(returned) == list(written) and returned.sales_upper.tolist() == approx(written.sales_upper.tolist())
 
 
+@pytest.mark.filterwarnings("ignore:The context never has")
 def test_a_frame_of_targets_keeps_its_index_and_the_regressor_agrees(shops):
-    targets, inputs = shops.iloc[[5, 5, 2]].assign(month="2023-09-01"), ["month", "open", "kind"]
+    targets, inputs = (
+        shops.iloc[[5, 5, 2]].assign(month="2023-09-01", kind=["a", "new", "C"]),
+        ["month", "open", "kind"],
+    )
     state = torch.get_rng_state()
     found = npl.predict(shops, x=inputs, y="sales", targets=targets)
     assert found.index.tolist() == [5, 5, 2] and found.month.dt.month.tolist() == [9] * 3

@@ -4,7 +4,10 @@ import pytest
 import torch
 from pytest import approx
 
+import np_lightning as npl
+from np_lightning.errors import UsageError
 from np_lightning.prediction.next_points import _Batch
+from np_lightning.prediction.search_space import spans_decades, totals_in
 from np_lightning.prediction.weights import shared_model
 
 
@@ -58,3 +61,32 @@ def test_a_points_gain_is_what_it_adds_to_the_expected_best_of_the_batch():
     draws = np.random.default_rng(0).multivariate_normal(joint.mean[0, :, 0], joint.covariance(False)[0, 0], 400_000)
     gains = (draws - draws[:, [0, 6]].max(axis=1, keepdims=True).clip(so_far)).clip(0).mean(axis=0)
     assert batch.log_gains().exp().numpy() / len(batch.best) == approx(gains, abs=0.15 * gains.max())
+
+
+def test_runs_under_way_take_their_place_in_the_batch():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": [0, 0.1, 0.2, 0.8, 0.9, 1]}).eval("y = sin(3 * x)")
+    options = {"x": "x", "y": "y", "maximize": True}
+    table["y"] += rng.normal(0, 0.1, 6)
+    first, second = npl.suggest(table, count=2, **options).x
+    following = npl.suggest(pd.concat([table, pd.DataFrame({"x": [first]})]), **options).x[0]
+    assert following == approx(second, abs=0.02) and abs(second - first) > 0.05
+
+
+def test_parts_keep_their_total_and_other_inputs_have_none():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.dirichlet([2] * 3, 12).round(3), columns=list("abc")).assign(heat=rng.random(12))
+    options = {"x": "a,heat,b,c", "y": "y", "maximize": True, "count": 3}
+    found = npl.suggest(table.assign(y=table.a + table.heat), bounds={"a": (0.1, 0.9), "b": (0, 1)}, **options)
+    assert (found.a + found.b + found.c).tolist() == approx([1] * 3, abs=1e-9) and found.a.between(0.1, 0.9).all()
+    with pytest.raises(UsageError, match="a, b, c add up to 1"):
+        npl.suggest(table.assign(y=table.a), bounds={"a": (2, 3)}, **options)
+    for _ in range(10):
+        assert totals_in(pd.DataFrame(rng.integers(0, 60, (8, 5)).astype(float))) == {}
+
+
+def test_doses_from_a_control_up_to_thousands_are_searched_on_a_log_scale():
+    dose = np.r_[0, np.geomspace(0.01, 1000, 11)]
+    table = pd.DataFrame({"dose": dose, "y": np.exp(-(np.log10(dose / 0.2 + 1e-9) ** 2))})
+    assert 0.12 < npl.suggest(table, x="dose", y="y", maximize=True).dose[0] < 0.3
+    assert not spans_decades(pd.Series(np.linspace(0.001, 1, 12)))

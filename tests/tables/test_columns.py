@@ -74,14 +74,66 @@ def test_a_short_row_is_named_and_refused_if_it_has_shifted(on_table):
     assert found.table.y_mean[2] == approx(3, abs=0.1) and "line 4" in found.warnings
 
 
-def test_labels_that_differ_only_in_their_spelling_are_pointed_out(on_table):
-    found = on_table("t,x,y\nEast,a,1\nEast,b,2\nEAST,a,3\nEAST,b.,4\n", "--task=t", *XY, "--grid=2").warnings
-    assert "'East' on line 2 and 'EAST' on line 4" in found and "'b' on line 3 and 'b.' on line 5" in found
+def test_labels_that_differ_only_in_case_or_spacing_are_one(on_table):
+    content = "t,x,y\nEast,a 1,1\nEast,b,5\nEAST,A1,1.1\nEast,a 1\u200b,0.9\nEast,a 1,1\nEast,b.,4\n"
+    found = on_table(content, "--task=t", *XY, targets="t,x\neast,A 1\n")
+    assert found.table.iloc[0, :3].tolist() == ["east", "A 1", approx(1, abs=0.2)] and "never has" not in found.warnings
+    assert (
+        "'EAST' on line 4 is read as 'East'" in found.warnings and "'A1' on line 4 is read as 'a 1'" in found.warnings
+    )
+    assert "'b' on line 3 and 'b.' on line 7" in found.warnings
+    assert len(on_table(content, "--task=t", *XY, "--grid=2", "--categories=t,x").table) == 2 * 5
 
 
-def test_a_total_row_is_left_out(on_table):
-    found = on_table("name,x,y\n" + "".join(f"n{i},{i},{i}\n" for i in range(5)) + "Total,10,10\n", *XY, "--grid=2")
-    assert found.table.x.tolist() == [0, 4] and "line 7" in found.warnings
+def test_a_new_label_is_any_of_the_known_ones(on_table):
+    content = lines(list("abc") * 4, np.tile([0, 0, 30], 4) + np.random.default_rng(0).normal(0, 0.5, 12))
+    known, new = on_table(content, *XY, targets="x\nc\nd\n").table.itertuples()
+    assert (known.y_mean, new.y_mean, new.y_std) == approx((30, 10, 14.1), abs=1)
+    assert (new.y_lower, new.y_upper) == approx((-1, 31), abs=1.5)
+
+
+@pytest.mark.parametrize(
+    ("foot", "kept"), [(["Total"], 0), (["Min", "Mean (n=5):", "Std. dev."], 0), (["SD"], 1), (["Ohio", "Sum"], 1)]
+)
+def test_summary_rows_are_left_out_and_a_state_is_not(on_table, foot, kept):
+    content = "name,x,y\n" + "".join(f"n{i},{i},{i}\n" for i in range(5)) + "".join(f"{f},9,9\n" for f in foot)
+    found = on_table(content, *XY, "--grid=2")
+    assert found.table.x.tolist() == [0, 9 if kept else 4]
+    assert [label for label in foot if f"{label!r} on line" in found.warnings] == foot[kept:]
+
+
+@pytest.mark.parametrize(
+    ("periods", "expected"),
+    [
+        (["2023-Q2", "2023Q3", "Q4 2023"], ["2024-Q1", "2024-Q2"]),
+        (["2020-W50", "2020-W51", "2020W52"], ["2020-W53", "2021-W01"]),
+    ],
+)
+def test_quarters_weeks_and_percentages(on_table, periods, expected):
+    table = on_table(lines(periods, ["0", "1.5 %", "3%"]), *XY, "--horizon=2").table
+    assert table.x.tolist() == expected and table.y_mean[0] == approx(4.5, abs=1)
+
+
+def test_yes_and_no_are_an_output(on_table):
+    words, numbers = (on_table(lines(range(4), y), *XY, "--grid=2").table for y in (["no", "No", "yes", "Y"], "0011"))
+    pd.testing.assert_frame_equal(words, numbers)
+
+
+@pytest.mark.parametrize(
+    ("cells", "advice"),
+    [
+        (["1", "2", "3 kg"], "units"),
+        (["1", "2", '"3,5"'], "--decimal"),
+        (["1", "2", "<0.5"], "--missing"),
+        (["1%", "2%", "0.03"], "% sign"),
+        (["2021-W51", "2021-W52", "2021-W53"], "--date_format"),
+        (["2021-01-01", "2021-01-02", "3/1/21"], "--date_format"),
+    ],
+)
+def test_a_refusal_gives_only_the_advice_that_fits_the_cell(on_table, cells, advice):
+    error = on_table(lines(cells, range(3)), *XY, "--grid=2").error
+    given = [each for each in ("units", "--decimal", "--missing", "% sign", "--date_format") if each in error]
+    assert "line 4" in error and given == [advice]
 
 
 @pytest.mark.parametrize("options", [[], ["--decimal=,"]])

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import np_lightning as npl
+from np_lightning.errors import FileWarning, UsageError
 from np_lightning.tables import reading
 from tests.helpers import SHARED_DATA
 
@@ -117,7 +118,14 @@ def test_a_published_file_with_a_short_header_is_refused(refusal):
 
 @pytest.mark.parametrize(
     ("name", "option"),
-    [("2020", "2020"), ("yes", "yes"), ('"Level, m"', '"Level, m"'), ("a: $b$", "a: $b$"), ("[m]", "[m]")],
+    [
+        ("2020", "2020"),
+        ("yes", "yes"),
+        ('"Level, m"', '"Level, m"'),
+        ("a: $b$", "a: $b$"),
+        ("[m]", "[m]"),
+        ("# id", "# id"),
+    ],
 )
 def test_any_text_can_name_a_column(cli, name, option):
     Path("context.csv").write_text(CLEAN.replace("level", name))
@@ -134,3 +142,45 @@ def test_any_text_can_name_a_column(cli, name, option):
         "--plot=out.png",
     )
     assert pd.read_csv("out.csv").columns[1] == name.strip('"') + "_mean"
+
+
+def test_a_header_may_wrap():
+    Path("context.csv").write_text(CLEAN.replace("level", '"water\nlevel"'))
+    for name in ("water\nlevel", "water level"):
+        assert npl.predict("context.csv", x="day", y=name, grid=2).columns[1] == "water level_mean"
+
+
+@pytest.fixture
+def levels():
+    days = pd.date_range("2024-01-01", periods=6)
+    return pd.DataFrame({"day": days, "dose": [1.125, 200, 2.25, 3, 150, 9], "level": [1.0, 2, 3, 4, 5, 6]})
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "parquet"])
+def test_workbooks_and_parquet_in_and_out(levels, suffix):
+    pytest.importorskip("pyarrow" if suffix == "parquet" else "openpyxl")
+    write, read = (levels.to_excel, pd.read_excel) if suffix == "xlsx" else (levels.to_parquet, pd.read_parquet)
+    write(f"in.{suffix}")
+    options = {"x": "day,dose", "y": "level", "targets": levels.assign(note=["=1+1", "-", "@a", "b", "c", "d"])}
+    npl.predict(f"in.{suffix}", out=f"out.{suffix}", **options)
+    pd.testing.assert_frame_equal(read(f"out.{suffix}"), npl.predict(levels, **options), check_dtype=False)
+    Path(f"in.{suffix}").write_text(CLEAN)
+    with pytest.raises(UsageError, match="is not a"):
+        npl.predict(f"in.{suffix}", **options)
+
+
+def test_a_workbook_as_people_keep_it(levels):
+    foot = pd.DataFrame({"day": ["2024-01-07", "Mean"], "dose": ["n.d.", 60.9], "level": [7, 4]})
+    with pd.ExcelWriter("in.xlsx") as writer:
+        pd.DataFrame({"Notes": ["none"]}).to_excel(writer, sheet_name="About")
+        pd.concat([levels, foot]).to_excel(writer, sheet_name="Data", startrow=2, startcol=1, index=False)
+    with pytest.warns(FileWarning, match="sheet 'Data'.*'Mean' on row 11"):
+        found = npl.predict("in.xlsx", x="day,dose", y="level", grid=2)
+    pd.testing.assert_frame_equal(found, npl.predict(levels.set_index("day"), x="day,dose", y="level", grid=2))
+    with pytest.raises(UsageError, match="Use .xlsx"):
+        npl.predict(levels, x="day", y="level", grid=2, out="out.xls")
+
+
+def test_numbers_among_text_with_decimal_commas_keep_their_values():
+    table = pd.DataFrame({"x": ["0,5", 1.125, "1.000,5"], "y": [1, 2, 3]})
+    assert npl.predict(table, x="x", y="y", targets=table, decimal=",").x.tolist() == [0.5, 1.125, 1000.5]
