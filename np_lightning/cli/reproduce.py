@@ -10,6 +10,7 @@ import torch
 from np_lightning.cli.options import parse_options
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.runtime.cores import allowed_cores
+from np_lightning.runtime.devices import hide_unusable_gpu
 from np_lightning.suites.estimate import in_words
 from np_lightning.suites.schedule import make_workers
 from np_lightning.suites.study import Study
@@ -48,6 +49,8 @@ def reproduce(
         jobs_per_gpu: Jobs that share each of this machine's GPUs. One small model leaves most of a card idle.
         tasks: Only these of the suite's tasks.
     """
+    if reason := hide_unusable_gpu():
+        print(f"This machine's GPU is not used: {reason}.")
     gpus = torch.cuda.device_count()
     if jobs_per_gpu > 1 and (cluster or workers is not None):
         raise UsageError("--jobs_per_gpu sets the number of local workers. Leave out --workers and --cluster.")

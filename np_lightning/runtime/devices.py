@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import warnings
 from functools import cache
 
 import torch
@@ -33,6 +34,10 @@ def choose_device(device: str, threads: int | None) -> str:
     if threads is not None:
         require_positive(threads=threads)
         torch.set_num_threads(threads)
+    if device != "cpu" and (reason := hide_unusable_gpu()):
+        if device.startswith("cuda"):
+            raise UsageError(f"The GPU cannot be used: {reason}.")
+        warnings.warn(f"This machine's GPU is not used: {reason}.", stacklevel=2)
     if device == "auto":
         return "cuda" if torch.cuda.is_available() else "cpu"
     try:

@@ -19,6 +19,7 @@ from lightning.pytorch.utilities import rank_zero_only
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from np_lightning.errors import UsageError
+from np_lightning.runtime.devices import hide_unusable_gpu
 
 PRECISIONS = ("32", "32-true", "bf16", "bf16-mixed", "16", "16-mixed")
 
@@ -85,8 +86,12 @@ def _check_slurm_tasks(devices: int, nodes: int) -> None:
 
 
 def _check_hardware(given: dict[str, Any]) -> None:
+    # Lightning touches CUDA even in a run on the CPU.
+    reason = hide_unusable_gpu() or "torch finds none"
     if given["accelerator"] in ("gpu", "cuda") and not (torch.cuda.is_available() or torch.mps.is_available()):
-        raise UsageError("--trainer.accelerator asks for a GPU, but torch finds none. Use --trainer.accelerator cpu.")
+        raise UsageError(
+            f"--trainer.accelerator asks for a GPU, but {reason}. To do without, pass --trainer.accelerator cpu."
+        )
     if given["precision"] is not None and str(given["precision"]) not in PRECISIONS:
         raise UsageError(f"--trainer.precision must be 32-true, bf16-mixed or 16-mixed, got {given['precision']}.")
 

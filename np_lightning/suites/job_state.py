@@ -1,11 +1,13 @@
 """What a job's folder says about it: finished, begun, failed, or made from other settings."""
 
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import torch
 
 from np_lightning.data import TaskDataModule
+from np_lightning.errors import UsageError
 from np_lightning.models import NeuralProcess
 from np_lightning.records.fingerprint import fingerprint, same_function
 from np_lightning.records.record import describe_model, read_record, write_record
@@ -22,8 +24,9 @@ def state_of(job: Job, model: NeuralProcess, data: TaskDataModule) -> str:
     stamp = job.folder / FINGERPRINT
     if stamp.exists() and stamp.read_text() != job.fingerprint:
         return "changed"
-    if job.kind in RECORD_NAMES and changed_files(RunFolder(job.folder), data):
-        return "changed"
+    with suppress(UsageError):  # data that cannot be read stops no other job
+        if job.kind in RECORD_NAMES and changed_files(RunFolder(job.folder), data):
+            return "changed"
     if not job.record.exists():
         return "begun" if stamp.exists() else "new"
     recorded = read_record(job.record)["model"].get("fingerprint")

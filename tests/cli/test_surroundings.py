@@ -108,11 +108,50 @@ def test_an_unused_gpu_is_explained(monkeypatch, found, driver, build, expected)
     assert expected in why_no_gpu_is_used(CPU) and why_no_gpu_is_used(torch.device("cuda")) is None
 
 
+@pytest.fixture
+def old_driver(monkeypatch):
+    """One card, which is counted as NVML counts it, and on which CUDA cannot start."""
+
+    def start_cuda():
+        raise RuntimeError("The NVIDIA driver on your system is too old")
+
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: int("CUDA_VISIBLE_DEVICES" not in os.environ))
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: torch.cuda.device_count() > 0)
+    monkeypatch.setattr(torch.cuda, "_lazy_init", start_cuda)
+    monkeypatch.setattr(torch.cuda.random, "_lazy_init", start_cuda)
+    monkeypatch.setattr("np_lightning.runtime.devices._cuda_failure", lambda *args: "the driver is too old")
+
+
+@pytest.mark.parametrize("accelerator", ["auto", "cpu"])
+def test_an_old_driver_leaves_training_and_testing_to_the_cpu(old_driver, cli, accelerator):
+    printed = cli(*fit_args("cnp_gp", 1, "run", f"--trainer.accelerator={accelerator}", "--eval_batches=1"))
+    assert "GPU is not used" in printed and "the driver is too old" in printed
+    assert record_of("run")["hardware"]["device"] == "cpu" and "CUDA_VISIBLE_DEVICES" not in os.environ
+    assert "val" in cli("validate", "--ckpt_path=run", "--eval_batches=1", f"--trainer.accelerator={accelerator}")
+
+
+def test_an_old_driver_is_named_by_predict_and_when_the_gpu_is_asked_for(old_driver, refusal, capsys):
+    Path("data.csv").write_text("x,y\n1,2\n2,4\n3,5\n")
+    predict = ["predict", "--context=data.csv", "--x=x", "--y=y", "--grid=2", "--out=out.csv"]
+    main(predict)
+    assert "the driver is too old" in capsys.readouterr().err and Path("out.csv").exists()
+    assert "the driver is too old" in refusal(*predict, "--device=cuda")
+    assert "the driver is too old" in refusal(*fit_args("cnp_gp", 1, "run", "--trainer.accelerator=gpu"))
+
+
+def test_an_old_driver_gives_a_suite_no_gpu(old_driver, cli):
+    printed = cli("reproduce", "--models=cnp", "--tables=4", "--dry_run")
+    assert "the driver is too old" in printed and "Running the laptop suite" in printed
+
+
 def test_a_suite_plans_for_the_allowed_cores_or_for_shared_gpus(cli, monkeypatch):
     Path("suite.yaml").write_text("tasks: {gp: {model.width: 16}}\nmodels: {cnp: {}}")
     monkeypatch.setattr(os, "cpu_count", lambda: 16)
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {0, 5, 9}, raising=False)
     monkeypatch.setattr("np_lightning.suites.estimate.seconds_per_point", lambda *args: 1e-6)
+    monkeypatch.setattr("np_lightning.runtime.devices._cuda_failure", lambda *args: "")
     for gpus, workers in [(0, 3), (2, 8)]:
         monkeypatch.setattr(torch.cuda, "device_count", lambda gpus=gpus: gpus)
         assert f"with {workers} at a time" in cli("reproduce", "--suite=suite.yaml", "--dry_run", "--jobs_per_gpu=4")
