@@ -2,12 +2,14 @@ import os
 import shutil
 import signal
 import sys
+from concurrent.futures import Future
 from pathlib import Path
 
 import pytest
 
 from np_lightning.records import fingerprint
 from np_lightning.report.paper.published import published_scores
+from np_lightning.suites.schedule import LocalWorker
 from np_lightning.suites.suite import Selection, Suite
 from tests.helpers import FIXTURES, assert_same_weights, finish, record_of, start, wait_for
 from tests.made_up import rows_in
@@ -19,6 +21,18 @@ models:
   cnp: {}
   np: {recipe.lr: 1e-3}
 """
+
+
+@pytest.fixture
+def in_this_process(monkeypatch):
+    """A worker's own process would take seconds to import Lightning."""
+
+    def start(worker, job):
+        future = Future()
+        future.set_result(worker.execute(job))
+        return future
+
+    monkeypatch.setattr(LocalWorker, "start", start)
 
 
 def test_the_paper_suite_covers_every_published_cell():
@@ -55,7 +69,7 @@ def test_a_dry_run_writes_nothing(cli):
     assert not Path("runs").exists()
 
 
-def test_a_killed_suite_continues_and_redoes_only_what_changed(cli):
+def test_a_killed_suite_continues_and_redoes_only_what_changed(cli, in_this_process):
     suite = SUITE.replace(
         "recipe.lr: 1e-3", "recipe.lr: 1e-3, checkpoint_seconds: 0, trainer.callbacks: [hooks.Saboteur]"
     )
@@ -104,7 +118,7 @@ def test_a_users_model_joins_the_tables_and_a_failure_stops_nothing_else(cli, mo
         assert ("--rerun mine" in cli(*command, "--dry_run")) == flagged
 
 
-def test_a_sweep_tests_only_its_pick_and_follows_a_new_one(cli):
+def test_a_sweep_tests_only_its_pick_and_follows_a_new_one(cli, in_this_process):
     suite = SUITE.replace("  cnp: {}\n  np: {recipe.lr: 1e-3}", "  cnp: {sweep: {recipe.lr: [1e-9, 1e-3, 1e30]}}")
     Path("suite.yaml").write_text(f"{suite}seeds: [0, 1]")
     with pytest.raises(SystemExit, match="1 of 5 jobs failed"):  # the rate that diverges
