@@ -50,6 +50,8 @@ class Context:
         self.clock, self.limits = NO_CYCLES, [Limits()] * len(columns.y)
         self.inputs = pd.DataFrame({n: typed(table, n, "categories" if n in categories else "any") for n in columns.x})
         self.outputs = pd.DataFrame({name: typed(table, name, "numbers") for name in columns.y})
+        if durations := list(self.inputs.select_dtypes("timedelta")):
+            raise UsageError(f"The column '{durations[0]}' holds durations. Make numbers of them: .dt.total_seconds()")
         observed = self.inputs.notna().all(axis=1) & self.outputs.notna().any(axis=1)
         self.rows = rows_by_task(table, columns.task, observed.to_numpy(), exact=categories)
         if not self.rows:
@@ -156,6 +158,8 @@ def among(given: str, names: list[str], option: str) -> str:
 def _check_columns(model: NeuralProcess, columns: Columns, trained: dict) -> None:
     if not columns.x or not columns.y:
         raise UsageError("Name the input and output columns with --x and --y.")
+    if both := set(columns.task) & set(columns.x):
+        raise UsageError(f"The column '{min(both)}' cannot be in both --task and --x.")
     for key, names in {"x": columns.x, "y": columns.y}.items():
         if repeated := [name for name in names if names.count(name) > 1]:
             raise UsageError(f"--{key} names the column '{repeated[0]}' twice.")

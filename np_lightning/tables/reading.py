@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import os
 import re
 import unicodedata
 import warnings
@@ -85,8 +86,8 @@ def plain(text: str) -> str:
 
 def column_list(columns: Names | None) -> list[str]:
     """A string is split at its commas, like a line of CSV, so a name that has one goes in double quotes."""
-    if isinstance(columns, str):
-        columns = next(csv.reader([re.sub(r"[\r\n]+", " ", columns)], skipinitialspace=True), [])
+    if isinstance(columns, str | int):
+        columns = next(csv.reader([re.sub(r"[\r\n]+", " ", str(columns))], skipinitialspace=True), [])
     names = [] if columns is None else [str(name).strip() for name in columns]
     return [name for name in names if name]
 
@@ -98,6 +99,8 @@ def read_table(source: Source, columns: list[str], dialect: Dialect, role: str, 
     """
     if isinstance(source, pd.DataFrame):
         table = _from_frame(source, f"The {role} table", dialect)
+    elif not isinstance(source, str | os.PathLike):
+        raise UsageError(f"The {role} must be a pandas DataFrame or a path, got {type(source).__name__}.")
     elif (path := _existing(source)).suffix.lower() in (".xlsx", ".xlsm"):
         table = _read_workbook(path, columns, dialect)
     elif path.suffix.lower() == ".parquet":

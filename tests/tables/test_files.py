@@ -184,3 +184,18 @@ def test_a_workbook_as_people_keep_it(levels):
 def test_numbers_among_text_with_decimal_commas_keep_their_values():
     table = pd.DataFrame({"x": ["0,5", 1.125, "1.000,5"], "y": [1, 2, 3]})
     assert npl.predict(table, x="x", y="y", targets=table, decimal=",").x.tolist() == [0.5, 1.125, 1000.5]
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({"targets": {"x": [1]}}, "DataFrame or a path, got dict"),
+        ({"x": "wait"}, "'wait' holds durations"),
+        ({"task": "x"}, "both --task and --x"),
+        ({"x": 0}, "no column '0'"),
+    ],
+)
+def test_a_mistake_in_python_is_named(change, expected):
+    table = pd.DataFrame({"x": [1, 2], "y": [3, 4], "wait": pd.to_timedelta([1, 2], unit="h")})
+    with pytest.raises(UsageError, match=expected):
+        npl.predict(table, **{"x": "x", "y": "y", "targets": table} | change)
