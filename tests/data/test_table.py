@@ -11,7 +11,7 @@ from np_lightning.data import TableDataModule
 from np_lightning.distributions import IndependentNormal
 from np_lightning.errors import OutsideTraining
 from np_lightning.metrics import TaskScores
-from tests.helpers import FIXTURES, QUICK, board_of, fit_args, record_of
+from tests.helpers import FIXTURES, QUICK, SMALL_TRANSFORMER, board_of, fit_args, record_of
 
 COLUMNS = {"task": "plant", "x": "time", "y": "height"}
 FLAGS = ["--data.path=table.csv", *(f"--data.{key}={name}" for key, name in COLUMNS.items())]
@@ -130,9 +130,11 @@ def test_a_run_keeps_its_best_weights_and_predicts_in_the_users_units(cli, refus
     np.testing.assert_allclose(pd.read_csv("out.csv").height_mean, predict(x).mean.flatten(), rtol=1e-7)
 
 
-@pytest.mark.parametrize("model", [["--init=general"], ["--model=BNP"], ["--model=TNPA"]])
+@pytest.mark.parametrize(
+    "model", [["--init=general"], ["--model=BNP", "--model.width=16"], ["--model=TNPA", *SMALL_TRANSFORMER]]
+)
 def test_other_models_and_shipped_weights_train_on_a_table(cli, table, model):
-    table.assign(constant=1).to_csv("table.csv", index=False)
+    table[:100].assign(constant=1).to_csv("table.csv", index=False)
     cli(
         "fit",
         "--config=table",

@@ -13,7 +13,7 @@ from np_lightning.prediction.plot import draw_predictions
 from np_lightning.prediction.weights import shared_model
 from np_lightning.tables.reading import Dialect, read_table
 from np_lightning.tables.steps import onward
-from tests.helpers import QUICK
+from tests.helpers import QUICK, SMALL_TRANSFORMER
 
 XY = ("--x=x", "--y=y")
 
@@ -117,13 +117,21 @@ def test_a_picture_shows_each_input_with_the_others_held_at_stated_values():
     assert mean == approx(table.a.median() - 7 * c, abs=0.3)
 
 
+@pytest.mark.filterwarnings("error::np_lightning.errors.OutsideTraining")
 def test_a_forecasting_run_counts_its_curves_gives_a_verdict_and_warns_inside_a_context(cli, on_table):
     rng = np.random.default_rng(0)
     table = pd.concat(pd.DataFrame({"t": n, "x": range(8), "y": n + np.arange(8) + rng.random(8)}) for n in range(14))
     table.to_csv("curves.csv", index=False)
     data = ("--data.path=curves.csv", "--data.task=t", "--data.x=x", "--data.y=y", "--data.context=prefix")
     printed = cli(
-        "fit", "--config=table", "--run_dir=run-🌱", "--trainer.max_steps=1", "--data.split=shuffled", *data, *QUICK
+        "fit",
+        "--config=table",
+        "--run_dir=run-🌱",
+        "--trainer.max_steps=1",
+        "--data.split=shuffled",
+        *data,
+        *SMALL_TRANSFORMER,
+        *QUICK,
     )
     assert "2 curves, in 48 splits" in printed
     assert printed.splitlines()[-2].startswith("Verdict: the pooled baseline did better")
