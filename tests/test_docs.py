@@ -16,7 +16,8 @@ QUICKER = {"fit": ["--trainer.max_steps=3", *QUICK], "test": QUICK, "reproduce":
 @pytest.mark.parametrize(
     ("page", "products"),
     [
-        ("own-data.md", ["predictions.png", "ahead.csv", "check.png"]),
+        ("own-data.md", ["predictions.png", "check.png"]),
+        ("forecasting.md", ["ahead.csv", "ahead.png"]),
         ("experiments.md", ["next.csv"]),
         ("related-curves.md", ["forecast.csv"]),
         ("tutorial.md", ["runs/pooled_sines/seed0/result.json", "runs/study/report/task_sines.tex"]),

@@ -10,7 +10,7 @@ from np_lightning.prediction.cycles import Cycle, of_period
 
 #: In nats. A cycle pays one more for each variance that was fitted to it, and for the search if there was one.
 LEAST_GAIN = 3.0
-FEWEST_REPEATS, LONGEST_PERIOD, MOST_PERIODS = 1.5, 1500, 3
+LONGEST_PERIOD, MOST_PERIODS = 1500, 3
 #: The standard errors by which rows a period apart must agree, for that period to be tried.
 LEAST_AGREEMENT = 3.5
 #: In stds. Unclipped, any two extremes would agree on the period between them.
@@ -21,7 +21,7 @@ LATEST_STEPS, NUDGE = 20_000, 0.05
 
 def among(candidates: Sequence[Cycle], regression: Regression, y: np.ndarray, fit: Fit) -> Fit:
     """A cycle may hide a weaker one, so those that failed before it was taken get another try."""
-    waiting = [cycle for cycle in candidates if np.ptp(regression.t) >= FEWEST_REPEATS * cycle.period]
+    waiting = [cycle for cycle in candidates if np.ptp(regression.t) >= cycle.fewest_repeats * cycle.period]
     failures = 0
     while failures < len(waiting):
         cycle = waiting.pop(0)

@@ -11,8 +11,8 @@ DAY, WEEK, MONTH, YEAR = 1.0, 7.0, 365.25 / 12, 365.25
 OF_A_DAY, OF_A_YEAR, OF_ANY_PERIOD = 24, 26, 84
 #: The harmonics that may drift, or differ between weekdays.
 CHANGING = 12
-#: A shape holds still over the latest share of a series, or so many cycles if that is less. What changes faster passes.
-SETTLED_SHARE, SETTLED_CYCLES = 0.1, 10
+#: Drift is followed in so many recent pieces, of at most so many cycles each.
+PIECES, LONGEST_PIECE = 5, 14
 #: A date that misses midnight by less than this, through rounding, is midnight.
 SLACK = 1e-8
 
@@ -26,25 +26,34 @@ class Cycle:
     phase: OfTime  # [N] -> [N], in turns
     harmonics: int
     factors: tuple[OfTime, ...] = ()  # each [N] -> [N, C]. Every wave comes once for each of their columns
+    has_level: bool = False  # whether a constant precedes the waves, for the factors to vary
+    fewest_repeats: float = 1.5  # in a series, for it to be tried
 
     def waves(self, t: np.ndarray) -> np.ndarray:
         """[N] -> [N, F], lowest harmonics first."""
         turned = np.exp(2j * np.pi * self.phase(t))[:, None].repeat(self.harmonics, axis=1)
         waves = turned.cumprod(axis=1).view(float)
+        if self.has_level:
+            waves = np.c_[np.ones(len(t)), waves]
         for factor in self.factors:
             waves = (waves[:, :, None] * factor(t)[:, None, :]).reshape(len(t), -1)
         return waves
 
     def octaves(self, width: int) -> np.ndarray:
         """For each of its ``width`` waves: 0 for the first harmonic, 1 for the next two, 2 for the next four, ..."""
-        return np.log2(np.arange(1, self.harmonics + 1)).astype(int).repeat(width // self.harmonics)
+        octaves = np.log2(np.arange(1, self.harmonics + 1)).astype(int).repeat(2)
+        if self.has_level:
+            octaves = np.r_[0, octaves]
+        return octaves.repeat(width // len(octaves))
 
     def drift(self, first: float, last: float) -> "Cycle":
-        """The change in its shape, as a random walk that is followed most closely near the ``last`` time."""
-        span = last - first
-        settled = min(SETTLED_SHARE * span, SETTLED_CYCLES * self.period)
-        knots = last - np.geomspace(span, settled, int(np.log2(span / settled)) + 1)
-        ramps: OfTime = partial(_ramps, knots, last, self.period)
+        """The change in its shape, as a random walk in straight pieces. In a long series the oldest are longer."""
+        piece = min((last - first) / PIECES, LONGEST_PIECE * self.period)
+        ages = [piece * number for number in range(PIECES)]
+        while 3 * ages[-1] < last - first:
+            ages.append(2 * ages[-1])
+        knots = np.r_[first, last - np.array(ages[::-1])]
+        ramps: OfTime = partial(_ramps, knots, self.period)
         return replace(self, harmonics=min(self.harmonics, CHANGING), factors=(*self.factors, ramps))
 
 
@@ -54,16 +63,16 @@ def of_period(period: float, step: float) -> Cycle:
 
 
 def of_calendar(step: float) -> list[Cycle]:
-    """Those that dates ``step`` days apart can show, shortest first."""
+    """Those that dates ``step`` days apart can show, shortest first. In two months, chance often pairs two odd days."""
     day = Cycle("day", DAY, partial(_turns, DAY), _resolved(DAY, step, OF_A_DAY))
     of_a_month = 15 if step < 2 else _resolved(MONTH, step, 15)
     cycles = [
         day,
         Cycle("week", WEEK, _weekday, 3 if step < WEEK / 2 else 0),
-        Cycle("week", WEEK, day.phase, day.harmonics, (_weekend,)),
+        Cycle("week", WEEK, day.phase, day.harmonics, (_weekend,), has_level=True),
         Cycle("week", WEEK, partial(_turns, WEEK), 7 * min(day.harmonics, CHANGING)),
-        Cycle("month", MONTH, partial(_day_of_month, 0), of_a_month),
-        Cycle("month", MONTH, partial(_day_of_month, 1), of_a_month),
+        Cycle("month", MONTH, partial(_day_of_month, 0), of_a_month, fewest_repeats=3),
+        Cycle("month", MONTH, partial(_day_of_month, 1), of_a_month, fewest_repeats=3),
         Cycle("year", YEAR, _in_months if step > 27 else partial(_turns, YEAR), _resolved(YEAR, step, OF_A_YEAR)),
     ]
     return [cycle for cycle in cycles if cycle.harmonics]
@@ -106,9 +115,9 @@ def _in_months(t: np.ndarray) -> np.ndarray:
     return (_month(t).astype("int64") % 12 + (t - start) / (end - start)) / 12
 
 
-def _ramps(knots: np.ndarray, last: float, period: float, t: np.ndarray) -> np.ndarray:
+def _ramps(knots: np.ndarray, period: float, t: np.ndarray) -> np.ndarray:
     """A walk's rise between each pair of knots, and beyond the data, with a variance of 1 for each period."""
     lengths = np.diff(knots)
     between = (np.clip((t[:, None] - knots[:-1]) / lengths, 0, 1) - 0.5) * np.sqrt(lengths / period)
-    beyond = np.abs(t - np.clip(t, knots[0], last))
+    beyond = np.abs(t - np.clip(t, knots[0], knots[-1]))
     return np.c_[between, np.sqrt(beyond / period)]
