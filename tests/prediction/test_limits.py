@@ -8,7 +8,7 @@ import pytest
 from pytest import approx
 
 import np_lightning as npl
-from np_lightning.errors import UsageError
+from np_lightning.errors import OutsideTraining, UsageError
 from np_lightning.integrations.sklearn import NPRegressor
 from np_lightning.prediction.limits import Limits
 
@@ -57,6 +57,12 @@ def test_counts_are_whole_in_every_answer():
     assert mean == approx(found.y_mean) and np.sqrt(covariance.diagonal()) == approx(found.y_std)
     assert set(regressor.sample_y(found[["x"]], 50).ravel()) <= set(range(7))
     assert (npl.predict(table, x="x", y="y", grid=5, limits="none").y_lower % 1 != 0).all()
+
+
+def test_a_new_label_keeps_the_limits():
+    table = pd.DataFrame({"x": list("abc") * 4, "y": [0, 0.2, 9, 0, 0, 7, 0.3, 0, 8, 0, 0, 9]})
+    with pytest.warns(OutsideTraining):
+        assert npl.predict(table, x="x", y="y", targets=pd.DataFrame({"x": ["d"]})).y_lower[0] == 0
 
 
 def test_limits_may_be_stated(on_table):
