@@ -94,6 +94,18 @@ def test_overwriting_a_folder_called_like_a_comment_discards_no_other_run(cli, r
     assert (usual / "last.ckpt").read_text() == "a week's work"
 
 
+def test_such_names_reach_a_tables_columns_and_a_picture(cli):
+    rows = [f"{curve},{dose},{curve + dose}" for curve in range(8) for dose in range(3)]
+    Path("#1.csv").write_text("\n".join(["# id,dose: mg,[mM]", *rows]))
+    flags = ["--data.path", "#1.csv", "--data.task", "# id", "--data.x", "dose: mg", "--data.y", "[mM]"]
+    data = make_plan("cnp_table", flags, None, None, None).data
+    data.setup("fit")
+    assert sum(data.source()["tasks"].values()) == 8
+    columns = ["--x", "dose: mg", "--y", "[mM]"]
+    cli("predict", "--context", "#1.csv", *columns, "--grid=2", "--out", "#2.csv", "--plot", "#1.png")
+    assert Path("#1.png").exists() and "[mM]_mean" in Path("#2.csv").read_text()
+
+
 def test_help_and_the_printed_config_still_know_the_classes(capsys):
     for flags, expected in [
         (["--model.help", "ISANP"], "num_latents"),
