@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import signal
@@ -10,8 +11,9 @@ import pytest
 from np_lightning.records import fingerprint
 from np_lightning.report.paper.published import published_scores
 from np_lightning.suites.schedule import LocalWorker
+from np_lightning.suites.study import Study
 from np_lightning.suites.suite import Selection, Suite
-from tests.helpers import FIXTURES, assert_same_weights, finish, record_of, start, wait_for
+from tests.helpers import FIXTURES, SECOND_RELEASE, assert_same_weights, finish, record_of, start, wait_for
 from tests.made_up import rows_in
 
 SUITE = """
@@ -137,6 +139,15 @@ def test_a_sweep_tests_only_its_pick_and_follows_a_new_one(cli, in_this_process)
     for values, states in [("1e-3", "4 finished"), ("1e-3, 1", "2 finished, 1 new, 2 waiting"), ("1e-9", "2 changed")]:
         Path("suite.yaml").write_text(f"{suite}seeds: [0, 1]".replace("1e-3, 1e30", values))
         assert states in cli("reproduce", "--suite=suite.yaml", "--dry_run")
+
+
+def test_a_suite_names_the_runs_that_ignore_their_context():
+    shutil.copytree(SECOND_RELEASE / "swept", "out")
+    study = Study(Suite(str(SECOND_RELEASE / "swept.yaml")), "out", Path("data"), None, Selection(), [])
+    assert study.no_better_than_no_context() == []
+    record = record_of("out/cnp_gp/seed0") | {"context_check": {"no_better": True}}
+    Path("out/cnp_gp/seed0/result.json").write_text(json.dumps(record))
+    assert [job.name for job in study.no_better_than_no_context()] == ["cnp_gp/seed0"]
 
 
 def test_a_users_task_gets_every_model_of_an_included_suite():
