@@ -2,7 +2,6 @@
 
 import csv
 import itertools
-import os
 import re
 import unicodedata
 import warnings
@@ -99,7 +98,7 @@ def read_table(source: Source, columns: list[str], dialect: Dialect, role: str, 
     """
     if isinstance(source, pd.DataFrame):
         table = _from_frame(source, f"The {role} table", dialect)
-    elif not isinstance(source, str | os.PathLike):
+    elif not isinstance(source, str | Path):
         raise UsageError(f"The {role} must be a pandas DataFrame or a path, got {type(source).__name__}.")
     elif (path := _existing(source)).suffix.lower() in (".xlsx", ".xlsm"):
         table = _read_workbook(path, columns, dialect)
