@@ -60,9 +60,10 @@ def test_counts_are_whole_in_every_answer():
 
 
 def test_a_new_label_keeps_the_limits():
-    table = pd.DataFrame({"x": list("abc") * 4, "y": [0, 0.2, 9, 0, 0, 7, 0.3, 0, 8, 0, 0, 9]})
+    table = pd.DataFrame({"x": list("abc") * 4, "y": [0, 1, 9, 0, 0, 7, 1, 0, 8, 0, 0, 9]})
     with pytest.warns(OutsideTraining):
-        assert npl.predict(table, x="x", y="y", targets=pd.DataFrame({"x": ["d"]})).y_lower[0] == 0
+        found = npl.predict(table, x="x", y="y", targets=pd.DataFrame({"x": ["d"]}))
+    assert found.y_lower[0] == 0 and found.y_upper[0] in range(8, 13)
 
 
 def test_limits_may_be_stated(on_table):
