@@ -26,6 +26,13 @@ def record(name, score, seed=0, steps=100_000, official=True, cls=None, model=No
     return json.loads(json.dumps(made))
 
 
+def all_rows(records, pattern="table4*.md"):
+    """Of the paper's table and those of other budgets, without baselines."""
+    write_report(records, Path("out"), draw=False)
+    rows = [row for file in sorted(Path("out").glob(pattern)) for row in rows_in(file)]
+    return [row for row in rows if row[0] != "Exact GP"]
+
+
 def rows_of(records, name="table4"):
     write_report(records, Path("out"), draw=False, coverage=True)
     return rows_in(Path(f"out/{name}.md"))

@@ -1,17 +1,15 @@
-"""Whether the difference between two models' scores is real."""
+"""How far a score, or the difference between two, can be trusted."""
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
 
 from np_lightning.records.task_scores import SplitScores, read_task_scores
-from np_lightning.runtime.seeding import stream_rng
 
-RESAMPLES, UPPER_QUANTILE = 2000, 0.975
+UPPER_QUANTILE = 0.975
 
 Seeds = Sequence[dict[str, Any]]  # one record for each
 
@@ -22,7 +20,6 @@ class Difference(NamedTuple):
     mean: float
     by_tasks: float | None
     by_seeds: float | None
-    tasks: int
 
     @property
     def half_width(self) -> float:
@@ -30,34 +27,52 @@ class Difference(NamedTuple):
 
 
 def difference(first: Seeds, second: Seeds, split: str) -> Difference:
-    """Paired over the tasks that all have scored, if each record has its tasks' scores beside it."""
-    kept = [[scores[split] for record in side if (scores := read_task_scores(record))] for side in (first, second)]
-    if [len(side) for side in kept] != [len(first), len(second)]:
-        a, b = (np.array([record["scores"][split]["log_likelihood"] for record in side]) for side in (first, second))
-        return Difference(float(a.mean() - b.mean()), None, _by_seeds(a, b), 0)
-    count = min(len(each.score) for side in kept for each in side)  # a shortened test is the start of the full one
+    """Paired over the tasks that all have scored. Each record must have its tasks' scores beside it."""
+    kept = [[read_task_scores(record)[split] for record in side] for side in (first, second)]
+    shortest = min((each for side in kept for each in side), key=lambda each: len(each.score))
+    count = len(shortest.score)  # a shortened test is the start of the full one
     a, b = (np.stack([each.score[:count] for each in side]).astype(float) for side in kept)  # [seeds, tasks]
-    paired = SplitScores(a.mean(axis=0) - b.mean(axis=0), kept[0][0].batch[:count])
-    return Difference(float(paired.score.mean()), _by_tasks(paired), _by_seeds(a.mean(axis=1), b.mean(axis=1)), count)
+    paired = shortest._replace(score=a.mean(axis=0) - b.mean(axis=0))
+    return unpaired(a.mean(axis=1), b.mean(axis=1))._replace(by_tasks=half_width(paired))
 
 
-def _by_tasks(paired: SplitScores) -> float:
-    """Whole batches are resampled, since the tasks of one share their numbers of points.
+def unpaired(a: np.ndarray, b: np.ndarray) -> Difference:
+    """From each seed's mean score alone."""
+    return Difference(float(a.mean() - b.mean()), None, _by_seeds(a, b))
 
-    The bootstrap's standard error takes Student's factor, without which a few batches would give too little.
+
+def half_width(tasks: SplitScores) -> float:
+    """Of the 95% interval of the mean score.
+
+    Tasks are alike in two ways: those of a batch share their numbers of points, and those of an origin their curve or
+    image. The variances by each add, less that by both together, which each has counted. With few groups that sum is
+    noisy, so it is never taken as less than either part.
     """
-    totals, sizes = np.bincount(paired.batch, paired.score), np.bincount(paired.batch)
-    if (batches := len(sizes)) < 2:
+    _, origin = np.unique(tasks.origin, return_inverse=True)
+    _, both = np.unique(origin * (tasks.batch.max() + 1) + tasks.batch, return_inverse=True)
+    fewest = min(origin.max(), tasks.batch.max()) + 1
+    if fewest < 2:
         return math.inf
-    drawn = _resamples(batches)
-    error = np.std(drawn @ totals / (drawn @ sizes)) * math.sqrt(batches / (batches - 1))
-    return float(stats.t.ppf(UPPER_QUANTILE, batches - 1) * error)
+    by_batch, by_origin, by_both = (_variance_of_mean(tasks.score, groups) for groups in (tasks.batch, origin, both))
+    variance = max(by_batch + by_origin - by_both, by_batch, by_origin)
+    return float(stats.t.ppf(UPPER_QUANTILE, fewest - 1) * math.sqrt(variance))
 
 
-@lru_cache(maxsize=2)
-def _resamples(batches: int) -> np.ndarray:
-    """How often each batch is drawn: [resamples, batches]."""
-    return stream_rng(0, "bootstrap").multinomial(batches, np.full(batches, 1 / batches), RESAMPLES).astype(float)
+def size_of_test(record: dict[str, Any], split: str) -> str:
+    """In words, with what is independent first."""
+    tasks, found = int(record["scores"][split]["tasks"]), record.get("intervals", {}).get(split, {})
+    count = found.get("origins", tasks)
+    if count == tasks:
+        return f"{tasks:,} tasks"
+    name = found["origin_name"].removesuffix("s") if count == 1 else found["origin_name"]
+    return f"{count:,} {name}, in {tasks:,} splits into context and targets"
+
+
+def _variance_of_mean(scores: np.ndarray, groups: np.ndarray) -> float:
+    """The jackknife's, from how far the mean moves as each group is left out."""
+    sizes = np.bincount(groups)
+    moves = np.bincount(groups, scores - scores.mean()) / (len(scores) - sizes)
+    return float(np.square(moves).sum() * (len(sizes) - 1) / len(sizes))
 
 
 def _by_seeds(a: np.ndarray, b: np.ndarray) -> float | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from np_lightning.records.fingerprint import same_function
-from np_lightning.records.identity import BENCHMARKS
+from np_lightning.records.identity import BENCHMARKS, experiment_settings, task_arguments
 
 Records = list[dict[str, Any]]
 
@@ -15,7 +15,7 @@ def task_key(record: dict[str, Any]) -> str:
     """All of a task's identity but its digest. A benchmark's name follows from the rest."""
     task = record["identity"]["task"]
     name = None if task["key"] in BENCHMARKS else task["name"]
-    return json.dumps([task["class_path"], task["key"], name, task["settings"], task["data"]], sort_keys=True)
+    return _text([task["class_path"], name, task_arguments(record), task["data"]])
 
 
 def by_task(records: Records) -> list[Records]:
@@ -43,11 +43,16 @@ def tested_tasks(record: dict[str, Any]) -> int:
 
 def _experiment_key(record: dict[str, Any]) -> str:
     model, run = record["identity"]["model"], record["run"]
-    trained = [model["class_path"], model["settings"], model["training"], run.get("steps")]
-    if model["training"] is None:  # only its name says that it was trained as another was
-        trained.append(run.get("name"))
+    trained = [model["class_path"], experiment_settings(record), run.get("steps")]
+    if model["trained"] is None:  # only its name and its label's words say that it was trained as another was
+        trained += [run.get("name"), model["training"]]
     tested = [record.get(key) for key in ("rollout", "repeats", "context_sizes", "precision")]
-    return json.dumps([trained, tested, tested_tasks(record), record.get("source", {}).get("official")], sort_keys=True)
+    return _text([trained, tested, tested_tasks(record), record.get("source", {}).get("official")])
+
+
+def _text(facts: list[Any]) -> str:
+    """The same for 1 and 1.0, and in any order of keys."""
+    return json.dumps(json.loads(json.dumps(facts, default=str), parse_int=float), sort_keys=True)
 
 
 def _may_join(record: dict[str, Any], same_seed: dict[str, Any] | None, group: Iterable[dict[str, Any]]) -> bool:

@@ -1,21 +1,26 @@
 """What makes two results comparable. A record's ``identity`` has two parts.
 
-``task``, or None for a rollout or a timing. Scores share a column only if all of this is equal:
+``task``, or None for a rollout or a timing. Scores share a column only if the first four are equal:
 
     class_path  its DataModule's
-    key         the packaged task that it is or varies, such as "gp", or None
-    name        for titles
-    settings    those that shape its test tasks. Of a packaged class, the ones that differ from the packaged task's
+    arguments   all that shape its test tasks
     data        what its source says of the files
     digest      of its tasks, or None where that is unknown
+    key         the packaged task that it is or varies, such as "gp", or None
+    name        for titles
+    settings    for titles: its arguments or, of a packaged class, those that differ from the packaged task's
 
-``model``. Runs are seeds of one row only if its class, settings and training are equal:
+``model``. Runs are seeds of one row only if the first two are equal, and the arguments in the record's ``model``:
 
     class_path  its own class
-    name        for labels
+    trained     all other settings that decide the weights, apart from the seed, or None if they are unrecorded
+
+The rest words its label and its marks, by what was packaged when the record was written:
+
+    name        its class's
     packaged    whether that class is one of ours
-    settings    its arguments. Of a packaged class, the ones that differ from the packaged config's
-    training    the settings that differ from the packaged protocol, all where there is none, or None if unrecorded
+    settings    its arguments or, of a packaged class, those that differ from the packaged config's
+    training    those of ``trained`` that differ from the packaged protocol, or all where there is none
     protocol    whether there is one
     recipe      the packaged recipe that it followed: its name, the settings that it ``covers``, and any ``exception``
     shortened   whether it trained or was tested on less than that protocol asks
@@ -32,7 +37,7 @@ from np_lightning.records import packaged
 from np_lightning.records.packaged import Reference, changed, is_packaged, prefixed
 from np_lightning.settings.classes import BASES
 from np_lightning.settings.schema import SIZES, Flat, flatten, training_defaults
-from np_lightning.storage.checkpoint_format import class_path_of, imported_class, plain
+from np_lightning.storage.checkpoint_format import class_path_of, imported_class, init_defaults, plain
 
 Spec = Mapping[str, Any]  # class_path and init_args
 
@@ -64,6 +69,23 @@ def identify(
     return {"task": task, "model": nearest}
 
 
+def task_arguments(record: Mapping[str, Any]) -> dict[str, Any]:
+    task = record["identity"]["task"]
+    cls = _class_of(task["class_path"], "data")
+    return cls.shaping_tests(init_defaults(cls) | cls.former_defaults | task["arguments"])
+
+
+def experiment_settings(record: Mapping[str, Any]) -> Flat:
+    """All that decides the weights but the seed. A setting that is newer than the record has the value it then had."""
+    model, trained = record["model"], record["identity"]["model"]["trained"]
+    arguments = init_defaults(_class_of(model["class_path"], "model")) | model["init_args"]
+    settings = prefixed("model", {name: value for name, value in arguments.items() if name not in SIZES})
+    if trained is None:
+        return settings
+    data = _class_of(trained["data.class_path"], "data")
+    return settings | training_settings(prefixed("data", init_defaults(data) | data.former_defaults) | trained)
+
+
 def own_name(cls: type) -> str:
     """A subclass does not inherit a ``display_name``, and none but ours takes one of ours."""
     name = vars(cls).get("display_name") or cls.__name__
@@ -77,13 +99,15 @@ def family_of(model: Mapping[str, Any]) -> str:
 
 def _task_identity(spec: Spec, source: Mapping[str, Any], digest: str | None) -> dict[str, Any]:
     path, cls = spec["class_path"], _class_of(spec["class_path"], "data")
-    key, name, settings = None, source["name"], cls.shaping_tests(spec["init_args"])
+    arguments = cls.shaping_tests(spec["init_args"])
+    key, name, settings = None, source["name"], arguments
     if is_packaged(path):
-        key, settings = packaged.nearest_task(cls, settings)
+        key, settings = packaged.nearest_task(cls, arguments)
     elif source["task"] in packaged.configs_in("tasks"):  # it has inherited a benchmark's source
         name = path.rpartition(".")[2]
     data = {fact: value for fact, value in source.items() if fact not in ("task", "name", "official", "left_out")}
-    return {"class_path": path, "key": key, "name": name, "settings": settings, "data": plain(data), "digest": digest}
+    facts = {"class_path": path, "arguments": arguments, "data": plain(data), "digest": digest}
+    return facts | {"key": key, "name": name, "settings": settings}
 
 
 def _model_identity(
@@ -109,6 +133,7 @@ def _model_identity(
         settings = changed(arguments, usual)
     return {
         "class_path": path,
+        "trained": trained and training_settings(trained),
         "name": name,
         "packaged": is_packaged(path),
         "settings": settings,
@@ -124,22 +149,22 @@ def _falls_short(run: Mapping[str, Any], tested: Spec | None, protocol: Flat) ->
     return any(amount and amount < (protocol.get(key) or 0) for key, amount in amounts.items())
 
 
-def _training_settings(trained: Flat) -> Flat:
+def training_settings(trained: Flat) -> Flat:
     """Those that decide the weights, apart from the seed and the model's arguments."""
     settings = {key: trained.get(key, default) for key, default in training_defaults().items()}
     if str(settings["trainer.precision"]) in ("None", "32"):
         settings["trainer.precision"] = "32-true"
-    settings["full_steps"] = settings["full_steps"] or trained["trainer.max_steps"]
+    settings["full_steps"] = settings["full_steps"] or trained.get("trainer.max_steps")
     if settings["init"]:
         settings["init"] = "/".join(PurePath(settings["init"]).parts[-2:])
     role_of = _class_of(trained["data.class_path"], "data").role_of
     data = {name: value for name, value in _arguments(trained, "data").items() if role_of(name) in ("task", "training")}
-    return settings | prefixed("data", data)
+    return settings | {"data.class_path": trained["data.class_path"]} | prefixed("data", data)
 
 
 def _training_differences(trained: Flat, tested: Spec | None, reference: Reference) -> Flat:
-    settings, usual = _training_settings(trained), reference.settings
-    init, data_path = settings.pop("init"), trained["data.class_path"]
+    settings, usual = training_settings(trained), reference.settings
+    init, data_path = settings.pop("init"), settings.pop("data.class_path")
     if data_path != (tested["class_path"] if tested else usual["data.class_path"]):
         settings = {key: value for key, value in settings.items() if not key.startswith("data.")}
         settings["data"] = data_path.rpartition(".")[2]

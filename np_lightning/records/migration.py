@@ -12,26 +12,22 @@ import numpy as np
 
 from np_lightning.data import GPDataModule, TableDataModule
 from np_lightning.records.grouping import task_key
-from np_lightning.records.identity import ROLLOUT_TASKS, identify
-from np_lightning.records.packaged import configs_in, task_data
+from np_lightning.records.identity import ROLLOUT_TASKS, identify, training_settings
+from np_lightning.records.packaged import configs_in, is_packaged, task_data
+from np_lightning.settings.schema import flatten
 from np_lightning.storage.checkpoint_format import class_path_of
 
 DATA_ARGUMENT = "data.init_args."
 
 
 def upgraded(record: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 had no identity, nor the true functions of its GP draws."""
     if record["kind"] == "failure" and "model" not in record:
-        latents = re.search(r" \((\d+)\)$", record["label"])
-        arguments = {"num_latents": int(latents[1])} if latents else {}
-        return record | {"model": {"label": record["label"], "init_args": arguments, "joint": record["joint"]}}
-    if "identity" in record or record["kind"] not in ("test", "validate", *ROLLOUT_TASKS):
-        return record
-    tested = _tested_data(record)
-    more = {"identity": identify(record, tested, record.get("settings"))}
-    if tested and tested["class_path"] == class_path_of(GPDataModule) and record["preview"]:
-        more["preview"] = _with_truth(record["preview"], tested["init_args"])
-    return record | more
+        return record | {"model": _failed_model(record)}
+    if "identity" not in record and record["kind"] in ("test", "validate", *ROLLOUT_TASKS):
+        record = _from_format_1(record)
+    if _is_of_a_table(record) and "scores" in record and "intervals" not in record:
+        record = record | {"intervals": _curves_of(record)}
+    return record
 
 
 def completed(records: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -40,21 +36,76 @@ def completed(records: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     for record in copies:
         record.update(upgraded(record))
     identified = [record for record in copies if "identity" in record]
+    for record in identified:
+        record["identity"] = _with_settings_in_full(record)
     _fill_training(identified)
     _fill_digests([record for record in identified if record["identity"]["task"]])
     return copies
 
 
+def former_origins(record: Mapping[str, Any], count: int) -> np.ndarray | None:
+    """For a file of ``count`` tasks' scores that does not say where they came from. None if that cannot be told."""
+    if not _is_of_a_table(record):
+        return np.arange(count)  # an image was tested once
+    if record["identity"]["task"]["settings"].get("split_by"):
+        return None
+    return np.arange(count) % record["source"]["tasks"]["test"]  # its curves took turns
+
+
+def _is_of_a_table(record: Mapping[str, Any]) -> bool:
+    return {"left_out", "tasks"} <= set(record.get("source", ()))
+
+
+def _failed_model(failure: dict[str, Any]) -> dict[str, Any]:
+    latents = re.search(r" \((\d+)\)$", failure["label"])
+    arguments = {"num_latents": int(latents[1])} if latents else {}
+    return {"label": failure["label"], "init_args": arguments, "joint": failure["joint"]}
+
+
+def _from_format_1(record: dict[str, Any]) -> dict[str, Any]:
+    """It had no identity, nor the true functions of its GP draws."""
+    tested = _tested_data(record)
+    more = {"identity": identify(record, tested, record.get("settings"))}
+    if tested and tested["class_path"] == class_path_of(GPDataModule) and record["preview"]:
+        more["preview"] = _with_truth(record["preview"], tested["init_args"])
+    return record | more
+
+
+def _curves_of(record: dict[str, Any]) -> dict[str, Any]:
+    """A table's record had no ``intervals``, but its source counts its curves."""
+    curves = record["source"]["tasks"]
+    return {
+        split: {"origins": min(curves[split], int(scores["tasks"])), "origin_name": "curves"}
+        for split, scores in record["scores"].items()
+    }
+
+
+def _with_settings_in_full(record: dict[str, Any]) -> dict[str, Any]:
+    """An identity once held only what differed from the packaged configs."""
+    task, model = record["identity"]["task"], record["identity"]["model"]
+    if "trained" in model:
+        return record["identity"]
+    settings = record.get("settings")
+    if task and is_packaged(task["class_path"]):
+        tested = _tested_data(record) if settings else task["key"] and task_data(task["key"])
+        task = task | {"arguments": (tested["init_args"] if tested else {}) | task["settings"]}
+    elif task:
+        task = task | {"arguments": task["settings"]}
+    return {"task": task, "model": model | {"trained": settings and training_settings(flatten(settings))}}
+
+
 def _fill_training(records: list[dict[str, Any]]) -> None:
-    """An early checkpoint does not say how it was trained. Its run's own record does."""
+    """An early checkpoint or rollout does not say how its model was trained. Its run's own record does."""
 
     def run_of(record: dict[str, Any]) -> tuple:
         return tuple(record["run"].get(fact) for fact in ("name", "seed", "train_seconds"))
 
     settings = {run_of(record): record["settings"] for record in records if "settings" in record}
     for record in records:
-        if record["identity"]["model"]["training"] is None and run_of(record) in settings:
-            model = identify(record, _tested_data(record), settings[run_of(record)])["model"]
+        model = record["identity"]["model"]
+        if model["trained"] is None and run_of(record) in settings:
+            found = identify(record, _tested_data(record), settings[run_of(record)])["model"]
+            model = found if model["training"] is None else model | {"trained": found["trained"]}
             record["identity"] = record["identity"] | {"model": model}
 
 
@@ -77,7 +128,7 @@ def _tested_data(record: Mapping[str, Any]) -> Mapping[str, Any] | None:
         arguments = {key.removeprefix(DATA_ARGUMENT): v for key, v in settings.items() if key.startswith(DATA_ARGUMENT)}
         return {"class_path": settings["data.class_path"], "init_args": arguments}
     source = record["source"]
-    if "left_out" in source:
+    if _is_of_a_table(record):
         return {"class_path": class_path_of(TableDataModule), "init_args": {}}
     if source["task"] not in configs_in("tasks"):
         return {"class_path": source["task"], "init_args": {}}

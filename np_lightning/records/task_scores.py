@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch import Callback, Trainer
 from torch import Tensor, distributed
 
-from np_lightning.data.base import digest_of
+from np_lightning.data.base import TaskDataModule, digest_of
+from np_lightning.records.migration import former_origins
 from np_lightning.storage.files import write_bytes
 from np_lightning.storage.ownership import refuse_foreign
 
@@ -22,30 +23,45 @@ class SplitScores(NamedTuple):
 
     score: np.ndarray  # log-likelihood per target
     batch: np.ndarray  # the number of the task's batch
+    origin: np.ndarray  # the number of the curve, group or image that it was drawn from, or else its own
 
 
 class KeepTaskScores(Callback):
+    """Of a test, or of a validation that is not part of training."""
+
     def __init__(self) -> None:
         self.splits: dict[str, SplitScores] = {}
-
-    def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._batches: list[tuple[int, int, np.ndarray]] = []
+        self._batches: list[tuple[int, int, np.ndarray]] = []  # each with the numbers of its split and of itself
 
     def on_test_batch_end(
         self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
     ) -> None:
-        if isinstance(outputs, Tensor):
+        if isinstance(outputs, Tensor) and trainer.state.fn != "fit":
             index = batch_idx * trainer.world_size + trainer.global_rank  # the ranks take turns
             self._batches.append((dataloader_idx, index, outputs.float().cpu().numpy()))
 
-    def on_test_end(self, trainer: Trainer, pl_module: Any) -> None:
+    def on_test_end(self, trainer: Any, pl_module: Any) -> None:
+        if trainer.state.fn == "fit":
+            return
         ranks = [self._batches] * trainer.world_size
         if trainer.world_size > 1:
             distributed.all_gather_object(ranks, self._batches)
         found, names = defaultdict(list), list(pl_module.scores)
-        for split, index, scores in sorted((each for rank in ranks for each in rank), key=lambda each: each[:2]):
-            found[names[split]].append((scores, np.full(len(scores), index, np.int32)))
-        self.splits = {name: SplitScores(*map(np.concatenate, zip(*each, strict=True))) for name, each in found.items()}
+        for split, _, scores in sorted((each for rank in ranks for each in rank), key=lambda each: each[:2]):
+            found[names[split]].append(scores)
+        self.splits = {split: _numbered(trainer.datamodule, split, batches) for split, batches in found.items()}
+        self._batches = []
+
+    on_validation_batch_end = on_test_batch_end
+    on_validation_end = on_test_end
+
+
+def _numbered(data: TaskDataModule, split: str, batches: list[np.ndarray]) -> SplitScores:
+    score = np.concatenate(batches)
+    batch = np.repeat(np.arange(len(batches), dtype=np.int32), [len(each) for each in batches])
+    if data.origins(split, 0) is None:
+        return SplitScores(score, batch, np.arange(len(score)))
+    return SplitScores(score, batch, np.concatenate([data.origins(split, index) for index in range(len(batches))]))
 
 
 def file_beside(record: Path) -> Path:
@@ -55,7 +71,8 @@ def file_beside(record: Path) -> Path:
 def require_own_task_scores(record: Path) -> None:
     if (file := file_beside(record)).exists():
         with suppress(zipfile.BadZipFile), zipfile.ZipFile(file) as archive:
-            if {name.split(".")[-2] for name in archive.namelist() if "." in name} == set(SplitScores._fields):
+            parts = {name.split(".")[-2] for name in archive.namelist() if "." in name}
+            if parts | {"origin"} == set(SplitScores._fields):
                 return
         refuse_foreign([file], "--out")
 
@@ -69,16 +86,23 @@ def write_task_scores(record: Path, splits: dict[str, SplitScores]) -> str:
     return digest_of([content.getvalue()])
 
 
-def read_task_scores(record: dict[str, Any]) -> dict[str, SplitScores] | None:
-    """None unless they lie beside the record's file."""
+def read_task_scores(record: dict[str, Any]) -> dict[str, SplitScores]:
+    """Empty unless they lie beside the record's file, and it is known which of them are independent."""
     path = getattr(record, "path", None)
     if not (path and record.get("task_scores") and file_beside(path).is_file()):
-        return None
+        return {}
     content = file_beside(path).read_bytes()
-    return _parsed(content, tuple(record["scores"])) if digest_of([content]) == record["task_scores"] else None
+    if digest_of([content]) != record["task_scores"]:
+        return {}
+    arrays, splits = _parsed(content), {}
+    for split in record["scores"]:
+        score, batch = arrays[f"{split}.score"], arrays[f"{split}.batch"]
+        if (origin := arrays.get(f"{split}.origin", former_origins(record, len(score)))) is None:
+            return {}
+        splits[split] = SplitScores(score, batch, origin)
+    return splits
 
 
 @lru_cache(maxsize=64)
-def _parsed(content: bytes, splits: tuple[str, ...]) -> dict[str, SplitScores]:
-    arrays = np.load(io.BytesIO(content))
-    return {split: SplitScores(*(arrays[f"{split}.{name}"] for name in SplitScores._fields)) for split in splits}
+def _parsed(content: bytes) -> dict[str, np.ndarray]:
+    return dict(np.load(io.BytesIO(content)))

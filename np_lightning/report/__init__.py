@@ -1,22 +1,27 @@
 """Tables and figures, made from result records alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from np_lightning.plots import figure_bytes
 from np_lightning.report import diagnoses, formats, latex
 from np_lightning.report.folder import write_files
-from np_lightning.report.paper import decision_figures, figures, tables
-from np_lightning.report.preface import preface
-from np_lightning.report.rows import Results
+from np_lightning.report.paper import decision_figures, figures
+from np_lightning.report.paper.decision_tables import bandit_tables, bayesopt_table
+from np_lightning.report.paper.tables import paper_tables, paper_tasks
+from np_lightning.report.paper.verification import verification_table, what_it_confirms
+from np_lightning.report.preface import what_was_run
+from np_lightning.report.rows import MARKS, Results
+from np_lightning.report.tables import general_tables
 
 
 class Report(NamedTuple):
     tables: list[formats.Table]
 
     def as_text(self) -> str:
-        return "\n".join(formats.as_text(table) for table in self.tables if table.on_page)
+        shown = [table for table in self.tables if table.on_page]
+        return "\n".join([*map(formats.as_text, shown), *_legend(shown), ""])
 
 
 def write_report(records: Sequence[dict[str, Any]], folder: Path, draw: bool = True, coverage: bool = False) -> Report:
@@ -27,18 +32,41 @@ def write_report(records: Sequence[dict[str, Any]], folder: Path, draw: bool = T
         coverage: Whether to add the table of published cells that have and have not been checked.
     """
     results = Results(records)
-    made = [table for table in tables.make_tables(results, coverage) if table.rows]
+    made = _tables(results, coverage)
     renderers = {"md": formats.as_markdown, "tex": latex.as_latex, "csv": formats.as_csv}
     files = {f"{table.name}.{suffix}": render(table).encode() for table in made for suffix, render in renderers.items()}
     shown = [table for table in made if table.on_page]
-    sections = [f"{formats.escaped(formats.one_line(line))}\n" for line in preface(shown)]
-    sections += [f"## {formats.as_markdown(table)}" for table in shown]
     files["all_tables.tex"] = latex.as_document(shown).encode()
-
-    drawings = figures.FIGURES | decision_figures.FIGURES | diagnoses.diagnosis_figures(results)
-    for name, (caption, make) in drawings.items() if draw else ():
-        if figure := make(results):
-            files |= {f"{name}.{suffix}": figure_bytes(figure, suffix) for suffix in ("png", "pdf")}
-            sections.append(f"## {caption}\n\n![{caption}]({name}.png)\n")
-    write_files(folder, files | {"report.md": "\n".join(["# Results\n", *sections]).encode()})
+    sections = [
+        _section("What was run", what_was_run(results, shown)),
+        _section("What it confirms", what_it_confirms(results, made)),
+        _section("How to read the tables", _legend(shown)),
+        *(f"## {formats.as_markdown(table, with_legend=False)}" for table in shown),
+    ]
+    if draw:
+        drawings = figures.FIGURES | decision_figures.FIGURES | diagnoses.diagnosis_figures(results)
+        for name, (caption, make) in drawings.items():
+            if figure := make(results):
+                files |= {f"{name}.{suffix}": figure_bytes(figure, suffix) for suffix in ("png", "pdf")}
+                sections.append(f"## {formats.escaped(caption)}\n\n![{formats.escaped(caption)}]({name}.png)\n")
+    write_files(folder, files | {"report.md": "\n".join(["# Results\n", *filter(None, sections)]).encode()})
     return Report(made)
+
+
+def _tables(results: Results, coverage: bool) -> list[formats.Table]:
+    others = [task for task in results.tasks if task not in paper_tasks(results)]
+    tables = [*paper_tables(results), *bandit_tables(results), bayesopt_table(results)]
+    tables += [*general_tables(results, others), *diagnoses.diagnosis_tables(results)]
+    if coverage:
+        tables.append(verification_table(results))
+    return [table for table in tables if table.rows]
+
+
+def _legend(tables: list[formats.Table]) -> list[str]:
+    notes = dict.fromkeys(note for table in tables for note in table.full_legend())
+    return sorted(notes, key=lambda note: note[0] in MARKS)
+
+
+def _section(title: str, points: Iterable[str]) -> str:
+    lines = [f"- {formats.escaped(formats.one_line(point))}\n" for point in points]
+    return "".join([f"## {title}\n\n", *lines]) if lines else ""

@@ -1,7 +1,9 @@
 """Tables and figures of ``diagnose``."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import cycle
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -12,7 +14,7 @@ from np_lightning.evaluation.diagnostics import LEVELS
 from np_lightning.plots import literal
 from np_lightning.report.formats import Cell, Score, Table
 from np_lightning.report.rows import SHORTENED, Results, Row
-from np_lightning.report.scores import SEEDS_NOTE, over_seeds
+from np_lightning.report.scores import over_seeds
 from np_lightning.report.style import finished, line_style, panels
 from np_lightning.report.tasks import KERNEL_NAMES, Task
 
@@ -23,7 +25,8 @@ PARTS = {
     "context": ("the number of context points", "{} points"),
 }
 SHOWN_LEVELS = (0.05, 0.25, 0.75, 0.95)
-#: A figure goes this far below the best score, and lets a model that fails run off it.
+FEWER_TASKS = "These tasks are only the start of the test set, so their scores compare only with each other."
+#: A figure's axis is linear this far below the best score. Beyond that it is logarithmic, to hold a model that fails.
 DEPTH = 4.0
 
 
@@ -37,21 +40,20 @@ def diagnosis_tables(results: Results) -> Iterator[Table]:
                 [label, *(_score(row, part, key, who) for key in keys)] for label, row, who in _lines(rows) if keys
             ]
             title = f"{where}: log-likelihood per target against {varied}"
-            yield Table(
-                f"{name}_{part}", title, ["Model", *map(column.format, keys)], body, [SEEDS_NOTE, _marginals(rows)]
-            )
+            header = ["Model", *map(column.format, keys)]
+            yield Table(f"{name}_{part}", title, header, body, [_marginals(rows)], on_page=False)  # a figure shows it
 
         body = []
         for label, row, who in _lines(rows):
             score = partial(over_seeds, row, "results", "calibration", who)
             body.append([label, score("crps", decimals=4), *(score("below", LEVELS.index(p)) for p in SHOWN_LEVELS)])
         header = ["Model", "CRPS", *(f"Below the {level:.0%} quantile" for level in SHOWN_LEVELS)]
-        yield Table(f"{name}_calibration", f"{where}: CRPS and calibration", header, body, [SEEDS_NOTE])
+        yield Table(f"{name}_calibration", f"{where}: CRPS and calibration", header, body)
 
         splits = list(rows[0].first["results"]["joint"])
         header = ["Model", *(KERNEL_NAMES.get(split, split) for split in splits)]
         title = f"{task.title}: joint log-likelihood per target"
-        yield Table(f"{name}_joint", title, header, _joint_lines(rows, splits), [SEEDS_NOTE])
+        yield Table(f"{name}_joint", title, header, _joint_lines(rows, splits), [FEWER_TASKS])
 
 
 def diagnosis_figures(results: Results) -> dict[str, tuple[str, Callable[[Results], Figure | None]]]:
@@ -79,8 +81,7 @@ def _joint_lines(rows: list[Row], splits: list[str]) -> list[list[Cell]]:
 
 
 def _first_split(task: Task) -> str:
-    split = next(iter(task.records[0]["results"]["joint"]))
-    return f"{task.title}, {KERNEL_NAMES.get(split, split)}".removesuffix(", test")
+    return task.title_with(next(iter(task.records[0]["results"]["joint"])))
 
 
 def _lines(rows: list[Row]) -> list[tuple[str, Row, str]]:
@@ -110,12 +111,16 @@ def _against(task: Task, part: str, results: Results) -> Figure | None:
     figure, ((axes,),) = panels(1, 1, (7, 3.2))
     # The scale comes before any limit is set, or the margins are those of a linear axis.
     axes.set_xscale(SymmetricalLogScale(axes.xaxis, linthresh=1, linscale=0.5) if part == "shift" else "log")
-    for _, row, who in _lines(rows):
+    for (_, row, who), marker in zip(_lines(rows), cycle("osD^v<>")):  # which tell apart lines that coincide
         keys = [key for key in row.first["results"][part] if _score(row, part, key, who)]
         scores = [over_seeds(row, "results", part, key, who).mean for key in keys]
-        axes.plot(list(map(float, keys)), scores, marker=".", **line_style(row, rows))
+        axes.plot(list(map(float, keys)), scores, marker=marker, fillstyle="none", **line_style(row, rows))
     low, high = axes.dataLim.intervaly
-    axes.set_ylim((high - DEPTH, high + 0.2) if high - low > DEPTH else (None, None))
+    if high - low > 2 * DEPTH:
+        axes.set_yscale("symlog", linthresh=max(abs(high), abs(high - DEPTH)), linscale=3)
+        axes.set_yticks([*range(math.ceil(high - DEPTH), math.floor(high) + 1), *(-(10**n) for n in range(1, 9))])
+        axes.set_ylim(1.3 * low, high + 0.2)
+        axes.yaxis.set_major_formatter("{x:g}")
     axes.set_xticks(sorted({float(key) for row in rows for key in row.first["results"][part]}))
     axes.minorticks_off()
     axes.xaxis.set_major_formatter(FormatStrFormatter("%g"))

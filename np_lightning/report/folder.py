@@ -23,7 +23,7 @@ def write_files(folder: Path, contents: dict[str, bytes]) -> None:
     write_text(folder / MANIFEST, json.dumps(known))
     for name, content in contents.items():
         write_bytes(folder / name, content)
-    for file in folder.glob("task_*"):  # a task's tables move when another of its name appears
+    for file in folder.glob("ta*_*"):  # task_NAME and table4_BUDGET, whose names change as further records come
         if file.name in set(known) - set(contents) and _hash(file.read_bytes()) in known[file.name]:
             file.unlink()
 

@@ -6,10 +6,12 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from np_lightning.report.rows import MARKS, meanings
+from np_lightning.report.rows import MARKS, Row, meanings
 
 #: Ends the title of a column of the paper's values.
 PUBLISHED = ", published"
+SEEDS_NOTE = "A number in brackets after a value counts its training seeds. A value without one has a single seed."
+SPREAD_NOTE = "Where a table says nothing else, ± is the standard deviation over training seeds."
 
 
 class Score(NamedTuple):
@@ -22,8 +24,12 @@ class Score(NamedTuple):
 
     def __str__(self) -> str:
         spread = "" if self.spread is None else f" ± {self.spread:.{self.decimals}f}"
-        seeds = f" ({self.seeds})" if self.seeds else ""
+        seeds = f" ({self.seeds})" if self.several_seeds else ""
         return f"{self.digits}{spread}{seeds} {self.marks}".strip()
+
+    @property
+    def several_seeds(self) -> bool:
+        return (self.seeds or 0) > 1
 
     @property
     def digits(self) -> str:
@@ -38,7 +44,8 @@ class Table(NamedTuple):
     title: str
     header: list[str]
     rows: list[list[Cell]]  # a row of one cell is a heading
-    notes: list[str]  # empty ones are left out
+    notes: Sequence[str] = ()  # empty ones are left out
+    legend: Sequence[str] = ()  # notes that hold for any table, which a page gives once
     bold_note: str = ""  # for LaTeX
     on_page: bool = True  # in report.md, and not only in files of its own
     only_a_check: bool = False  # that the code runs
@@ -50,18 +57,30 @@ class Table(NamedTuple):
     def scores(self) -> list[Score]:
         return [cell for row in self.rows for cell in row if isinstance(cell, Score)]
 
-    def all_notes(self) -> list[str]:
-        first, *rest = self.notes or [""]
-        if any(score.seeds for score in self.scores()):
-            first += " The number of training seeds is in brackets."
+    @property
+    def subject(self) -> str:
+        """Its title, less what it measures."""
+        return self.title.rsplit(": ", 1)[0]
+
+    def own_notes(self) -> list[str]:
+        return [one_line(note) for note in self.notes if note]
+
+    def full_legend(self) -> list[str]:
+        notes = [SEEDS_NOTE] if any(score.seeds for score in self.scores()) else []
+        if any(score.spread is not None for score in self.scores()):
+            notes.append(SPREAD_NOTE)
         marks = meanings("".join(score.marks for score in self.scores()))
-        return [one_line(note) for note in (first, *rest) if note] + [f"{mark}." for mark in marks]
+        return [*notes, *self.legend, *(f"{mark}." for mark in marks)]
+
+    def of_rows(self, rows: Sequence[Row]) -> "Table":
+        """It is only a check if most of the rows behind it stopped before a model could show anything."""
+        return self._replace(only_a_check=2 * sum(row.barely_ran for row in rows) > len(rows))
 
 
 def as_text(table: Table) -> str:
     widths = [max(map(len, column)) for column in zip(*table.grid(), strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table.grid()]
-    return "\n".join([table.title, *lines, *table.all_notes(), ""])
+    return "\n".join([table.title, *lines, *table.own_notes(), ""])
 
 
 def escaped(text: str) -> str:
@@ -69,12 +88,14 @@ def escaped(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|$~&])", r"\\\1", text)
 
 
-def as_markdown(table: Table) -> str:
+def as_markdown(table: Table, with_legend: bool = True) -> str:
     header, *rows = ([escaped(cell) for cell in row] for row in table.grid())
     for row, cells in zip(rows, table.rows, strict=True):
-        row[0] = f"**{row[0]}**" if len(cells) == 1 else row[0]
+        if len(cells) == 1:
+            row[0] = f"**{row[0]}**"
     lines = [f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows]]
-    return "\n".join([escaped(table.title), "", *lines, "", *(f"- {escaped(note)}" for note in table.all_notes()), ""])
+    notes = [f"- {escaped(note)}" for note in table.own_notes() + (table.full_legend() if with_legend else [])]
+    return "\n".join([escaped(table.title), "", *lines, "", *notes]).rstrip() + "\n"
 
 
 def as_csv(table: Table) -> str:

@@ -27,6 +27,12 @@ def counted(count: int, plural: str) -> str:
     return f"{count:,} {plural.removesuffix('s') if count == 1 else plural}"
 
 
+def rollout_size(rollout: Mapping[str, int]) -> str:
+    """Such as "50 runs of 2,000 steps"."""
+    size = " of ".join(counted(count, name) for name, count in rollout.items() if name != "seed")
+    return f"{size}, seed {rollout['seed']}" if rollout["seed"] else size
+
+
 def varying(settings: Sequence[Mapping[str, Any]]) -> list[str]:
     keys = dict.fromkeys(key for each in settings for key in each)
     return [key for key in keys if len({_text(each.get(key)) for each in settings}) > 1]

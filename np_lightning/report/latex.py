@@ -13,7 +13,7 @@ ROWS_IN_A_FLOAT = 30
 
 def as_latex(table: Table) -> str:
     """Published values go on a line under ours. A long table continues in further floats."""
-    notes = table.all_notes()
+    notes = table.own_notes() + table.full_legend()
     if any(score.best for score in table.scores()):
         notes.append(table.bold_note)
     caption = escaped(re.sub(r"^Table \d\. ", "", one_line(table.title)))
@@ -82,6 +82,6 @@ def _score(score: Score) -> str:
     if score.spread is not None:
         text += rf"_{{\pm{score.spread:.{score.decimals}f}}}"
     above = "".join(MATH[mark].removeprefix("^") for mark in score.marks)
-    if score.seeds:
+    if score.several_seeds:
         above += f"({score.seeds})"
     return f"${text}^{{{above}}}$" if above else f"${text}$"

@@ -10,6 +10,7 @@ SIGNS |= {"—": r"\textemdash{}"}
 SIGNS |= {sign: f"\\{sign}" for sign in "&%$#_{}"}
 MATH = {"±": r"\pm", "†": r"^\dagger", "‡": r"^\ddagger", "§": r"^\S", "¶": r"^\P", "²": "^2", "³": "^3"}
 MATH |= {"×": r"\times", "−": "-", "°": r"^\circ", "µ": r"\mu", "≤": r"\le", "≥": r"\ge", "λ": r"\lambda"}
+MATH |= {"∅": r"^\emptyset"}
 MATH |= {letter: "\\" + unicodedata.name(letter).split()[-1].lower() for letter in "αβγδεζηθικμνξπρστυφχψω"}
 SIGNS |= {sign: f"${command}$" for sign, command in MATH.items()}
 ACCENTS = dict(

@@ -7,19 +7,22 @@ from typing import Any, NamedTuple
 
 from np_lightning.plots import literal
 from np_lightning.records.grouping import by_experiment, tested_tasks
-from np_lightning.records.identity import NAMES, family_of
+from np_lightning.records.identity import NAMES, experiment_settings, family_of
 from np_lightning.records.migration import completed
 from np_lightning.records.record import is_shortened
-from np_lightning.report.labels import differences, qualified, varying
+from np_lightning.report.labels import as_setting, counted, differences, qualified, varying
 from np_lightning.report.tasks import Task, group_by_task
 
-SHORTENED, STAND_IN, OWN_PROTOCOL, OUTSIDE = "†", "‡", "§", "¶"
+SHORTENED, STAND_IN, OWN_PROTOCOL, OUTSIDE, IGNORES_CONTEXT = "†", "‡", "§", "¶", "∅"
 MARKS = {
     SHORTENED: "shortened training or evaluation",
     STAND_IN: "stand-in data, not the benchmark's official form",
     OWN_PROTOCOL: "unpulled arms are NaN, where the paper has noise",
     OUTSIDE: "trained by a routine that is not in the project",
+    IGNORES_CONTEXT: "at least one seed ended no better than a prediction that ignores the context",
 }
+FEWEST_TRAINING_STEPS = 1000
+FEWEST_ROLLOUT_STEPS = {"bandit": 500, "bo": 50}
 
 
 class Row(NamedTuple):
@@ -43,8 +46,29 @@ class Row(NamedTuple):
 
     @property
     def model(self) -> dict[str, Any]:
-        """Its identity."""
-        return self.first["identity"]["model"]
+        """Its identity, in the words of the latest record."""
+        return _latest_identity(self.records)
+
+    @property
+    def steps(self) -> int | None:
+        return self.first["run"].get("steps")
+
+    @property
+    def budget(self) -> str:
+        """How long it trained, as far as that is known."""
+        if not self.steps:
+            return ""
+        trained = self.model["trained"] or {}
+        tasks = trained.get("data.batch_size", 0) * trained.get("trainer.accumulate_grad_batches", 1)
+        return f"{counted(self.steps, 'steps')} of {counted(tasks, 'tasks')}" if tasks else counted(self.steps, "steps")
+
+    @property
+    def barely_ran(self) -> bool:
+        if self.failed:
+            return False
+        untrained = is_shortened(self.first["run"]) and self.first["run"]["steps"] < FEWEST_TRAINING_STEPS
+        fewest = FEWEST_ROLLOUT_STEPS.get(self.first["kind"])
+        return untrained or (fewest is not None and self.first["rollout"]["steps"] < fewest)
 
     @property
     def joint(self) -> bool:
@@ -110,13 +134,17 @@ def meanings(marks: str) -> list[str]:
     return [f"{mark} {meaning}" for mark, meaning in MARKS.items() if mark in marks]
 
 
+def _latest_identity(seeds: list[dict[str, Any]]) -> dict[str, Any]:
+    return max(seeds, key=lambda record: record["written"])["identity"]["model"]
+
+
 def _latents(record: dict[str, Any]) -> int | None:
     return record["model"]["init_args"].get("num_latents")
 
 
 def _make_rows(records: list[dict[str, Any]], task: Task | None) -> list[Row]:
     groups = by_experiment(records)
-    identities = [group[0]["identity"]["model"] for group in groups]
+    identities = list(map(_latest_identity, groups))
     most_tasks = max(map(tested_tasks, records), default=0)
     short_lengths = [group[0]["run"]["steps"] for group in groups if is_shortened(group[0]["run"])]
     by_label = defaultdict(list)
@@ -139,6 +167,7 @@ def _marks(seeds: list[dict[str, Any]], task: Task | None, most_tasks: int) -> s
         STAND_IN: task and task.benchmark and not first["source"]["official"],
         OWN_PROTOCOL: first.get("own_protocol"),
         OUTSIDE: any("trained_outside" in record["run"] for record in seeds),
+        IGNORES_CONTEXT: any(record.get("context_check", {}).get("no_better") for record in seeds),
     }
     return "".join(mark for mark, applies in marks.items() if applies)
 
@@ -150,6 +179,7 @@ def _told_apart(rows: list[Row]) -> list[Row]:
         run, sizes = row.first["run"], row.first.get("rollout", {})
         return {
             "class": row.model["class_path"],
+            **{key: as_setting(key, value) for key, value in experiment_settings(row.first).items()},
             "steps": f"{run.get('steps') or 0:,} steps",
             "test": f"{tested_tasks(row.first):,} test tasks",
             "rollout": ", ".join(f"{name}={size}" for name, size in sizes.items()),
@@ -157,9 +187,11 @@ def _told_apart(rows: list[Row]) -> list[Row]:
             "run": str(run.get("name", "unnamed")),
         }
 
-    for key in varying([facts(row) for row in rows]):
-        if len({row.label for row in rows}) < len(rows):
-            rows = [row._replace(differences=row.differences | {key: facts(row)[key]}) for row in rows]
+    known = [facts(row) for row in rows]
+    for key in varying(known):
+        if all(key in each for each in known) and len({row.label for row in rows}) < len(rows):
+            pairs = zip(rows, known, strict=True)
+            rows = [row._replace(differences=row.differences | {key: own[key]}) for row, own in pairs]
     if len({row.label for row in rows}) == len(rows):
         return rows
     return [row._replace(differences=row.differences | {"": f"version {i}"}) for i, row in enumerate(rows, start=1)]

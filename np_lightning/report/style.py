@@ -28,6 +28,8 @@ def colour_of(row: Row) -> Any:
 
 def line_style(row: Row, beside: Sequence[Row] = ()) -> dict[str, Any]:
     """``beside`` is the figure's rows. Of those that would look the same, each has one more dot between its dashes."""
+    if row.label not in REFERENCES and [colour_of(other) for other in beside].count(colour_of(row)) == 1:
+        return {"color": colour_of(row), "linestyle": "-", "label": row.marked_label}
     look = colour_of(row), _dashes(row)
     alike = [other.marked_label for other in beside if (colour_of(other), _dashes(other)) == look]
     dots = alike.index(row.marked_label) if row.marked_label in alike else 0

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from np_lightning.records.grouping import by_task
-from np_lightning.records.identity import BENCHMARKS
+from np_lightning.records.identity import BENCHMARKS, task_arguments
 from np_lightning.records.packaged import is_packaged
 from np_lightning.report.labels import as_setting, qualified, varying
 
@@ -39,6 +39,9 @@ class Task:
         own_class = self.identity["class_path"].rpartition(".")[2]
         return f"The task: {own_class} with {', '.join(settings)}." if settings else ""
 
+    def title_with(self, split: str) -> str:
+        return self.title if split == "test" else f"{self.title}, {KERNEL_NAMES.get(split, split)}"
+
     def has_failure(self, failure: dict[str, Any]) -> bool:
         if failure["task"] in BENCHMARKS:
             return failure["task"] == self.benchmark
@@ -47,12 +50,15 @@ class Task:
 
 
 def group_by_task(scored: list[dict[str, Any]], failures: list[dict[str, Any]]) -> list[Task]:
-    tasks = [Task(records[0]["identity"]["task"], records) for records in by_task(scored)]
+    tasks = []
+    for records in by_task(scored):
+        latest = max(records, key=lambda record: record["written"])
+        tasks.append(Task(latest["identity"]["task"] | {"arguments": task_arguments(latest)}, records))
     for failure in failures:  # a task on which nothing has succeeded yet
         if not any(task.has_failure(failure) for task in tasks):
             name = failure["task"]
-            identity = {"class_path": failure.get("data", name), "key": name, "name": name, "settings": {}}
-            tasks.append(Task(identity, []))
+            identity = {"class_path": failure.get("data", name), "key": name, "name": name}
+            tasks.append(Task(identity | {"settings": {}, "arguments": {}}, []))
     _name(tasks)
     return sorted(tasks, key=lambda task: (not task.benchmark, task.title))
 
@@ -70,6 +76,9 @@ def _name(tasks: list[Task]) -> None:
             name = task.identity["name"]
         elif len({each["class_path"] for each in alike}) > 1 and not is_packaged(task.identity["class_path"]):
             parts.append(task.identity["class_path"])
+        else:  # the packaged task itself has changed between them
+            moved = varying([each["arguments"] for each in alike])
+            parts += [as_setting(key, value) for key, value in task.identity["arguments"].items() if key in moved]
         task.title = qualified(name, parts)
 
     repeated = Counter(task.title for task in tasks)

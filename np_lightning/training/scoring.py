@@ -1,24 +1,31 @@
 """Scoring a model on a DataModule's held-out tasks."""
 
 import copy
+import math
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from lightning.pytorch import Trainer
+from torch.distributions import Distribution
 
-from np_lightning.data import TaskDataModule
+from np_lightning.batch import Batch
+from np_lightning.data import TableDataModule, TaskDataModule
 from np_lightning.data.base import VAL
 from np_lightning.metrics import TaskScores
 from np_lightning.models import NeuralProcess
 from np_lightning.prediction.weights import DEFAULT_WEIGHTS, shared_model
+from np_lightning.records.comparison import half_width
 from np_lightning.records.identity import identify
 from np_lightning.records.record import describe_model, write_record
-from np_lightning.records.task_scores import KeepTaskScores, write_task_scores
+from np_lightning.records.task_scores import KeepTaskScores, SplitScores, write_task_scores
 from np_lightning.storage.checkpoint_format import spec_of
 from np_lightning.storage.files import is_stream
 from np_lightning.training.board import preview_of
+from np_lightning.training.context_check import check_context
 
 
 def score(
@@ -39,41 +46,70 @@ def score(
         split: min(data.num_eval_batches(split), int(count) * trainer.world_size)
         for split, count in zip([VAL] if validate else data.test_splits, rounds, strict=True)
     }
+    kept = _kept_scores(trainer)
+    scores, intervals = {}, {}
+    for split, count in batches.items():
+        baselines, rivals = _baselines(data, split, count)
+        scores[split] = {**model.scores[split], "batches": count, "baselines": baselines}
+        if split in kept:
+            intervals[split] = _intervals(kept[split], rivals, data.origin_name)
     record = {
         "run": run or {},
         "model": describe_model(model),
         "source": data.source(),
         "precision": trainer.precision,
         "shortened_test": any(count < data.num_batches(split) for split, count in batches.items()),
-        "scores": {
-            split: {**model.scores[split], "batches": count, "baselines": _baselines(data, split, count)}
-            for split, count in batches.items()
-        },
+        "scores": scores,
+        "intervals": intervals,
+        "context_check": check_context(model, data, kept) if kept else {},
         "test_seconds": time.monotonic() - started,
         "preview": preview_of(model, data),
     }
     return record | {"identity": identify(record, spec_of(data), training, data.digest(batches))}
 
 
-@torch.no_grad()
-def _baselines(data: TaskDataModule, split: str, num_batches: int) -> dict[str, float]:
-    """The data's own and, on a user's table, those of the weights that ``predict`` uses with no training."""
-    baselines = data.baselines(split, num_batches)
-    if not data.units or not (default := copy.copy(shared_model(DEFAULT_WEIGHTS))).takes_inputs(data.dim_x):
-        return baselines
-    default.dim_y, scores = data.dim_y, TaskScores()  # it predicts outputs apart, and so any number of them
-    for index in range(num_batches):
-        batch = data.batch(split, index)
-        scores.update(default(batch), batch, data.units)
-    found = scores.compute()
-    keys = {"": "log_likelihood", "_rmse": "rmse", "_coverage_90": "coverage_90"}
-    return baselines | {f"default{suffix}": found[name].item() for suffix, name in keys.items()}
-
-
 def write_scored(path: Path, kind: str, record: dict[str, Any], trainer: Trainer) -> None:
     """The record, and beside a test's file each task's score."""
-    callbacks = trainer.callbacks  # type: ignore[attr-defined]
-    kept = next((each.splits for each in callbacks if isinstance(each, KeepTaskScores)), None)
-    if kept and not is_stream(path):
+    if kind == "test" and (kept := _kept_scores(trainer)) and not is_stream(path):
         record = record | {"task_scores": write_task_scores(path, kept)}
     write_record(path, kind, record, trainer.strategy.root_device, trainer.world_size)
+
+
+def _kept_scores(trainer: Any) -> dict[str, SplitScores]:
+    return next((each.splits for each in trainer.callbacks if isinstance(each, KeepTaskScores)), {})
+
+
+def _rivals(data: TaskDataModule) -> dict[str, Callable[[Batch], Distribution]]:
+    """What a model of a user's table has to beat: a pooled baseline, and the weights that ``predict`` has untrained."""
+    rivals: dict[str, Callable[[Batch], Distribution]] = {}
+    if isinstance(data, TableDataModule):
+        rivals["pooled"] = data.pooled.predict
+    if data.units and (default := copy.copy(shared_model(DEFAULT_WEIGHTS))).takes_inputs(data.dim_x):
+        default.dim_y = data.dim_y  # it predicts outputs apart, and so any number of them
+        rivals["default"] = default
+    return rivals
+
+
+@torch.no_grad()
+def _baselines(data: TaskDataModule, split: str, num_batches: int) -> tuple[dict[str, float], dict[str, np.ndarray]]:
+    """The data's own with the rivals', and each rival's score on each task."""
+    baselines, by_task = dict(data.baselines(split, num_batches)), {}
+    for name, predict in _rivals(data).items():
+        scores, latest = TaskScores(), []
+        for index in range(num_batches):
+            batch = data.batch(split, index)
+            scores.update(predict(batch), batch, data.units)
+            latest.append(scores.latest)
+        found = scores.compute()
+        baselines[name] = found["log_likelihood"].item()
+        baselines |= {f"{name}_{key}": found[key].item() for key in ("rmse", "coverage_90")}
+        by_task[name] = torch.cat(latest).numpy()
+    return baselines, by_task
+
+
+def _intervals(tasks: SplitScores, rivals: dict[str, np.ndarray], origin_name: str) -> dict[str, Any]:
+    """What is independent, and the half-widths of the score and of its lead over each rival. None is unbounded."""
+    means = {"log_likelihood": tasks.score} | {f"over_{name}": tasks.score - own for name, own in rivals.items()}
+    widths = {name: half_width(tasks._replace(score=each.astype(float))) for name, each in means.items()}
+    bounded = {name: width if math.isfinite(width) else None for name, width in widths.items()}
+    return {"origins": len(np.unique(tasks.origin)), "origin_name": origin_name, **bounded}

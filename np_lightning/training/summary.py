@@ -1,34 +1,53 @@
 """A record's scores as a few lines of text."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from np_lightning.metrics import OWN_SCORES
+from np_lightning.records.comparison import size_of_test
 from np_lightning.records.record import is_shortened
 
 BASELINE_NAMES = {"exact_gp": "exact GP", "exact_gp_joint": "exact GP, joint"}
 #: What a table's model has to beat.
 RIVALS = {"pooled": "pooled baseline", "default": "untrained default"}
+WITHOUT_CONTEXT = {"constant": "one Gaussian for all targets", "swapped": "itself with another task's context"}
+
+
+class Rival(NamedTuple):
+    name: str
+    log_likelihood: float
+    rmse: float
+    coverage: float
+    lead: float  # the model's, in log-likelihood
+    half_width: float | None  # of that lead
 
 
 def summary(record: dict[str, Any]) -> str:
     kind = "Joint log-likelihood" if record["model"]["joint"] else "Log-likelihood"
     lines = [_title(record), f"{kind} per target:"]
-    for split, scores in record["scores"].items():
-        lines += [_split_line(record, split), *_beside_rivals(scores)]
+    for split in record["scores"]:
+        lines += [_split_line(record, split), *_beside_rivals(record, split)]
     lines += [f"Left out: {count:,} {what}" for what, count in record["source"].get("left_out", {}).items() if count]
     return "\n".join(lines)
 
 
 def verdict(record: dict[str, Any]) -> str:
-    """For a table's model that a rival has beaten, and otherwise empty."""
+    """For a model that has learned nothing from its context, or that a table's rival has beaten. Otherwise empty."""
     lines = []
-    for scores in record["scores"].values():
-        for name, log_likelihood, rmse, _ in _rivals(scores):
-            wins = {"log-likelihood": log_likelihood > scores["log_likelihood"], "RMSE": rmse < scores["rmse"]}
+    for split, scores in record["scores"].items():
+        for rival in _rivals(record, split):
+            wins = {"log-likelihood": rival.lead < 0, "RMSE": rival.rmse < scores["rmse"]}
             if won := [measure for measure, is_won in wins.items() if is_won]:
-                lines.append(f"Verdict: the {name} did better than this model, on {' and '.join(won)}.")
-            if name == RIVALS["default"] and all(wins.values()):
+                lines.append(f"Verdict: the {rival.name} did better than this model, on {' and '.join(won)}.")
+            if rival.name == RIVALS["default"] and all(wins.values()):
                 lines[-1] += " Use `np-lightning predict` without --model."
+    check = record.get("context_check", {})
+    if check.get("no_better"):
+        name, gain = min(check["gains"].items(), key=lambda each: each[1])
+        lines.append(
+            "Verdict: this model is no better than a prediction that ignores the context. "
+            f"Its lead over {WITHOUT_CONTEXT[name]} is {gain:+.3f} per target. "
+            "Train it for longer, or with another seed or learning rate."
+        )
     return "\n".join(lines)
 
 
@@ -52,29 +71,33 @@ def _split_line(record: dict[str, Any], split: str) -> str:
     for name, value in scores["baselines"].items():
         if name.endswith("_joint") == record["model"]["joint"] and not name.startswith(tuple(RIVALS)):
             parts.append(f"{BASELINE_NAMES.get(name, name)} {value:6.3f}")
-    size = f"{int(scores['tasks']):,} tasks"
-    if _rivals(scores) and (curves := record["source"]["tasks"][split]) < scores["tasks"]:
-        size = (
-            f"{curves:,} curve{'s' if curves > 1 else ''}, in {int(scores['tasks']):,} splits into context and targets"
-        )
-    parts.append(f"({size})")
+    if width := record.get("intervals", {}).get(split, {}).get("log_likelihood"):
+        parts.append(f"(95% interval ±{width:.3f}, from {size_of_test(record, split)})")
+    else:
+        parts.append(f"({size_of_test(record, split)})")
     parts += [f"{name} {value:.4g}" for name, value in scores.items() if name not in OWN_SCORES]
     return "   ".join(parts)
 
 
-def _rivals(scores: dict[str, Any]) -> list[tuple[str, float, float, float]]:
-    """Each one's name, log-likelihood, RMSE and coverage."""
-    found = scores["baselines"]
-    return [
-        (name, found[key], found[f"{key}_rmse"], found[f"{key}_coverage_90"])
-        for key, name in RIVALS.items()
-        if key in found
-    ]
+def _rivals(record: dict[str, Any], split: str) -> list[Rival]:
+    scores, rivals = record["scores"][split], []
+    for key, name in RIVALS.items():
+        if f"{key}_rmse" in scores["baselines"]:
+            own, rmse, coverage = (scores["baselines"][key + end] for end in ("", "_rmse", "_coverage_90"))
+            width = record.get("intervals", {}).get(split, {}).get(f"over_{key}")
+            rivals.append(Rival(name, own, rmse, coverage, scores["log_likelihood"] - own, width))
+    return rivals
 
 
-def _beside_rivals(scores: dict[str, Any]) -> list[str]:
-    if not _rivals(scores):
+def _beside_rivals(record: dict[str, Any], split: str) -> list[str]:
+    def line(name: str, log_likelihood: float, rmse: float, coverage: float) -> str:
+        return f"  {name:<18}{log_likelihood:14.3f}{rmse:12.4g}{coverage:18.1%}"
+
+    scores, lines = record["scores"][split], []
+    for rival in _rivals(record, split):
+        lead = f"{rival.lead:+.3f} ±{rival.half_width:.3f}" if rival.half_width else "no interval"
+        lines.append(f"{line(*rival[:4])}{lead:>20}")
+    if not lines:
         return []
-    rows = [("this model", scores["log_likelihood"], scores["rmse"], scores["coverage_90"]), *_rivals(scores)]
-    lines = [f"  {name:<18}{score:14.3f}{rmse:12.4g}{coverage:18.1%}" for name, score, rmse, coverage in rows]
-    return [f"{'':20}log-likelihood        RMSE   in 90% interval", *lines]
+    own = line("this model", scores["log_likelihood"], scores["rmse"], scores["coverage_90"])
+    return [f"{'':20}log-likelihood        RMSE   in 90% interval   this model's lead", own, *lines]

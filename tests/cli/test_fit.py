@@ -21,7 +21,8 @@ def test_a_short_run_from_the_console_to_the_record():
     assert re.fullmatch(r"ISANP \(8\), 743,874 parameters, on .+, precision 32-true", lines.pop(0))
     assert lines[:2] == ["Run folder: runs/isanp_gp/seed0", "Watch it with: tensorboard --logdir runs/isanp_gp/seed0"]
     assert "shortened run" in lines[2] and "shortened test" in lines[2] and "exact GP" in lines[4]
-    assert len(lines) == 10, output  # no adverts and no warnings
+    assert len(lines) == 11, output  # no adverts and no warnings
+    assert lines[-1].startswith("Verdict: this model is no better than")  # after ten steps
 
     record = record_of("runs/isanp_gp/seed0")
     assert (record["run"]["steps"], record["run"]["seed"], record["shortened_test"]) == (10, 0, True)

@@ -1,4 +1,5 @@
 import json
+from collections import namedtuple
 from pathlib import Path
 
 import numpy as np
@@ -8,29 +9,94 @@ from scipy import stats
 from torchmetrics import MeanMetric
 
 import np_lightning
-from np_lightning.data import GPDataModule
-from np_lightning.records.comparison import difference
+from np_lightning.data import GPDataModule, TableDataModule
+from np_lightning.records.comparison import difference, half_width
 from np_lightning.records.record import find_records
 from np_lightning.records.task_scores import SplitScores, read_task_scores, write_task_scores
-from tests.helpers import fit_args, record_of
+from np_lightning.report import write_report
+from tests.helpers import SECOND_RELEASE, fit_args, record_of
 from tests.made_up import record, rows_in, rows_of
 
 BATCH = np.repeat(np.arange(40), 16)
 
 
-def stored(name, scores, seed=0, **changes):
-    made, path = record(name, float(scores.mean()), seed, **changes), Path(f"runs/{name}/seed{seed}/result.json")
-    made["task_scores"] = write_task_scores(path, dict.fromkeys(made["scores"], SplitScores(scores, BATCH)))
+def saved(made, scores, origin=None, old=False):
+    """With each task's score beside it. An old file does not say where its tasks came from."""
+    path = Path(f"runs/{made['run']['name']}/seed{made['run']['seed']}/result.json")
+    batch = np.arange(len(scores)) // 16
+    tasks = SplitScores(scores, batch, np.arange(len(scores)) if origin is None else origin)
+    if old:
+        tasks = namedtuple("Old", "score batch")(scores, batch)
+    made["task_scores"] = write_task_scores(path, dict.fromkeys(made["scores"], tasks))
     path.write_text(json.dumps(made))
     return find_records(path.parent)[0]
+
+
+def stored(name, scores, seed=0, **changes):
+    return saved(record(name, float(scores.mean()), seed, **changes), scores)
+
+
+def students(values):
+    low, high = stats.ttest_1samp(values, 0).confidence_interval()
+    return (high - low) / 2
 
 
 def test_the_interval_is_paired_and_counts_batches_not_tasks():
     rng = np.random.default_rng(0)
     hardness, by_batch = 5 * rng.normal(size=640), rng.normal(0.1, 0.2, 40)
     found = difference([stored("CNP", hardness + by_batch[BATCH])], [stored("NP", hardness)], "rbf")
-    low, high = stats.ttest_1samp(by_batch, 0).confidence_interval()
-    assert (found.mean, found.by_tasks) == (pytest.approx(by_batch.mean()), pytest.approx((high - low) / 2, rel=0.05))
+    assert (found.mean, found.by_tasks) == pytest.approx((by_batch.mean(), students(by_batch)))
+
+
+@pytest.mark.parametrize(("origins", "by_origin", "by_batch"), [(21, 1, 0), (300, 1, 1), (300, 0, 1), (5, 1, 0.3)])
+def test_an_interval_holds_the_truth_19_times_in_20_when_curves_or_images_repeat(origins, by_origin, by_batch):
+    rng, tasks = np.random.default_rng(0), np.arange(1600)
+    origin, batch = tasks % origins, tasks // 16
+
+    def covers():
+        scores = by_origin * rng.normal(size=origins)[origin] + by_batch * rng.normal(size=100)[batch]
+        scores += rng.normal(size=1600)
+        return abs(scores.mean()) < half_width(SplitScores(scores, batch, origin))
+
+    assert 0.925 < np.mean([covers() for _ in range(400)]) < 0.98
+
+
+def of_a_table(name, split_by=None):
+    made = json.loads((SECOND_RELEASE / "table/result.json").read_bytes())
+    made["run"]["name"], made["source"]["tasks"]["test"], made["scores"]["test"]["tasks"] = name, 20, 640
+    if split_by:
+        made["settings"]["data.init_args.split_by"] = made["identity"]["task"]["settings"]["split_by"] = split_by
+    return made
+
+
+def test_a_stored_file_of_a_tables_scores_counts_curves_or_gives_no_interval(cli, refusal):
+    by_curve = np.random.default_rng(0).normal(size=20)
+    for name, scores in {"a": np.tile(by_curve, 32), "b": np.zeros(640)}.items():
+        saved(of_a_table(name), scores, old=True), saved(of_a_table(f"grouped_{name}", "farm"), scores, old=True)
+    output = cli("compare", "runs/a", "runs/b")
+    assert f"±{students(by_curve):.3f}" in output and "20 curves, in 640 splits" in output
+    assert "np-lightning test --ckpt_path" in refusal("compare", "runs/grouped_a", "runs/grouped_b")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_tables_summary_report_and_comparison_count_its_groups(cli):
+    rng = np.random.default_rng(0)
+    lines = [f"{plot // 3},{plot},{x},{plot // 3 + x + rng.normal()}\n" for plot in range(60) for x in range(4)]
+    Path("t.csv").write_text("farm,plot,x,y\n" + "".join(lines))
+    columns = ["--data.path=t.csv", "--data.task=plot", "--data.x=x", "--data.y=y", "--data.split_by=farm"]
+    printed = cli(*fit_args("table", 1, "run", *columns, "--data.held_out=0.3"))
+    (made,), data = find_records(Path("run")), TableDataModule("t.csv", "plot", "x", "y", split_by="farm", held_out=0.3)
+    data.setup()
+    farms, kept = len(data.curves["test"]) // 3, read_task_scores(made)["test"]
+    assert farms > 1 and len(set(kept.origin)) == farms
+    found = made["intervals"]["test"]
+    by_farm = [kept.score[kept.origin == origin].mean() for origin in set(kept.origin)]
+    assert found["log_likelihood"] >= 0.85 * students(by_farm) and found["over_pooled"] > 0
+    size = f"{farms} groups, in 48 splits"
+    assert f"±{found['log_likelihood']:.3f}, from {size}" in printed and size in cli("compare", "run", "run")
+    write_report([made], Path("out"), draw=False)
+    assert rows_in(Path("out/task_t_csv.md"))[0][2] == f"± {found['log_likelihood']:.2f}"
+    assert size in Path("out/report.md").read_text(encoding="utf-8")
 
 
 def test_it_says_whether_seeds_or_tasks_limit_the_claim(cli):
@@ -69,6 +135,8 @@ def test_bold_is_the_best_and_its_ties():
     rows_of([stored("CNP", 1 + hardness), stored("NP", 0.98 + hardness), stored("ANP", 0.95 + wobbly)])
     text = Path("out/table4.tex").read_text()
     assert [rf"\mathbf{{{score}}}" in text for score in ("1.00", "0.98", "0.95")] == [True, False, True]
+    rows_of([stored("CNP", 1 + hardness), stored("ANP", 0.95 + wobbly)])
+    assert "mathbf" not in Path("out/table4.tex").read_text()  # where all would be bold
 
 
 class Width(MeanMetric):
@@ -92,8 +160,8 @@ def test_a_run_keeps_each_tasks_score_and_a_users_metrics(cli, refusal):
     assert frame.loc["rbf", ["mae", "width"]].tolist() == pytest.approx(expected, 1e-3)
     assert frame.loc["rbf", "log_likelihood"] == record_of("run")["scores"]["rbf"]["log_likelihood"]
     assert set(frame.parameters) == {made["model"]["parameters"]} and len(frame) == 3
-    cli("report", "run")
-    assert rows_in(Path("run/report/task_gp_metrics.md"))[0][1].startswith(f"{error.abs().mean():.3f}")
+    write_report([made], Path("out"), draw=False)
+    assert rows_in(Path("out/task_gp_metrics.md"))[0][1].startswith(f"{error.abs().mean():.3f}")
 
     Path("mine.scores.npz").write_text("mine")
     assert "did not write" in refusal("test", "--ckpt_path=run", "--out=mine.json")

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from np_lightning.report.rows import Results
 from np_lightning.report.style import line_style
 from tests.fixtures.my_model import MeanPool
 from tests.helpers import REPOSITORY
-from tests.made_up import TEMPLATE, record, rows_of
+from tests.made_up import TEMPLATE, all_rows, record, rows_in, rows_of
 
 
 def test_a_cell_has_mean_spread_and_seeds_beside_the_published_value():
@@ -30,8 +31,8 @@ def test_shortened_and_stand_in_runs_are_marked_never_pooled_and_verify_nothing(
         record("NP", 0.3, official=False),
         record("BNP", 0.34),
     ]
-    assert [row[1] for row in rows_of(records)[:3]] == ["0.30 (1) †", "0.10 (1)", "0.30 (1) ‡"]
-    assert "† shortened" in Path("out/table4.md").read_text(encoding="utf-8")
+    assert [row[1] for row in all_rows(records)] == ["0.10", "0.30 ‡", "0.34", "0.30 †"]
+    assert "† shortened" in Path("out/table4_shortened_after_10_steps.md").read_text(encoding="utf-8")
     verdicts = {row[0]: row[1:] for row in rows_of(records, "verification")}
     assert verdicts["GP, RBF"][:4] == ["BNP", "CNP", "", "NP"] and len(verdicts["GP, RBF"][4].split(", ")) == 12
     assert verdicts["CelebA32, test"] == ["", "", "", "", "All 16"]
@@ -41,25 +42,57 @@ def test_the_top_of_a_report_says_what_its_shortened_tables_are_worth():
     def top(steps):
         scores = {"CNP": 0.1, "NP": 0.0, "CANP": 0.6, "ISANP": 1.0, "TNP-D": 1.2}  # the first two are swapped
         write_report([record(*each, steps=steps) for each in scores.items()], Path("out"), draw=False)
-        return Path("out/report.md").read_text(encoding="utf-8").partition("## ")[0]
+        return Path("out/report.md").read_text(encoding="utf-8").partition("## How to read")[0]
 
-    assert "too short to rank models: Table 2; Table 4; Calibration on RBF." in top(400) and "correl" not in top(400)
+    assert "too short to rank models: Table 4. GP regression, shortened, after 400 steps; Calib" in top(400)
+    assert "correl" not in top(400)
     assert "5 published models have a rank correlation of 0.90" in top(2000) and "Only a check" not in top(2000)
-    assert top(100_000).strip() == "# Results"
+    assert "GP: 5 runs of 5 models, shortened." in top(2000) and "These runs repeat 0 of them" in top(2000)
+    full = top(100_000)
+    assert "These runs repeat 15 of them" in full and "correl" not in full and "shortened." not in full
+    assert "GP, RBF. Short of the published value: CNP, CANP, NP, TNP-D, ISANP (8)." in full
 
 
-def test_a_mixtures_score_as_one_gaussian_stands_under_its_table():
-    records = [record("LocalISANP", 1.45), record("TNP-D", 1.37)]
-    records[0]["model"]["init_args"]["num_components"] = 3
+def test_a_table_has_one_budget_and_one_test_with_its_own_ceiling():
+    records = [record("CNP", 0.2), record("NP", 0.2), record("ANP", 0.7, steps=7000)]
+    records += [record(name, 1.6, steps=4000) for name in ("TNP-D", "LBANP", "ISANP")]
+    for scores in records[-1]["scores"].values():
+        scores["tasks"], scores["baselines"]["exact_gp"] = 800, 1.9
+    write_report(records, Path("out"), draw=False)
+    assert {file.stem: [row[0] for row in rows_in(file)[:-1]] for file in Path("out").glob("table4*.md")} == {
+        "table4": ["CNP", "NP"],
+        "table4_shortened_after_4000_steps": ["TNP-D", "LBANP (8)"],
+        "table4_shortened_after_7000_steps": ["ANP [7,000 steps]"],
+        "table4_shortened_after_4000_steps_tested_on_800_tasks": ["ISANP (8)"],
+    }
+    assert rows_in(next(Path("out").glob("*800_tasks.md")))[-1][:2] == ["Exact GP", "1.90"]
+    write_report(records[:2], Path("out"), draw=False)
+    assert [file.name for file in Path("out").glob("table4*.md")] == ["table4.md"]
+
+
+def test_gaussians_stand_beside_gaussians_and_mixtures_in_their_own_column():
+    records = [record("TNP-D", 1.37), record("LocalISANP", 1.45, model={"num_components": 3})]
     for scores in (scores for each in records for scores in each["scores"].values()):
-        scores["gaussian_log_likelihood"] = 1.41
-    rows_of(records)
-    text = Path("out/table4.md").read_text(encoding="utf-8")
-    assert text.count("predicts mixtures") == 1 and "score 1.41 on RBF" in text
+        scores["gaussian_log_likelihood"] = 1.31
+    assert [row[1:4] for row in rows_of(records)[:2]] == [["1.37", "1.39 ± 0.00", ""], ["1.31", "", "1.45"]]
+    assert r"\mathbf{1.37}" in Path("out/table4.tex").read_text()
+
+
+def test_the_committed_page_repeats_no_table_or_note_and_has_no_negative_power_or_wild_score():
+    page = (REPOSITORY / "docs/results/report.md").read_text(encoding="utf-8")
+    tables = [re.findall(r"^\|.*", section, re.MULTILINE) for section in page.split("\n## ")]
+    tables = ["".join(lines) for lines in tables if lines]
+    assert len(set(tables)) == len(tables) and "| -" not in tables[0].replace("| ---", "")
+    assert page.count("† shortened") == page.count("wall times") == 1 and not re.search(r"\| -\d{3}", page)
+
+
+def test_a_score_on_wheels_that_training_never_drew_is_explained():
+    rows_of([committed("lbanp_authors_wheel")], "task_wheel_hide_probability_0_5")
+    assert "one fixed batch of wheels" in Path("out/report.md").read_text(encoding="utf-8")
 
 
 def test_a_score_that_rounds_to_zero_has_no_sign():
-    assert rows_of([record("CNP", -0.001)])[0][1] == "0.00 (1)"
+    assert rows_of([record("CNP", -0.001)])[0][1] == "0.00"
 
 
 def test_a_name_stays_text_in_every_format():
@@ -78,11 +111,23 @@ def test_one_wild_model_does_not_flatten_the_other_curves():
     assert {axes.get_ylim() for axes in figures.curves(Results(records)).axes} == {usual}
 
 
-def test_the_shifts_fill_their_axis_when_a_model_runs_off_it():
-    results = Results([committed("isanp_gp_diagnose")])
+@pytest.mark.parametrize("worst", [-5, -3000])
+def test_no_curve_runs_off_the_axes_of_a_diagnosis(worst):
+    diagnosed = committed("isanp_gp_diagnose")
+    diagnosed["results"]["shift"]["4"]["model"] = worst
+    results = Results([diagnosed])
     _, draw = diagnoses.diagnosis_figures(results)["diagnose_gp_shift"]
-    low, high = draw(results).axes[0].get_xlim()
-    assert -0.5 < low < 0 and high > 100
+    (axes,) = draw(results).axes
+    (left, right), (low, high) = axes.get_xlim(), axes.get_ylim()
+    assert -0.5 < left < 0 and right > 100 and 2 * worst < low < worst and 1.59 < high < 2.5
+
+
+def test_the_figures_of_decisions_stay_readable_with_many_models():
+    searches = Results([read_record(file) for file in (REPOSITORY / "results/laptop").glob("*_bo.json")])
+    assert len(searches.rows("bo")) > 15 and len(decision_figures.bo_regrets(searches).axes[0].lines) == 7
+    wheels = Results([read_record(file) for file in (REPOSITORY / "results/long").glob("*_bandit.json")])
+    stripes = [axes.images[0].get_array() for axes in decision_figures.strategies(wheels).axes if axes.images]
+    assert [len(each) for each in stripes] == [len(wheels.rows("bandit"))] * 6
 
 
 def committed(name):
@@ -91,21 +136,21 @@ def committed(name):
 
 def test_another_wheel_protocol_is_marked_in_every_table_and_figure():
     records = [committed("isanp_wheel_bandit"), committed("local_isanp_wheel_bandit")]
-    for table in ("table6", "bandit_regret", "bandit_strategy_gain"):
-        assert [row[0] for row in rows_of(records, table) if "§" in "".join(row)] == ["LocalISANP (8)"]
+    for tables in ("table6*.md", "bandit_regret.md", "bandit_strategy_gain.md"):
+        assert [row[0] for row in all_rows(records, tables) if "§" in "".join(row)] == ["LocalISANP (8)"]
     for draw in (decision_figures.strategies, decision_figures.bandit_regrets):
         figure = draw(Results(records))
         (legend,) = figure.legends
-        texts = [axes.get_title() for axes in figure.axes] + [text.get_text() for text in legend.texts]
-        assert {text.partition(":")[0] for text in texts if "§" in text} == {"LocalISANP (8) §"}
+        texts = [text.get_text() for text in (*figure.axes[0].get_yticklabels(), *legend.texts)]
+        assert {text for text in texts if "§" in text} == {"LocalISANP (8) §"}
         assert "§ unpulled arms are NaN" in legend.get_title().get_text()
 
 
 def test_a_rows_references_play_the_same_runs():
     short, full = committed("isanp_wheel_bandit"), committed("local_isanp_wheel_bandit")
     short["rollout"]["runs"], short["references"]["Knows the rules"]["0.7"]["regret_percent"] = 7, 77
-    rows = rows_of([short, full], "table6")
-    assert [row[0] for row in rows[-4:-2]] == ["**7 runs of 2,000 steps**", rows[-3][0]] and "ISANP (8)" in rows[-3][0]
+    rows = all_rows([short, full], "table6*.md")
+    assert "Each policy played 7 runs" in next(Path("out").glob("table6_*.md")).read_text(encoding="utf-8")
     assert [row[1][:5] for row in rows if row[0] == "Knows the rules"] == ["0.05 ", "77.00"]
 
 

@@ -89,7 +89,7 @@ def test_overwrite_discards_the_run_and_nothing_beside_it(run, cli):
     assert "CNP" in Path("run/config.yaml").read_text() and Path("run/expected.json").exists()
 
 
-@pytest.mark.parametrize("name", ["report.md", "ablation.tex", "figure9a.png"])
+@pytest.mark.parametrize("name", ["report.md", "table4.tex", "figure9a.png"])
 def test_a_report_replaces_no_file_of_the_users(run, refusal, name):
     files.write_text(Path("paper", name), "# Results\n\n## Ours are the best\n")
     before = contents()
@@ -101,10 +101,12 @@ def test_a_report_replaces_no_file_of_the_users(run, refusal, name):
 def test_a_report_replaces_an_earlier_one_until_it_is_edited(run, cli, refusal, with_manifest):
     cli("report", "run", "--out=paper")
     if not with_manifest:
-        for name in (MANIFEST, "all_tables.tex", "figure3.pdf"):  # which format 1 did not write
-            Path("paper", name).unlink()
-        page = Path("paper/report.md")  # nor a preface
-        page.write_bytes(b"# Results\n\n## " + page.read_bytes().partition(b"\n## ")[2])
+        for name in (MANIFEST, "all_tables.tex", "figure3.pdf", "task_*"):  # which format 1 did not write
+            for file in Path("paper").glob(name):
+                file.unlink()
+        tables = [b"## " + file.read_bytes() for file in Path("paper").glob("*.md") if file.stem != "report"]
+        figure = b"## Figure 3\n\n![Figure 3](figure3.png)\n"
+        Path("paper/report.md").write_bytes(b"\n".join([b"# Results\n", *tables, figure]))  # and nothing else
     record = Path("run/result.json")
     record.write_text(record.read_text().replace('"label": "', '"label": "New'))
     cli("report", "run", "--out=paper")

@@ -27,7 +27,7 @@ def test_the_shipped_wheel_model_learns_from_its_history(cli):
 def test_a_search_runs_with_and_without_repeats_unless_told_which(cli):
     command = ["bo", "--model=isanp-gp", "--functions=2", "--steps=20", "--kernels", "rbf", "--fitted_gp=false"]
     cli(*command, "--out=both")
-    labels = [line.split("|")[1].strip() for line in Path("both/bo.md").read_text("utf-8").splitlines()[4:6]]
+    labels = [line.split("|")[1].strip() for line in Path("both/bo.md").read_text("utf-8").splitlines()[5:7]]
     assert labels == ["ISANP (8)", "ISANP (8), no repeats"]
     shutil.copytree("both", "one")
     for flag, name in [("--repeats", "bo.json"), ("--repeats=false", "bo_no_repeats.json")]:

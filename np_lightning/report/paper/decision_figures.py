@@ -1,61 +1,67 @@
 """Figures of the wheel bandit and of Bayesian optimisation."""
 
 from collections.abc import Callable
-from textwrap import fill
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Wedge
 
 from np_lightning.plots import draw_band
-from np_lightning.report.paper.decision_tables import decision_rows
+from np_lightning.report.paper.decision_tables import with_references
+from np_lightning.report.paper.published import few
 from np_lightning.report.rows import Results
 from np_lightning.report.style import colour_of, finished, line_style, panels
 from np_lightning.report.tasks import KERNEL_NAMES
 
 STRATEGY_DELTAS = ("0.7", "0.9", "0.99")
+STAGES = {"initial": "first step", "eventual": "last step"}
 
 
 def strategies(results: Results) -> Figure | None:
-    rows = [row for row in decision_rows(results, "bandit") if row.label != "Always the quadrant's arm"]
+    """A stripe for each policy, which is dark where it gambles."""
+    rows = results.rows("bandit")
     if not rows:
         return None
     shared = [delta for delta in rows[0].first["results"] if all(delta in row.first["results"] for row in rows)]
     deltas = [delta for delta in shared if delta in STRATEGY_DELTAS] or shared[:2]
     if not deltas:
         return None
-    figure, grid = panels(len(rows), 2 * len(deltas), (2.7, 1.7), sharex=True, sharey=True)
-    stages = [(delta, stage) for delta in deltas for stage in ("initial", "eventual")]
-    for line, row in zip(grid, rows, strict=True):
-        for axes, (delta, stage) in zip(line, stages, strict=True):
-            gambles = np.mean([record["results"][delta][stage]["gambles"] for record in row.records], axis=0)
-            axes.stairs(gambles, np.linspace(0, 1, len(gambles) + 1), fill=True, color=colour_of(row), alpha=0.6)
-            axes.axvline(float(delta), color="black", linestyle="--", label="δ: the optimal strategy gambles beyond it")
-            axes.set_title(fill(f"{row.marked_label}:", 44) + f"\n{stage}, δ = {delta}", fontsize=8)
-        line[0].set(ylabel="share of risky arms", ylim=(0, 1.02))
-    for axes in grid[-1]:
-        axes.set_xlabel("distance from the centre")
+    figure, grid = panels(2, len(deltas), (2.6, 0.2 * len(rows) + 0.4), sharex=True, sharey=True)
+    for line, (stage, moment) in zip(grid, STAGES.items(), strict=True):
+        for axes, delta in zip(line, deltas, strict=True):
+            gambles = [
+                np.mean([record["results"][delta][stage]["gambles"] for record in row.records], axis=0) for row in rows
+            ]
+            shown = axes.imshow(gambles, cmap="Blues", vmin=0, vmax=1, aspect="auto", extent=(0, 1, len(rows), 0))
+            axes.hlines(range(1, len(rows)), 0, 1, color="white", linewidth=2)
+            axes.axvline(float(delta), color="tab:orange", label="δ: the best policy gambles only beyond it")
+            axes.set_title(f"δ = {delta}, {moment}", fontsize=9)
+    grid[0, 0].set_yticks(np.arange(len(rows)) + 0.5, [row.marked_label for row in rows])
+    grid[0, 0].set_xticks([0, 0.5, 1], ["0", "0.5", "1"])
+    grid[-1, len(deltas) // 2].set_xlabel("distance from the centre")
+    figure.colorbar(shown, ax=grid.ravel().tolist(), label="share of risky arms", shrink=0.7)
     return finished(figure, rows)
 
 
 def bandit_regrets(results: Results) -> Figure | None:
-    rows = decision_rows(results, "bandit")
+    rows = with_references(results, "bandit", few(results.rows("bandit")))
     if not rows:
         return None
     deltas = sorted({delta for row in rows for delta in row.first["results"]}, key=float)
-    figure, grid = panels(2, len(deltas), (2.9, 2.2), height_ratios=[1, 2])
+    figure, grid = panels(2, len(deltas), (1.8, 2.2), height_ratios=[1, 3])
     for (disk, axes), delta in zip(grid.T, deltas, strict=True):
         for quadrant in range(4):
             disk.add_patch(Wedge((0, 0), 1, 90 * quadrant, 90 * quadrant + 90, color=str(0.15 * quadrant), linewidth=0))
         disk.add_patch(Circle((0, 0), float(delta), color="0.9", linewidth=0))
-        disk.set(title=f"δ = {delta}: the rim pays 50", xlim=(-1, 1), ylim=(-1, 1), aspect="equal")
+        disk.set(title=f"δ = {delta}", xlim=(-1, 1), ylim=(-1, 1), aspect="equal")
         disk.set_axis_off()
         for row in rows:
             if found := [record["results"][delta]["curve"] for record in row.records if delta in record["results"]]:
                 axes.plot(
                     found[0]["step"], np.mean([curve["mean"] for curve in found], axis=0), **line_style(row, rows)
                 )
-        axes.set(xlabel="step", ylabel="cumulative regret")
+        axes.set_xlabel("step")
+    grid[1, 0].set_ylabel("cumulative regret")
     return finished(figure, rows)
 
 
@@ -78,11 +84,11 @@ def bo_walkthrough(results: Results) -> Figure | None:
 
 
 def bo_regrets(results: Results) -> Figure | None:
-    rows = decision_rows(results, "bo")
+    rows = with_references(results, "bo", few(results.rows("bo")))
     if not rows:
         return None
     kernels = [kernel for kernel in KERNEL_NAMES if any(kernel in row.first["results"] for row in rows)]
-    figure, grid = panels(2, len(kernels), (4, 2.8), sharex=True)
+    figure, grid = panels(2, len(kernels), (2.8, 2.3), sharex=True)
     for column, kernel in zip(grid.T, kernels, strict=True):
         for axes, part in zip(column, ("mean", "std"), strict=True):
             for row in rows:
@@ -90,15 +96,20 @@ def bo_regrets(results: Results) -> Figure | None:
                     axes.plot(np.mean(found, axis=0), **line_style(row, rows))
             axes.set_yscale("symlog", linthresh=0.01)
             axes.yaxis.set_major_formatter("{x:g}")
-            axes.set(ylabel=f"simple regret, {part}", ylim=(0, None))
+            axes.set_ylim(0, None)
         column[0].set_title(KERNEL_NAMES[kernel])
         column[1].set_xlabel("step")
+    grid[0, 0].set_ylabel("simple regret, mean")
+    grid[1, 0].set_ylabel("simple regret, std")
     return finished(figure, rows)
 
 
 FIGURES: dict[str, tuple[str, Callable[[Results], Figure | None]]] = {
     "figure5": ("Figure 5. Initial and eventual strategies on the wheel", strategies),
-    "figure6": ("Figure 6. Cumulative regret on the wheel", bandit_regrets),
+    "figure6": ("Figure 6. Cumulative regret on the wheel, whose dark rim pays 50", bandit_regrets),
     "figure7": ("Figure 7. Bayesian optimisation, step by step", bo_walkthrough),
-    "figure8": ("Figure 8. Regret of Bayesian optimisation", bo_regrets),
+    "figure8": (
+        "Figure 8. Regret of Bayesian optimisation, for the main models",
+        bo_regrets,
+    ),
 }

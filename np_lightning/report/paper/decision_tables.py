@@ -1,48 +1,55 @@
 """Tables of the wheel bandit and of Bayesian optimisation."""
 
-import json
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
+from np_lightning.report.budgets import Group, by_budget, size_of
 from np_lightning.report.formats import PUBLISHED, Cell, Score, Table
+from np_lightning.report.labels import rollout_size
 from np_lightning.report.paper.published import published_scores
 from np_lightning.report.rows import SHORTENED, Results, Row
-from np_lightning.report.scores import failure_notes
+from np_lightning.report.scores import failure_notes, trained_for
+from np_lightning.report.tables import named
 from np_lightning.report.tasks import KERNEL_NAMES
 
 BOLD_NOTE = (
     "Bold: the best model of those that played the same runs, and any within the 95% interval of the difference."
 )
 
+Column = Callable[[Row], Cell]
 
-def rollouts(results: Results, kind: str) -> list[tuple[list[Row], list[Row]]]:
-    """The models that played the same runs, and the reference methods on those runs. The largest rollout is first."""
+
+def references_of(rows: list[Row]) -> list[Row]:
+    """The reference methods, on the runs that those rows have played."""
+    references: dict[str, Row] = {}
+    for record in (record for row in rows for record in row.records):
+        for name, found in record["references"].items():
+            known = references[name].first["results"] if name in references else {}
+            own: dict = record | {"results": known | found, "run": {}, "own_protocol": False, "repeats": True}
+            references[name] = Row(name, [own], {}, SHORTENED if record["shortened_test"] else "")
+    return list(references.values())
+
+
+def rollouts(results: Results, kind: str) -> list[list[Row]]:
+    """The models that played the same runs. The largest rollout is first."""
     together = defaultdict(list)
-    for row in results.rows(kind):
-        together[json.dumps(row.first["rollout"], sort_keys=True)].append(row)
-    groups = []
-    for rows in together.values():
-        references: dict[str, Row] = {}
-        for record in (record for row in rows for record in row.records):
-            for name, found in record["references"].items():
-                known = references[name].first["results"] if name in references else {}
-                own: dict = record | {"results": known | found, "run": {}, "own_protocol": False, "repeats": True}
-                references[name] = Row(name, [own], {}, SHORTENED if record["shortened_test"] else "")
-        groups.append((rows, list(references.values())))
-    return sorted(groups, key=lambda group: -math.prod(_sizes(group[0][0]).values()))
+    for row in sorted(results.rows(kind), key=lambda row: -size_of(row)):
+        together[rollout_size(row.first["rollout"])].append(row)
+    return list(together.values())
 
 
-def decision_rows(results: Results, kind: str) -> list[Row]:
-    """For figures: the models, then each reference method from the largest rollout that ran it."""
-    references = {row.name: row for _, rows in reversed(rollouts(results, kind)) for row in rows}
-    return results.rows(kind) + list(references.values())
+def with_references(results: Results, kind: str, rows: list[Row]) -> list[Row]:
+    """For figures: then each reference method, from the largest rollout that ran it."""
+    references = {row.name: row for each in reversed(rollouts(results, kind)) for row in references_of(each)}
+    return rows + list(references.values())
 
 
 def bandit_tables(results: Results) -> Iterator[Table]:
-    rows, failed = decision_rows(results, "bandit"), results.failures("bandit")
+    rows, failed = results.rows("bandit"), results.failures("bandit")
     deltas = sorted({delta for row in rows for delta in row.first["results"]}, key=float)
     titles = [f"δ = {delta}" for delta in deltas] or ["Regret"]
 
@@ -56,16 +63,25 @@ def bandit_tables(results: Results) -> Iterator[Table]:
         spread = None if None in stds else float(np.sqrt(np.mean(np.square(stds)) + np.var(means)))
         return Score(float(np.mean(means)), spread, len(found) if row.first["run"] else None, row.marks)
 
-    def beside_published(row: Row) -> list[Cell]:
-        name = str(row.published_name if row.first["run"] else None)
-        pairs = [(cell(row, d, "regret_percent"), published_scores().get(("wheel", d, name), "")) for d in deltas]
-        return [item for pair in pairs for item in pair]
-
-    spread = "Mean ± standard deviation over all runs."
-    header = ["Policy", *(text for title in titles for text in (title, title + PUBLISHED))]
-    title = "Table 6. Wheel bandit: cumulative regret in percent of the uniform policy's"
-    body = _sections(results, "bandit", beside_published, range(0, 2 * len(deltas), 2))
-    yield Table("table6", title, header, body, [spread, *failure_notes(failed)], BOLD_NOTE)
+    spread = "± is the standard deviation over all runs."
+    for name, title, (own, _) in named("table6", "Table 6. Wheel bandit", by_budget(rows, "wheel") or [Group([])]):
+        columns: dict[str, list[Cell]] = {}
+        listed = own + references_of(own)
+        for delta, column in zip(deltas, titles, strict=False):
+            columns[column] = _lowest_marked([cell(row, delta, "regret_percent") for row in listed], own)
+            names = [row.published_name if row in own else None for row in listed]
+            columns[column + PUBLISHED] = [published_scores().get(("wheel", delta, each), "") for each in names]
+        if not trained_for(own):
+            columns["Trained for"] = [row.budget for row in listed]
+        columns = {column: cells for column, cells in columns.items() if any(cells)} or {"Regret": []}
+        body: list[list[Cell]] = [[row.label, *cells] for row, *cells in zip(listed, *columns.values(), strict=True)]
+        played = f"Each policy played {rollout_size(own[0].first['rollout'])}." if own else ""
+        notes = [f"{trained_for(own)} {played} {spread}"]
+        if name == "table6":
+            body += [[row.label, "failed"] for row in failed]
+            notes += failure_notes(failed)
+        title += ": cumulative regret in percent of the uniform policy's"
+        yield Table(name, title, ["Policy", *columns], body, notes, bold_note=BOLD_NOTE).of_rows(own)
 
     gain = "The share of the disk on which the policy picks a wrong arm: after its first step, less after its last."
     radius = (
@@ -76,8 +92,9 @@ def bandit_tables(results: Results) -> Iterator[Table]:
         ("strategy_gain", "gain in strategy", gain),
         ("radius", "the radius beyond which a policy gambles", radius),
     ]:
-        body = _sections(results, "bandit", lambda row, key=key: [cell(row, delta, key) for delta in deltas])  # type: ignore[misc]
-        yield Table(f"bandit_{key}", f"Wheel bandit: {title}", ["Policy", *titles], body, [note])
+        body = _sections(results, "bandit", [partial(cell, delta=delta, key=key) for delta in deltas])
+        table = Table(f"bandit_{key}", f"Wheel bandit: {title}", ["Policy", *titles], body, [note])
+        yield table.of_rows(rows)._replace(on_page=key == "radius")
 
 
 def bayesopt_table(results: Results) -> Table:
@@ -89,46 +106,40 @@ def bayesopt_table(results: Results) -> Table:
         seeds = len(found) if row.first["run"] else None
         return Score(float(np.mean([each["mean"][-1] for each in found])), float(error), seeds, row.marks, 3)
 
-    def cells(row: Row) -> list[Cell]:
-        seconds = sum(each.get("seconds", 0) for each in row.first["results"].values())
-        return [*(cell(row, kernel) for kernel in KERNEL_NAMES), Score(seconds, decimals=0)]
+    def seconds(row: Row) -> Cell:
+        return Score(sum(each.get("seconds", 0) for each in row.first["results"].values()), decimals=0)
 
-    body = _sections(results, "bo", cells, range(len(KERNEL_NAMES)))
-    notes = ["Mean ± standard error over the objectives.", *failure_notes(results.failures("bo"))]
-    header = ["Surrogate", *KERNEL_NAMES.values(), "Seconds"]
-    return Table("bo", "Bayesian optimisation: final simple regret", header, body, notes, BOLD_NOTE)
-
-
-def _sizes(row: Row) -> dict[str, int]:
-    return {name: size for name, size in row.first["rollout"].items() if name != "seed"}
+    body = _sections(results, "bo", [partial(cell, kernel=kernel) for kernel in KERNEL_NAMES], seconds)
+    notes = ["± is the standard error over the objectives.", *failure_notes(results.failures("bo"))]
+    title, header = "Bayesian optimisation: final simple regret", ["Surrogate", *KERNEL_NAMES.values(), "Seconds"]
+    return Table("bo", title, header, body, notes, bold_note=BOLD_NOTE).of_rows(results.rows("bo"))
 
 
-def _sections(
-    results: Results, kind: str, cells: Callable[[Row], list[Cell]], ranked: Sequence[int] = ()
-) -> list[list[Cell]]:
-    """One for each rollout, with its own references. In the ``ranked`` columns the lowest is the best."""
-    groups = rollouts(results, kind)
+def _sections(results: Results, kind: str, ranked: Sequence[Column], *others: Column) -> list[list[Cell]]:
+    """One for each rollout, with its own references."""
     body: list[list[Cell]] = []
-    for rows, references in groups:
-        sizes = rows[0].first["rollout"]
-        heading = " of ".join(f"{size:,} {name}" for name, size in _sizes(rows[0]).items())
-        body += [[heading + f", seed {sizes['seed']}" * bool(sizes["seed"])]] if len(groups) > 1 else []
-        usual, apart = ([row for row in rows if bool(row.first.get("own_protocol")) == own] for own in (False, True))
-        lines = [cells(row) for row in usual]
-        for column in ranked:
-            _mark_lowest(lines, column, sizes.get("runs", 1))
-        body += [[row.label, *line] for row, line in zip(usual, lines, strict=True)]
-        body += [[row.label, *cells(row)] for row in references]
-        body += [["Another protocol"], *([row.label, *cells(row)] for row in apart)] if apart else []
-    shown = {line[0] for line in body}
-    return body + [[row.label, "failed"] for row in results.failures(kind) if row.label not in shown]
+    for rows in rollouts(results, kind):
+        listed = rows + references_of(rows)
+        columns = [list(map(column, listed)) for column in ranked]
+        if kind == "bo":
+            columns = [_lowest_marked(cells, rows) for cells in columns]
+        columns += [list(map(column, listed)) for column in others]
+        body.append([rollout_size(rows[0].first["rollout"])])
+        body += [[row.label, *cells] for row, *cells in zip(listed, *columns, strict=True)]
+    return body + [[row.label, "failed"] for row in results.failures(kind)]
 
 
-def _mark_lowest(lines: list[list[Cell]], column: int, runs: int) -> None:
-    """Each spread, over the square root of ``runs``, is a standard error."""
-    scores = {index: cell for index, line in enumerate(lines) if isinstance(cell := line[column], Score)}
-    if len(scores) > 1:
-        best = min(scores.values(), key=lambda score: score.mean)
-        for index, score in scores.items():
-            error = math.hypot(best.spread or 0, score.spread or 0) / math.sqrt(runs)
-            lines[index][column] = score._replace(best=score.mean - best.mean <= 1.96 * error)
+def _lowest_marked(cells: list[Cell], models: list[Row]) -> list[Cell]:
+    """The models' cells come first. Each spread, over the square root of any ``runs``, is a standard error."""
+    scores = [cell for cell in cells[: len(models)] if isinstance(cell, Score)]
+    if not scores:
+        return cells
+    lowest, runs = min(scores, key=lambda score: score.mean), models[0].first["rollout"].get("runs", 1)
+    tied = [
+        score
+        for score in scores
+        if score.mean - lowest.mean <= 1.96 * math.hypot(lowest.spread or 0, score.spread or 0) / math.sqrt(runs)
+    ]
+    if len(tied) == len(scores):
+        return cells
+    return [cell._replace(best=True) if isinstance(cell, Score) and cell in tied else cell for cell in cells]

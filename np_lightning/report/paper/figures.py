@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter
 
 from np_lightning.plots import draw_curve, image_panels, literal, show_image
-from np_lightning.report.paper.tables import ABLATED, APPENDIX, has_ablation, in_paper
+from np_lightning.report.paper.published import ABLATED, few, in_paper
 from np_lightning.report.rows import Results, Row
-from np_lightning.report.scores import columns_of, over_seeds
+from np_lightning.report.scores import over_seeds
 from np_lightning.report.style import colour_of, finished, line_style, panels
 
 PHASE_NAMES = {
@@ -27,11 +27,9 @@ PHASE_NAMES = {
 
 def completions(results: Results, tasks: tuple[str, ...]) -> Figure | None:
     """For the first of the tasks that has results."""
-    for task in results.benchmarks(*tasks):
-        rows = [row for row in results.rows("test", task) if row.family not in ABLATED or row.latents == 8]
-        if rows := [row for row in rows if row.family not in APPENDIX] or rows:
-            break
-    else:
+    by_task = (results.rows("test", task) for task in results.benchmarks(*tasks))
+    pictured = ([row for row in rows if row.first["preview"]] for rows in by_task)
+    if not (rows := few(next(filter(None, pictured), []))):
         return None
     examples = [[image_panels(each) for each in row.first["preview"]["examples"]] for row in rows]
     figure, grid = panels(len(examples[0]), 2 + 2 * len(rows), (1.25, 1.25))
@@ -79,19 +77,19 @@ def curves(results: Results) -> Figure | None:
 
 def ablation(results: Results) -> Figure | None:
     """A line joins only runs that differ in nothing but their latents. TNP-D is shown where it trained alike."""
-    tasks = [task for task in results.tasks if has_ablation(results, task)]
+    tasks = [task for task in results.tasks if not all(map(in_paper, results.rows("test", task)))]
     if not tasks:
         return None
     figure, grid = panels(1, len(tasks), (4.5, 3.2))
     shown: list[Row] = []
     for axes, task in zip(grid.flat, tasks, strict=True):
-        column, rows = columns_of([task])[0], results.rows("test", task)
+        split, rows = task.splits[0], results.rows("test", task)
         swept = {_training(row) for row in rows if not in_paper(row)}
         for family, training in product((*ABLATED, "TNP-D"), sorted(swept)):
             if not (own := [row for row in rows if (row.family, _training(row)) == (family, training)]):
                 continue
             shown += own
-            scores = [over_seeds(row, "scores", column.split, "log_likelihood") for row in own]
+            scores = [over_seeds(row, "scores", split, "log_likelihood") for row in own]
             style = {"color": colour_of(own[0]), "label": own[0]._replace(latents=None).marked_label}
             if family in ABLATED:
                 means, spreads = [score.mean for score in scores], [score.spread or 0 for score in scores]
@@ -100,7 +98,7 @@ def ablation(results: Results) -> Figure | None:
                 axes.axhline(scores[0].mean, **style)
         axes.set_xscale("log", base=2)
         axes.xaxis.set_major_formatter(FormatStrFormatter("%g"))
-        axes.set(xlabel="latents", ylabel="log-likelihood per target", title=literal(column.title))
+        axes.set(xlabel="latents", ylabel="log-likelihood per target", title=literal(task.title_with(split)))
     return finished(figure, shown)
 
 
@@ -112,12 +110,14 @@ def costs(results: Results) -> Figure | None:
     rows = results.rows("scaling")
     if not rows:
         return None
-    figure, grid = panels(2, len(PHASE_NAMES), (3.2, 2.7), sharex=True)
+    figure, grid = panels(2, len(PHASE_NAMES), (2.2, 2.4), sharex=True, sharey="row")
     for (time, memory), (phase, title) in zip(grid.T, PHASE_NAMES.items(), strict=True):
         _draw_costs(time, rows, phase, "seconds")
         _draw_costs(memory, rows, phase, "megabytes")
-        time.set(title=title, ylabel="time, s")
-        memory.set(xlabel="context points", ylabel="peak memory, MB")
+        time.set_title(title)
+        memory.set_xlabel("context points")
+    grid[0, 0].set_ylabel("time, s")
+    grid[1, 0].set_ylabel("peak memory, MB")
     return finished(figure, rows)
 
 

@@ -3,9 +3,15 @@
 import csv
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from np_lightning.report.formats import Score
+from np_lightning.report.rows import Row
 
+ABLATED = ("LBANP", "ISANP", "ISANP-2")
+#: The models that only the paper's appendix shows.
+APPENDIX = ("CNP", "CANP", "NP", "ANP", "BNP", "BANP", "IPNP", "TNP-ND", "TNP-A", "EQTNP")
+MOST_IN_A_FIGURE = 5
 #: Table 1: a training step, conditioning and querying. Blank where our copy of the paper is illegible.
 COMPLEXITIES = {
     "CNP": ("N + M", "", "M"),
@@ -19,8 +25,25 @@ COMPLEXITIES = {
 }
 
 
+def in_paper(row: Row) -> bool:
+    """False for the sizes that only the ablation trains."""
+    return row.family not in ABLATED or row.latents in (8, 128)
+
+
+def in_main_text(row: Row) -> bool:
+    """True for models that the paper lacks, too."""
+    return in_paper(row) and row.family not in APPENDIX
+
+
+def few(rows: list[Row]) -> list[Row]:
+    """Where there are too many for a figure, the main text's models with 8 latents, if there are any."""
+    if len(rows) <= MOST_IN_A_FIGURE:
+        return rows
+    return [row for row in rows if in_main_text(row) and (row.family not in ABLATED or row.latents == 8)] or rows
+
+
 @cache
-def published_scores() -> dict[tuple[str, str, str], Score]:
+def published_scores() -> dict[tuple[Any, str, Any], Score]:
     """Tables 2 to 6, by task, split and label."""
     scores = {}
     for row in csv.DictReader(Path(__file__).with_suffix(".csv").read_text(encoding="utf-8").splitlines()):

@@ -1,113 +1,80 @@
-"""Which tables a report has: the paper's, and one for each task that it lacks."""
+"""The paper's Tables 1 to 5. Table 6 is in ``decision_tables``."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from np_lightning.evaluation.scaling import PHASES
-from np_lightning.records.identity import BENCHMARKS
+from np_lightning.records.grouping import tested_tasks
 from np_lightning.report import scores
-from np_lightning.report.diagnoses import diagnosis_tables
 from np_lightning.report.formats import PUBLISHED, Cell, Score, Table
-from np_lightning.report.labels import as_setting
-from np_lightning.report.paper.decision_tables import bandit_tables, bayesopt_table
-from np_lightning.report.paper.published import COMPLEXITIES, published_scores
-from np_lightning.report.paper.verification import verification_table
-from np_lightning.report.preface import flagged
-from np_lightning.report.rows import SHORTENED, Results, Row
-from np_lightning.report.scores import Column, columns_of, likelihoods
+from np_lightning.report.paper.published import COMPLEXITIES, in_main_text, published_scores
+from np_lightning.report.paper.verification import on_the_authors_wheel
+from np_lightning.report.rows import Results, Row
+from np_lightning.report.tables import groups_of, score_tables
 from np_lightning.report.tasks import IMAGE_SPLITS, Task
 
-ABLATED = ("LBANP", "ISANP", "ISANP-2")
-#: The models that only the paper's appendix shows.
-APPENDIX = ("CNP", "CANP", "NP", "ANP", "BNP", "BANP", "IPNP", "TNP-ND", "TNP-A", "EQTNP")
+#: A smaller exponent is within the noise of timing, which can even make it negative.
+FLAT = 0.15
 
 
-def make_tables(results: Results, coverage: bool) -> Iterator[Table]:
-    gp_tasks, image_tasks = results.benchmarks("gp"), results.benchmarks(*IMAGE_SPLITS)
-    gp = [_beside_published(column) for column in columns_of(gp_tasks, titled=len(gp_tasks) > 1)]
-    images = [_beside_published(column) for column in columns_of(image_tasks)]
-    others = [task for task in results.tasks if task not in gp_tasks + image_tasks]
+def paper_tasks(results: Results) -> list[Task]:
+    """Those whose scores ``paper_tables`` shows."""
+    wheels = [task for task in results.tasks if task.identity["key"] == "wheel"]
+    return results.benchmarks("gp")[:1] + results.benchmarks(*IMAGE_SPLITS) + wheels
 
-    def of(tasks: list[Task], table: Table) -> Table:
-        return flagged(table, [row for task in tasks for row in results.rows("test", task)])
 
-    main_gp, main_images = _in_main_text(results, gp_tasks), _in_main_text(results, image_tasks)
+def paper_tables(results: Results) -> Iterator[Table]:
+    """Tables 2 and 3 are excerpts of 4 and 5, so they are only files."""
+    published = published_scores()
     yield _complexities(results)
-    yield of(gp_tasks, likelihoods(results, "table2", "Table 2. GP regression", gp, main_gp))
-    yield of(image_tasks, likelihoods(results, "table3", "Table 3. Image completion", images, main_images))
-    yield of(gp_tasks, likelihoods(results, "table4", "Table 4. GP regression, all models", gp))
-    yield of(image_tasks, likelihoods(results, "table5", "Table 5. Image completion, all models", images))
-    yield scores.costs(results, "costs", "Image completion: sizes and training times", image_tasks)
-    yield from (flagged(table, results.rows("bandit")) for table in bandit_tables(results))
-    yield flagged(bayesopt_table(results), results.rows("bo"))
-    ablated = [column for column in gp[:1] + images if has_ablation(results, column.task)]
-    ablation = likelihoods(results, "ablation", "Number of latents", ablated, lambda row: row.family in ABLATED)
-    yield of([column.task for column in ablated], ablation)
-    yield from (of([task], scores.calibration(results, "calibration", task)) for task in gp_tasks[:1])
+    for task in results.benchmarks("gp")[:1]:
+        yield from score_tables(results, task, "table4", "Table 4. GP regression", published)
+        (rows, qualifier), *_ = groups_of(results, task)
+        excerpt, title = list(filter(in_main_text, rows)), f"Table 2. GP regression{qualifier}"
+        yield scores.likelihoods(results, "table2", title, task, excerpt, published)._replace(on_page=False)
+        scored = [row for row in rows if not row.failed]
+        yield scores.calibration("calibration", task, _on_the_same_test(results, task, scored)).of_rows(scored)
 
-    own = [task for task in others if task.identity["key"] not in BENCHMARKS]
-    yield likelihoods(results, "other_tasks", "Other tasks", columns_of(own))._replace(on_page=False)
-    for task in results.tasks:
-        if task in others:
-            yield of([task], likelihoods(results, f"task_{task.slug}", task.title, columns_of([task], titled=False)))
-        if task not in gp_tasks[:1]:
-            yield scores.calibration(results, f"task_{task.slug}_calibration", task)._replace(on_page=False)
-        yield scores.further_metrics(results, task)
-    yield from diagnosis_tables(results)
-    yield _sweeps(results)
-    if coverage and (any(task.identity["key"] in BENCHMARKS for task in results.tasks) or results.rows("bandit")):
-        yield verification_table(results)
+    images = {task: groups_of(results, task)[0].rows for task in results.benchmarks(*IMAGE_SPLITS)}
+    for task in images:
+        title = f"Table 5. {task.title}" if any(key[0] == task.benchmark for key in published) else task.title
+        yield from score_tables(results, task, f"task_{task.slug}", title, published)
+    excerpts = {task: list(filter(in_main_text, rows)) for task, rows in images.items()}
+    yield scores.joined("table3", "Table 3. Image completion", excerpts, published)
+    yield scores.joined("table5", "Table 5. Image completion, all models", images, published)
+    yield from _wheel_likelihoods(results)
 
 
-def _beside_published(column: Column) -> Column:
-    cell = column.task.benchmark, column.split
-    return column._replace(published={key[2]: score for key, score in published_scores().items() if key[:2] == cell})
+def _on_the_same_test(results: Results, task: Task, rows: list[Row]) -> list[Row]:
+    sizes = {tested_tasks(row.first) for row in rows}
+    return [row for row in results.rows("test", task) if tested_tasks(row.first) in sizes]
 
 
-def in_paper(row: Row) -> bool:
-    """False for the sizes that only the ablation trains."""
-    return row.family not in ABLATED or row.latents in (8, 128)
-
-
-def _in_main_text(results: Results, tasks: list[Task]) -> Callable[[Row], bool]:
-    """The paper's choice of models, less the shortened variants of those that have run in full."""
-    in_full = {row.family for task in tasks for row in results.rows("test", task) if SHORTENED not in row.marks}
-
-    def wanted(row: Row) -> bool:
-        minor = row.differences and SHORTENED in row.marks and row.family in in_full
-        return in_paper(row) and row.family not in APPENDIX and not minor
-
-    return wanted
-
-
-def has_ablation(results: Results, task: Task) -> bool:
-    return not all(map(in_paper, results.rows("test", task)))
+def _wheel_likelihoods(results: Results) -> Iterator[Table]:
+    """The paper judges these models by their regret alone, so that takes their place on the page."""
+    for task in paper_tasks(results):
+        if task.identity["key"] == "wheel":
+            notes = [
+                f"{row.label} has trained on one fixed batch of wheels, so it can be sure and wrong on these new ones."
+                for row in filter(on_the_authors_wheel, results.rows("test", task))
+            ]
+            for table in score_tables(results, task, f"task_{task.slug}", task.title, {}):
+                yield table._replace(notes=[*table.notes, *notes], on_page=not results.rows("bandit"))
 
 
 def _complexities(results: Results) -> Table:
     body: list[list[Cell]] = []
     for row in results.rows("scaling"):
         stated = [f"O({text})" if text else "" for text in COMPLEXITIES.get(row.family, [""] * 3)]
+        exponents = [row.first["results"][phase]["exponent"] for phase in PHASES]
         train, condition, query, uncached = (
-            Score(row.first["results"][phase]["exponent"], marks=row.marks) for phase in PHASES
+            "flat" if exponent < FLAT else Score(exponent, marks=row.marks, decimals=1) for exponent in exponents
         )
-        body.append([row.label, stated[0], train, stated[1], condition, stated[2], query, uncached])
-    header = [text for phase in ("Training step", "Conditioning", "Query") for text in (phase + PUBLISHED, phase)]
+        body.append([row.label, train, stated[0], condition, stated[1], query, stated[2], uncached])
+    header = [text for phase in ("Training step", "Conditioning", "Query") for text in (phase, phase + PUBLISHED)]
     notes = [
-        "Each number is the measured exponent p in time ~ N^p, over the three largest context sizes N, at a fixed M.",
+        "Each number is the power of the context's size N with which the time grows, over the three largest N and at "
+        f"a fixed M. Flat is a power below {FLAT}, which timing cannot tell from no growth.",
         "An uncached query conditions again first, which is how the paper counts TNP-D's.",
         *scores.failure_notes(results.failures("scaling")),
     ]
     return Table("table1", "Table 1. Growth with the context's size", ["Model", *header, "Uncached query"], body, notes)
-
-
-def _sweeps(results: Results) -> Table:
-    body: list[list[Cell]] = []
-    for sweep in results.of_kind("sweep"):
-        body.append([f"{sweep['label']} on {sweep['task']} ({sweep['name']}, seed {sweep['seed']})"])
-        for index, point in enumerate(sweep["points"]):
-            picked = index == sweep["picked"]
-            score = "failed" if point["score"] is None else Score(point["score"], decimals=3, best=picked)
-            settings = ", ".join(as_setting(*each) for each in point["settings"].items())
-            body.append([settings, score, "picked" if picked else ""])
-    title, note = "Sweeps: validation log-likelihood per target", "Only the pick is tested."
-    return Table("sweeps", title, ["Settings", "Validation", "Outcome"], body, [note], "Bold: the pick.")

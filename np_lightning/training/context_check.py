@@ -1,0 +1,75 @@
+"""Whether a model does better than a prediction that ignores the context.
+
+Two such predictions are tried. One is a single Gaussian for every target. The other is the model's own, given another
+task's context. That catches a model which has learned only what all tasks share, such as the mean image or how
+neighbouring targets go together, and can beat the Gaussian by that alone.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from np_lightning.batch import Batch, full_mask, masked_mean
+from np_lightning.data import TaskDataModule
+from np_lightning.models import NeuralProcess
+from np_lightning.records.task_scores import SplitScores
+from np_lightning.runtime.seeding import seed_torch
+
+#: A gain in log-likelihood per target that counts as none. A model that has learned anything gains ten times this.
+NO_GAIN = 0.02
+MOST_BATCHES = 64
+#: The model predicts this share of the test's batches twice more, up to that many.
+SHARE_SWAPPED, MOST_SWAPPED = 1 / 16, 16
+OF_CONTEXT = ("xc", "yc", "context_mask", "yc_clean")
+
+
+@torch.no_grad()
+def check_context(model: NeuralProcess, data: TaskDataModule, kept: dict[str, SplitScores]) -> dict[str, Any]:
+    """For the record. A model passes on any one split, since others may lie far outside its training."""
+    found = []
+    for split, tasks in kept.items():
+        count = int(tasks.batch.max()) + 1
+        batches = [data.batch(split, index) for index in range(min(count, MOST_BATCHES))]
+        gains = {"constant": _over_constant(batches, tasks, data)}
+        if len(np.unique(tasks.origin)) > 1:  # or every context would be of the same curve
+            gains["swapped"] = _over_swapped(model, batches[: min(math.ceil(SHARE_SWAPPED * count), MOST_SWAPPED)])
+        known = {name: gain for name, gain in gains.items() if gain is not None}
+        useless = not all(gain > NO_GAIN for gain in known.values())
+        found.append({"no_better": useless, "split": split, "gains": known})
+        if not useless:
+            return found[-1]
+    return found[0]
+
+
+def _over_constant(batches: list[Batch], tasks: SplitScores, data: TaskDataModule) -> float | None:
+    targets = torch.cat([batch.yt[full_mask(batch.xt, batch.target_mask)] for batch in batches]).double()  # [all, dy]
+    mean, std = targets.mean(dim=0), targets.std(dim=0)
+    if data.units:  # standardised by the training curves, whereas a few test curves would give their own level away
+        mean, std = torch.zeros_like(mean), torch.ones_like(std)
+    elif torch.equal(targets, targets.round()) or not (std > 0).all():  # a density does not compare with a probability
+        return None
+    constant = torch.distributions.Normal(mean, std)
+    scores = torch.cat([masked_mean(constant.log_prob(each.yt), each.target_mask).sum(dim=-1) for each in batches])
+    if data.units:
+        scores -= np.log(data.units.y_scale).sum()
+    return float(tasks.score[: len(scores)].mean() - scores.mean().item())
+
+
+def _over_swapped(model: NeuralProcess, batches: list[Batch]) -> float | None:
+    def scores(batch: Batch) -> Tensor:
+        seed_torch(0, "context check", 0, model.device)  # a model that samples draws alike for both
+        return model(batch).log_prob(batch.yt) / batch.count_targets()
+
+    was_training, gains = model.training, []
+    model.eval()
+    for batch in batches:
+        if len(batch.xt) > 1:
+            batch = model._prepared(model.transfer_batch_to_device(batch, model.device, 0))
+            parts = {name: getattr(batch, name) for name in OF_CONTEXT}
+            swapped = batch._replace(**{name: part.roll(1, 0) for name, part in parts.items() if part is not None})
+            gains.append(scores(batch) - scores(swapped))
+    model.train(was_training)
+    return torch.cat(gains).nan_to_num(nan=math.inf).clamp(max=1e6).mean().item() if gains else None
