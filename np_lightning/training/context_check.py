@@ -2,7 +2,8 @@
 
 Two such predictions are tried. One is a single Gaussian for every target. The other is the model's own, given another
 task's context. That catches a model which has learned only what all tasks share, such as the mean image or how
-neighbouring targets go together, and can beat the Gaussian by that alone.
+neighbouring targets go together, and can beat the Gaussian by that alone. A joint model must also beat the Gaussian by
+its marginals, since a joint score can rise by how the targets go together while each one's prediction stays useless.
 """
 
 import math
@@ -23,6 +24,8 @@ NO_GAIN = 0.02
 MOST_BATCHES = 64
 #: The model predicts this share of the test's batches twice more, up to that many.
 SHARE_SWAPPED, MOST_SWAPPED = 1 / 16, 16
+#: A wrong context can give a score that is not finite, which a record cannot hold.
+LARGEST_GAIN = 1e6
 OF_CONTEXT = ("xc", "yc", "context_mask", "yc_clean")
 
 
@@ -33,18 +36,22 @@ def check_context(model: NeuralProcess, data: TaskDataModule, kept: dict[str, Sp
     for split, tasks in kept.items():
         count = int(tasks.batch.max()) + 1
         batches = [data.batch(split, index) for index in range(min(count, MOST_BATCHES))]
-        gains = {"constant": _over_constant(batches, tasks, data)}
+        gains = {}
+        if (constant := _constant_scores(batches, data)) is not None:
+            gains["constant"] = float(tasks.score[: len(constant)].mean() - constant.mean())
+            if model.joint:
+                gains["marginal"] = model.scores[split]["gaussian_log_likelihood"] - float(constant.mean())
         if len(np.unique(tasks.origin)) > 1:  # or every context would be of the same curve
-            gains["swapped"] = _over_swapped(model, batches[: min(math.ceil(SHARE_SWAPPED * count), MOST_SWAPPED)])
-        known = {name: gain for name, gain in gains.items() if gain is not None}
-        useless = not all(gain > NO_GAIN for gain in known.values())
-        found.append({"no_better": useless, "split": split, "gains": known})
+            gains |= _over_swapped(model, batches[: min(math.ceil(SHARE_SWAPPED * count), MOST_SWAPPED)])
+        useless = not all(gain > NO_GAIN for gain in gains.values())
+        found.append({"no_better": useless, "split": split, "gains": gains})
         if not useless:
             return found[-1]
     return found[0]
 
 
-def _over_constant(batches: list[Batch], tasks: SplitScores, data: TaskDataModule) -> float | None:
+def _constant_scores(batches: list[Batch], data: TaskDataModule) -> np.ndarray | None:
+    """Of each task, by one Gaussian for all targets."""
     targets = torch.cat([batch.yt[full_mask(batch.xt, batch.target_mask)] for batch in batches]).double()  # [all, dy]
     mean, std = targets.mean(dim=0), targets.std(dim=0)
     if data.units:  # standardised by the training curves, whereas a few test curves would give their own level away
@@ -55,10 +62,10 @@ def _over_constant(batches: list[Batch], tasks: SplitScores, data: TaskDataModul
     scores = torch.cat([masked_mean(constant.log_prob(each.yt), each.target_mask).sum(dim=-1) for each in batches])
     if data.units:
         scores -= np.log(data.units.y_scale).sum()
-    return float(tasks.score[: len(scores)].mean() - scores.mean().item())
+    return scores.numpy()
 
 
-def _over_swapped(model: NeuralProcess, batches: list[Batch]) -> float | None:
+def _over_swapped(model: NeuralProcess, batches: list[Batch]) -> dict[str, float]:
     def scores(batch: Batch) -> Tensor:
         seed_torch(0, "context check", 0, model.device)  # a model that samples draws alike for both
         return model(batch).log_prob(batch.yt) / batch.count_targets()
@@ -72,4 +79,6 @@ def _over_swapped(model: NeuralProcess, batches: list[Batch]) -> float | None:
             swapped = batch._replace(**{name: part.roll(1, 0) for name, part in parts.items() if part is not None})
             gains.append(scores(batch) - scores(swapped))
     model.train(was_training)
-    return torch.cat(gains).nan_to_num(nan=math.inf).clamp(max=1e6).mean().item() if gains else None
+    if not gains:
+        return {}
+    return {"swapped": torch.cat(gains).nan_to_num(nan=LARGEST_GAIN).clamp(max=LARGEST_GAIN).mean().item()}

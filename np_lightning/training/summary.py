@@ -9,7 +9,11 @@ from np_lightning.records.record import is_shortened
 BASELINE_NAMES = {"exact_gp": "exact GP", "exact_gp_joint": "exact GP, joint"}
 #: What a table's model has to beat.
 RIVALS = {"pooled": "pooled baseline", "default": "untrained default"}
-WITHOUT_CONTEXT = {"constant": "one Gaussian for all targets", "swapped": "itself with another task's context"}
+LEADS = {
+    "constant": "Its lead over one Gaussian for all targets",
+    "marginal": "Its marginals' lead over one Gaussian for all targets",
+    "swapped": "Its lead over itself with another task's context",
+}
 
 
 class Rival(NamedTuple):
@@ -45,7 +49,7 @@ def verdict(record: dict[str, Any]) -> str:
         name, gain = min(check["gains"].items(), key=lambda each: each[1])
         lines.append(
             "Verdict: this model is no better than a prediction that ignores the context. "
-            f"Its lead over {WITHOUT_CONTEXT[name]} is {gain:+.3f} per target. "
+            f"{LEADS[name]} is {gain:+.3f} per target. "
             "Train it for longer, or with another seed or learning rate."
         )
     return "\n".join(lines)

@@ -69,6 +69,8 @@ def scored(model, data):
         ({"reads": True, "std": 2.0}, None),  # a poor model, but not a useless one
         ({}, "swapped"),
         ({"joint": True}, "swapped"),
+        ({"reads": True, "joint": True}, None),
+        ({"reads": True, "joint": True, "std": 0.01}, "marginal"),  # as a TNP-ND that has failed to start
         ({"reads": True, "std": 0.01}, "constant"),
     ],
 )
