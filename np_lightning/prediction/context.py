@@ -90,9 +90,6 @@ class Context:
         with np.errstate(over="ignore"):
             mean = np.exp(mean + std**2 / 2)
             parts[..., logged] = [mean, mean * np.sqrt(np.expm1(std**2)), *map(np.exp, quantiles)]
-        return self.inside_limits(parts, interval)
-
-    def inside_limits(self, parts: np.ndarray, interval: float) -> np.ndarray:
         ends = (0.5 - interval / 2, 0.5 + interval / 2)
         return np.dstack([limits.kept(parts[..., output], ends) for output, limits in enumerate(self.limits)])
 

@@ -117,8 +117,7 @@ class Targets:
         parts = self.context.in_own_units(parts, interval)
         if len(known := self.context.encoding.with_known_labels(self.inputs)):
             each = self.select(known.index, known).predicted_by(model, interval)
-            mixed = mixture_of(each, known.index, (0.5 - interval / 2, 0.5 + interval / 2))
-            parts[:, known.index.unique()] = self.context.inside_limits(mixed, interval)
+            parts[:, known.index.unique()] = mixture_of(each, known.index, (0.5 - interval / 2, 0.5 + interval / 2))
         return parts
 
     def result(self, parts: np.ndarray, out: Path | None) -> pd.DataFrame:
