@@ -149,9 +149,7 @@ def find_seasons(x: np.ndarray, y: np.ndarray, clock: Clock) -> Seasons | None:
             return None
         regression = Regression(x[rows], step)
         scale, fit = _cycles_of(regression, y[rows], clock)
-        distance = np.abs(regression.surprises(scale.values, fit)[1])
-        # The most extreme go first, since the others may prove to be a cycle that they hid.
-        usual = distance <= max(EXTREME * np.quantile(distance, 0.9), distance.max() / 3)
+        usual = ~_extremes(regression, scale.values, fit)
         if usual.all() or not refits_left:
             break
         rows = rows[usual]
@@ -184,6 +182,13 @@ def _time_axis(x: np.ndarray, clock: Clock) -> int | None:
     return max(counts, key=lambda axis: counts[axis], default=None)
 
 
+def _extremes(regression: Regression, y: np.ndarray, fit: Fit) -> np.ndarray:
+    """The furthest go first, since the others may prove to be a cycle that they hid. A cycle's own peaks may vary."""
+    distance, size = np.abs(regression.surprises(y, fit)[1]), regression.base.shape[1]
+    of_cycles = np.abs(fit.columns[:, size:] @ fit.solution.weights[size:])
+    return distance > np.maximum(of_cycles, max(EXTREME * np.quantile(distance, 0.9), distance.max() / 3))
+
+
 def _cycles_of(regression: Regression, y: np.ndarray, clock: Clock) -> tuple[Scale, Fit]:
     scale, step = Scale.of(y), regression.noise.step
     fit = regression.without_cycles(scale.values)
@@ -194,7 +199,7 @@ def _cycles_of(regression: Regression, y: np.ndarray, clock: Clock) -> tuple[Sca
     elif not clock.periods:
         fit = cycle_search.of_whole_steps(regression, scale.values, fit)
     choices = [(scale, fit)]
-    if fit.cycles and y.min() >= 0:
+    if fit.cycles and 0 <= y.min() < 0.999 * y.max():  # over a narrower range a logarithm is straight
         for share in OFFSETS:
             if y.min() + share * y.mean() > 0:
                 bent = Scale.of(y, share * y.mean())

@@ -13,7 +13,9 @@ from scipy.linalg.lapack import dpbtrf, dpbtrs
 #: The choices: the variance of a step's move, with each pair of the steps in which the level and the moves forget.
 RATES = 10 ** np.array([-4, -3, -2, -1.3, -0.7, 0, 0.7, 1.5, 3])
 AT_ONCE, NEVER = 1e-6, np.inf
-MEMORIES = np.array([*((steps, AT_ONCE) for steps in (1, 3, 10, 50, NEVER)), (3, 3), (20, 2), (NEVER, 3), (NEVER, 30)])
+MEMORIES = np.array(
+    [*((steps, AT_ONCE) for steps in (1, 3, 10, 50, NEVER)), (3, 3), (8, 8), (20, 2), (60, 4), (NEVER, 3), (NEVER, 30)]
+)
 LEAST_GAP = 1e-3
 
 

@@ -97,6 +97,13 @@ def test_a_typo_neither_hides_a_cycle_nor_repeats():
     assert np.delete(left, 9).std() < 1 and left[9] == approx(5000, abs=3)
 
 
+def test_peaks_that_vary_in_size_are_no_extremes():
+    times = dates(190, "D")
+    x, y = inputs(times), np.zeros(190)
+    y[times.day == 1] = [600, 1500, 700, 1400, 500, 1300]
+    assert len(find_seasons(x, y, Clock(0)).noise.times) == 190
+
+
 def test_a_long_series_is_fitted_to_a_sample(monkeypatch):
     monkeypatch.setattr(seasons, "MOST_ROWS", 100)
     monkeypatch.setattr(seasons, "CHUNK", 64)
