@@ -136,7 +136,8 @@ def test_the_estimator_has_the_same_cycles_in_all_its_answers():
     mean, covariance = regressor.predict(ahead[["x"]], return_cov=True)
     assert mean == approx(ahead.y_mean) and np.sqrt(covariance.diagonal()) == approx(ahead.y_std)
     assert mean == approx(np.tile(WEEKDAYS, 2), abs=2)
-    assert covariance.diagonal(7).mean() > covariance.diagonal(6).mean() + 0.15  # a weekday's error repeats
+    sixth, seventh, eighth = (covariance.diagonal(days)[:6].mean() for days in (6, 7, 8))
+    assert seventh > (sixth + eighth) / 2 + 0.15  # a weekday's error repeats
     draws = regressor.sample_y(ahead[["x"]], 4000)
     assert draws.mean(axis=1) == approx(mean, abs=0.1) and np.cov(draws) == approx(covariance, abs=0.2)
 
