@@ -21,11 +21,11 @@ from np_lightning.runtime.seeding import seed_torch
 
 #: A gain in log-likelihood per target that counts as none. A model that has learned anything gains ten times this.
 NO_GAIN = 0.02
-MOST_BATCHES = 64
+#: No task's gain or loss counts for more, so that one wild curve in a small test cannot condemn a useful model.
+LARGEST_GAIN = 5.0
+MOST_BATCHES = 256
 #: The model predicts this share of the test's batches twice more, up to that many.
 SHARE_SWAPPED, MOST_SWAPPED = 1 / 16, 16
-#: A wrong context can give a score that is not finite, which a record cannot hold.
-LARGEST_GAIN = 1e6
 OF_CONTEXT = ("xc", "yc", "context_mask", "yc_clean")
 
 
@@ -38,7 +38,7 @@ def check_context(model: NeuralProcess, data: TaskDataModule, kept: dict[str, Sp
         batches = [data.batch(split, index) for index in range(min(count, MOST_BATCHES))]
         gains = {}
         if (constant := _constant_scores(batches, data)) is not None:
-            gains["constant"] = float(tasks.score[: len(constant)].mean() - constant.mean())
+            gains["constant"] = _mean_gain(tasks.score[: len(constant)] - constant)
             if model.joint:
                 gains["marginal"] = model.scores[split]["gaussian_log_likelihood"] - float(constant.mean())
         if len(np.unique(tasks.origin)) > 1:  # or every context would be of the same curve
@@ -79,6 +79,9 @@ def _over_swapped(model: NeuralProcess, batches: list[Batch]) -> dict[str, float
             swapped = batch._replace(**{name: part.roll(1, 0) for name, part in parts.items() if part is not None})
             gains.append(scores(batch) - scores(swapped))
     model.train(was_training)
-    if not gains:
-        return {}
-    return {"swapped": torch.cat(gains).nan_to_num(nan=LARGEST_GAIN).clamp(max=LARGEST_GAIN).mean().item()}
+    return {"swapped": _mean_gain(torch.cat(gains).cpu().numpy())} if gains else {}
+
+
+def _mean_gain(gains: np.ndarray) -> float:
+    """A wrong context may give no score at all, which is a gain for the right one."""
+    return float(np.nan_to_num(gains, nan=LARGEST_GAIN).clip(-LARGEST_GAIN, LARGEST_GAIN).mean())

@@ -42,7 +42,9 @@ def verdict(record: dict[str, Any]) -> str:
             wins = {"log-likelihood": rival.lead < 0, "RMSE": rival.rmse < scores["rmse"]}
             if won := [measure for measure, is_won in wins.items() if is_won]:
                 lines.append(f"Verdict: the {rival.name} did better than this model, on {' and '.join(won)}.")
-            if rival.name == RIVALS["default"] and all(wins.values()):
+            if rival.lead < 0 and rival.half_width and -rival.lead < rival.half_width:
+                lines[-1] += " Its lead in log-likelihood may be chance."
+            elif rival.name == RIVALS["default"] and all(wins.values()):
                 lines[-1] += " Use `np-lightning predict` without --model."
     check = record.get("context_check", {})
     if check.get("no_better"):

@@ -81,8 +81,21 @@ def test_a_model_must_beat_one_gaussian_and_itself_with_another_context(settings
     assert [name for name in gains if gains[name] < 0.02] == ([beaten_by] if beaten_by else [])
     assert record["context_check"]["no_better"] == verdict(record).startswith(VERDICT) == bool(beaten_by)
     constant = -np.log(2 * np.pi * np.e * 26) / 2
-    assert gains["constant"] == pytest.approx(record["scores"]["test"]["log_likelihood"] - constant, abs=0.05)
+    if beaten_by != "constant":  # whose losses are capped
+        assert gains["constant"] == pytest.approx(record["scores"]["test"]["log_likelihood"] - constant, abs=0.05)
     assert model.calls <= 32 + 4
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_one_wild_task_does_not_condemn_a_useful_model():
+    class Wild(Slopes):
+        def make_batch(self, stream, index, rng):
+            batch = super().make_batch(stream, index, rng)
+            batch.yt[0] += 20 * (index == 5)
+            return batch
+
+    record = scored(Known(reads=True, std=0.11), Wild())
+    assert record["scores"]["test"]["log_likelihood"] < -20 and not record["context_check"]["no_better"]
 
 
 @pytest.mark.filterwarnings("ignore")
