@@ -13,7 +13,7 @@ from np_lightning.report.rows import Results
 from np_lightning.settings import config_files
 from np_lightning.settings.schema import flatten
 from tests.fixtures.my_model import Lines, MeanPool
-from tests.helpers import REPOSITORY
+from tests.helpers import REPOSITORY, SECOND_RELEASE
 from tests.made_up import all_rows, record, rows_in, rows_of
 
 QUICK = {"trainer.max_steps": 1, "eval_batches": 1, "trainer.accelerator": "cpu"}
@@ -199,9 +199,11 @@ def test_a_users_task_is_neither_shortened_nor_a_stand_in_and_is_told_from_its_e
 
 @pytest.mark.parametrize("name", ["gp", "emnist", "wheel"])
 def test_a_tables_name_clashes_with_no_benchmark(name):
-    made = json.loads((REPOSITORY / "results/long/weather_table.json").read_bytes())
+    made = json.loads((SECOND_RELEASE / "table/result.json").read_bytes())
+    del made["identity"]  # as in format 1
     made["source"] |= {"task": name, "name": f"{name}.csv"}
-    assert rows_of([made, record("CNP", 0.2)], f"task_{name}_csv")[0][:2] == ["LocalISANP (16)", "-1.86"]
+    score = f"{made['scores']['test']['log_likelihood']:.2f}"
+    assert rows_of([made, record("CNP", 0.2)], f"task_{name}_csv")[0][1].startswith(score)
 
 
 def test_a_digest_follows_the_test_data_alone():
