@@ -12,8 +12,8 @@ import pandas as pd
 from np_lightning.cli.options import parse_options
 from np_lightning.cli.streams import remarks_beside
 from np_lightning.errors import FileWarning, OutsideTraining
+from np_lightning.prediction.options import file_to_write
 from np_lightning.settings.imports import IMPORTED
-from np_lightning.storage.ownership import output_file
 
 COLUMNS = ("x", "y", "task", "log", "categories")
 #: In the shell a table or a model is a path, and a list is words.
@@ -36,7 +36,7 @@ def table_options(command: str, function: Callable[..., Any], args: list[str]) -
     options = parse_options(command, in_the_shell, args)
     for name in ("out", "plot"):
         if options.get(name):
-            output_file(options[name], f"--{name}", IMPORTED)
+            file_to_write(options[name], f"--{name}", options["model"], *IMPORTED)
     return options | {name: ",".join(options[name]) for name in COLUMNS if options.get(name) is not None}
 
 
