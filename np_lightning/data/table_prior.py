@@ -13,16 +13,18 @@ from np_lightning.errors import UsageError, require_positive
 
 FEWEST_CONTEXT_POINTS, MOST_INPUTS = 3, 64
 RANDOM_FEATURES = 64
+#: A step's cost grows with the cube of its size, so only LARGE_SHARE of the batches have more points than USUAL_MOST.
+USUAL_MOST, LARGE_SHARE = 128, 0.05
 
 
 class TablePriorDataModule(TaskDataModule):
-    """Smooth, rough, additive, stepped and linear functions of 1 to 64 inputs, and series with trends and cycles.
+    """Smooth, rough, additive, stepped and linear functions of 1 to 64 inputs, trends, cycles and random walks.
 
-    Inputs may be correlated, skewed, discrete, clustered or irrelevant. Outputs may be skewed or saturate, and their
-    noise may be absent, heavy-tailed or uneven.
+    Inputs may be correlated, skewed, discrete, clustered, repeated or irrelevant. Outputs may be skewed, saturate, or
+    be counts, events or amounts that are often zero. Their noise may be absent, dominant, heavy-tailed or uneven.
 
     Args:
-        max_context: Context sizes are log-uniform up to this.
+        max_context: The largest context. Sizes are log-uniform, and one batch in twenty has more than 128 points.
         num_targets: Targets of a task.
         val_batches: Validation batches of 16 tasks.
         test_batches: Test batches of 16 tasks.
@@ -34,7 +36,7 @@ class TablePriorDataModule(TaskDataModule):
 
     def __init__(
         self,
-        max_context: int = 128,
+        max_context: int = 320,
         num_targets: int = 48,
         val_batches: int = 40,
         test_batches: int = 100,
@@ -56,15 +58,35 @@ class TablePriorDataModule(TaskDataModule):
 
     def make_batch(self, stream: str, index: int, rng: Generator) -> Batch:
         """Tasks have up to as many inputs as the batch, and constants in the other columns."""
-        n = int(_log_uniform(FEWEST_CONTEXT_POINTS * (1 if rng.random() < 0.3 else 2), self.max_context + 1, rng))
+        n = self._context_size(rng)
         most = MOST_INPUTS if rng.random() < 0.06 else 14
         x = np.zeros((self.batch_size if stream == TRAIN else EVAL_BATCH_SIZE, n + self.num_targets, most))
         y, used = np.empty((*x.shape[:2], 1)), 1
         for task in range(len(x)):
-            inputs, signal = _series(n, self.num_targets, rng) if rng.random() < 0.2 else _table(x.shape[1], most, rng)
-            x[task, :, : inputs.shape[1]], y[task, :, 0] = inputs, _observed(signal, inputs, rng)
+            inputs, y[task, :, 0] = _task(n, self.num_targets, most, rng)
+            x[task, :, : inputs.shape[1]] = inputs
             used = max(used, inputs.shape[1])
         return Batch.split(torch.from_numpy(x[..., :used]), torch.from_numpy(y), n)
+
+    def _context_size(self, rng: Generator) -> int:
+        if self.max_context > USUAL_MOST and rng.random() < LARGE_SHARE:
+            return int(_log_uniform(USUAL_MOST, self.max_context + 1, rng))
+        fewest = FEWEST_CONTEXT_POINTS if rng.random() < 0.3 else 2 * FEWEST_CONTEXT_POINTS
+        return int(_log_uniform(fewest, min(self.max_context, USUAL_MOST) + 1, rng))
+
+
+def _task(n: int, m: int, most: int, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Inputs and outputs of n context points and then m targets."""
+    kind = rng.random()
+    if kind < 0.11:
+        return _walk(n, m, rng)
+    x, signal = _series(n, m, rng) if kind < 0.27 else _table(n + m, most, rng)
+    if n >= 12 and rng.random() < 0.14:
+        y = _drawn(signal, rng)
+        y[n:] += 0.08 * y.std() * rng.standard_normal(m)  # or the likelihood of a tie would have no bound
+        if np.ptp(y[:n]) > 0:
+            return x, y
+    return x, _observed(signal, x, rng)
 
 
 def _log_uniform(low: float, high: float, rng: Generator) -> float:
@@ -105,6 +127,10 @@ def _inputs(rows: int, d: int, rng: Generator) -> np.ndarray:
     if d > 3 and rng.random() < 0.15:  # a category, one column for each level
         levels = int(rng.integers(2, d))
         x[:, :levels] = np.eye(levels)[rng.integers(levels, size=rows)]
+    elif d > 1 and rng.random() < 0.08:  # a small group
+        x[:, 0] = rng.random(rows) < _log_uniform(0.03, 0.25, rng)
+    if rng.random() < 0.05:  # replicates
+        x = x[rng.integers(max(3, rows // int(rng.integers(2, 8))), size=rows)]
     return x
 
 
@@ -145,11 +171,35 @@ def _gp_draw(u: np.ndarray, rng: Generator) -> np.ndarray:
     return np.cos(phases.astype(np.float32)) @ rng.standard_normal(RANDOM_FEATURES) / (RANDOM_FEATURES / 2) ** 0.5
 
 
+def _times(n: int, m: int, forecast_share: float, rng: Generator) -> np.ndarray:
+    context = np.linspace(0, 1, n) if rng.random() < 0.7 else rng.random(n)
+    targets = 1 + _log_uniform(0.05, 0.7, rng) * rng.random(m) if rng.random() < forecast_share else rng.random(m)
+    return np.concatenate([context, targets])[:, None]
+
+
+def _walk(n: int, m: int, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
+    """A random walk, which may drift, jump, return to its level, or be seen through noise."""
+    t = _times(n, m, 0.8, rng)
+    order = t[:, 0].argsort()
+    gaps = np.diff(t[order, 0], prepend=t.min())
+    steps = np.sqrt(gaps) * rng.standard_normal(n + m)
+    if rng.random() < 0.25:
+        jumps = rng.standard_normal(n + m) * (rng.random(n + m) < 1.5 * gaps)
+        jumps[rng.integers(n // 2, n)] = rng.standard_normal()
+        steps += _log_uniform(0.5, 30, rng) * jumps
+    decays = np.exp(-gaps * (_log_uniform(3, n + 3, rng) if rng.random() < 0.15 else 0))
+    y, level = np.empty(n + m), 0.0
+    for row, decay, step in zip(order, decays, steps, strict=True):
+        y[row] = level = decay * level + step
+    if rng.random() < 0.35:
+        y += _log_uniform(1, 8, rng) * rng.standard_normal() * t[:, 0]
+    noise = _log_uniform(0.3, 5, rng) if rng.random() < 0.4 else 0.05
+    return t, y + noise / n**0.5 * rng.standard_normal(n + m)
+
+
 def _series(n: int, m: int, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
     """A trend, a wandering part and often a cycle, to be filled in or forecast."""
-    context = np.linspace(0, 1, n) if rng.random() < 0.7 else rng.random(n)
-    targets = 1 + _log_uniform(0.05, 0.7, rng) * rng.random(m) if rng.random() < 0.6 else rng.random(m)
-    t = np.concatenate([context, targets])[:, None]
+    t = _times(n, m, 0.6, rng)
     trend = rng.standard_normal() * (t + 0.3 * rng.standard_normal() * (rng.random() < 0.4) * t**2)[:, 0]
     signal = _log_uniform(0.3, 10, rng) * trend * (rng.random() < 0.75)
     signal += _log_uniform(0.03, 2, rng) * _gp_draw(t / _log_uniform(0.03, 1, rng), rng) * (rng.random() < 0.65)
@@ -163,13 +213,36 @@ def _series(n: int, m: int, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
     return t, _standard(signal + 0.01 * t[:, 0])
 
 
+def _drawn(signal: np.ndarray, rng: Generator) -> np.ndarray:
+    """Outputs whose noise comes with their kind: events, counts, shares, and amounts that may be zero."""
+    effect, rows = _log_uniform(0.1, 2, rng) * signal.clip(-3, 3), len(signal)
+    chance = 1 / (1 + np.exp(rng.uniform(-1, 3.2) - effect))
+    kind = rng.choice(5, p=[0.22, 0.25, 0.08, 0.25, 0.2])
+    if kind == 0:
+        return (rng.random(rows) < chance).astype(float)
+    if kind == 1:
+        dispersion = _log_uniform(1, 100, rng)
+        rate = _log_uniform(0.2, 20, rng) * np.exp(0.7 * effect) * rng.gamma(dispersion, 1 / dispersion, rows)
+        return rng.poisson(rate).astype(float)
+    if kind == 2:
+        return rng.binomial(rng.integers(3, 40), chance).astype(float)
+    is_gamma = rng.random() < 0.5
+    amounts = (
+        rng.gamma(_log_uniform(0.6, 6, rng), 1, rows) if is_gamma else rng.lognormal(0, rng.uniform(0.3, 1.3), rows)
+    )
+    if kind == 3:
+        return amounts * np.exp(rng.uniform(0, 0.5) * effect) * (rng.random(rows) < chance**0.6)
+    return amounts * np.exp(0.7 * effect)
+
+
 def _observed(signal: np.ndarray, x: np.ndarray, rng: Generator) -> np.ndarray:
     rows = len(signal)
     noise = rng.standard_t(rng.uniform(2.5, 6), rows) if rng.random() < 0.25 else rng.standard_normal(rows)
     if rng.random() < 0.25:
         driver = signal if rng.random() < 0.5 else _standard(x[:, rng.integers(x.shape[1])])
-        noise *= np.exp(rng.uniform(-0.7, 0.7) * driver.clip(-2.5, 2.5))
-    noise *= _log_uniform(0.001, 0.03, rng) if rng.random() < 0.2 else _log_uniform(0.03, 1.2, rng)
+        noise *= np.exp(rng.uniform(-0.9, 0.9) * driver.clip(-2.5, 2.5))
+    level = _log_uniform(*[(0.001, 0.03), (0.03, 1.2), (1.2, 8)][rng.choice(3, p=[0.19, 0.75, 0.06])], rng)
+    signal, noise = signal / max(level, 1), noise * min(level, 1)
     inside = rng.random() < 0.5  # whether the noise is distorted with the signal
     y, distortion = signal + inside * noise, rng.random()
     if distortion < 0.22:

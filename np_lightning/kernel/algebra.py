@@ -40,6 +40,13 @@ def feature_owners(d: int, device: torch.device) -> Tensor:
     return torch.tensor([place for place, size in enumerate(sizes) for _ in range(size)], device=device)
 
 
+def shapes(squared: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """RBF, Matérn, exponential, and r. The Matérn's lengthscale is √3, so that it shares exp(-r)."""
+    r = squared.sqrt()
+    exponential = (-r).exp_()
+    return (-0.5 * squared).exp_(), torch.addcmul(exponential, r, exponential), exponential, r
+
+
 class Kernel(NamedTuple):
     amplitudes: Tensor  # [..., 1, 3]
     noise: Tensor  # [..., 1]
@@ -59,22 +66,16 @@ class Kernel(NamedTuple):
         left, right = torch.cat([-2 * u, u2, u2**0], dim=-1), torch.cat([v, v2**0, v2], dim=-1)
         return (left @ right.mT).clamp(1e-12, 900)
 
-    def shapes(self, squared: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """RBF, Matérn, exponential, and r. The Matérn's lengthscale is √3, so that it shares exp(-r)."""
-        r = squared.sqrt()
-        exponential = (-r).exp_()
-        return (-0.5 * squared).exp_(), torch.addcmul(exponential, r, exponential), exponential, r
-
-    def between(self, a: Points, b: Points, shapes: tuple[Tensor, ...] | None = None) -> Tensor:
-        """Of the noiseless function: [..., P, Q]."""
+    def between(self, a: Points, b: Points, known: tuple[Tensor, ...] | None = None) -> Tensor:
+        """Of the noiseless function: [..., P, Q]. ``known`` has their shapes, if those are at hand."""
         total = (a.features * self.variances) @ b.features.mT
-        shapes = shapes or self.shapes(self.squared_distances(a, b))
-        for amplitude, shape in zip(self.amplitudes.split(1, dim=-1), shapes, strict=False):
+        known = known or shapes(self.squared_distances(a, b))
+        for amplitude, shape in zip(self.amplitudes.split(1, dim=-1), known, strict=False):
             total.addcmul_(amplitude, shape)
         return total
 
     def diagonal(self, points: Points) -> Tensor:
-        at_zero = torch.cat(self.shapes(torch.full_like(self.amplitudes[..., :1], 1e-12))[:3], dim=-1)
+        at_zero = torch.cat(shapes(torch.full_like(self.amplitudes[..., :1], 1e-12))[:3], dim=-1)
         return (self.amplitudes * at_zero).sum(dim=-1) + (points.features.square() * self.variances).sum(dim=-1)
 
 
@@ -92,16 +93,26 @@ class Posterior(NamedTuple):
     def project(self, points: Points) -> tuple[Tensor, Tensor]:
         """w [..., N, M], and the squared distances that gave it."""
         squared = self.kernel.squared_distances(self.support, points)
-        cross = self.kernel.between(self.support, points, self.kernel.shapes(squared)) * self.seen[..., None]
+        cross = self.kernel.between(self.support, points, shapes(squared)) * self.seen[..., None]
         return torch.linalg.solve_triangular(self.factor, cross, upper=False), squared
 
     def marginals(self, points: Points, w: Tensor) -> tuple[Tensor, Tensor]:
         """The noiseless function's mean and variance, each [..., M]."""
+        return (self.whitened.mT @ w)[..., 0, :], self.scale * (self.unexplained(points, w) + self.uncertainty(w))
+
+    def mean(self, points: Points) -> Tensor:
+        """Without the cost of w, for a support with no padding."""
+        weights = torch.linalg.solve_triangular(self.factor.mT, self.whitened, upper=True)
+        return (self.kernel.between(points, self.support) @ weights)[..., 0]
+
+    def unexplained(self, points: Points, w: Tensor) -> Tensor:
+        """k - wᵀ w"""
         prior = self.kernel.diagonal(points)
-        variance = (prior - w.square().sum(dim=-2)).clamp_min(0) + JITTER * prior
-        if self.remainder is not None:
-            variance = variance + (self.remainder @ w).square().sum(dim=-2)
-        return (self.whitened.mT @ w)[..., 0, :], self.scale * variance
+        return (prior - w.square().sum(dim=-2)).clamp_min(0) + JITTER * prior
+
+    def uncertainty(self, w: Tensor) -> Tensor:
+        """wᵀ Rᵀ R w"""
+        return torch.zeros_like(w[..., 0, :]) if self.remainder is None else (self.remainder @ w).square().sum(dim=-2)
 
     def covariance(self, points: Points, w: Tensor, block: int) -> Tensor:
         """Within each run of ``block`` points: [..., M / block, block, block]."""
@@ -120,17 +131,25 @@ class Posterior(NamedTuple):
 class Fit:
     """One factorisation, of standardised outputs y [B, E, N] that are zero where not ``seen`` [B, 1, N]."""
 
-    def __init__(self, theta: Tensor, points: Points, y: Tensor, seen: Tensor) -> None:
+    def __init__(self, theta: Tensor, points: Points, y: Tensor, seen: Tensor, weights: Tensor | int = 1) -> None:
         kernel, self.theta, self.y, self.count = Kernel.of(theta), theta, y, seen.sum(dim=-1, keepdim=True)
-        self.shapes = kernel.shapes(kernel.squared_distances(points, points))
+        self.shapes = shapes(kernel.squared_distances(points, points))
         covariance = kernel.between(points, points, self.shapes)
         if not seen.all():  # padding gets the identity's rows
             covariance.mul_(seen[..., None] & seen[..., None, :])
-        covariance.diagonal(dim1=-2, dim2=-1).add_((kernel.noise + JITTER * kernel.diagonal(points)).where(seen, 1))
+        noise = kernel.noise / weights + JITTER * kernel.diagonal(points)
+        covariance.diagonal(dim1=-2, dim2=-1).add_(noise.where(seen, 1))
         factor = torch.linalg.cholesky_ex(covariance).L
         whitened = torch.linalg.solve_triangular(factor, y[..., None], upper=False)
         scale = (whitened.square().sum(dim=-2) + 1e-9) / self.count
         self.posterior = Posterior(kernel, points, seen, factor, whitened, scale)
+
+    def weighted(self, weights: Tensor) -> Posterior:
+        """The posterior if each row stands for ``weights`` [B, 1, N] rows. The kernel and its scale stay."""
+        if (weights <= 1).all():
+            return self.posterior
+        _, points, seen, *_, scale, _ = self.posterior
+        return Fit(self.theta, points, self.y, seen, weights.clamp_min(1)).posterior._replace(scale=scale)
 
     def evidence(self) -> Tensor:
         """The log marginal likelihood: [B, E]."""

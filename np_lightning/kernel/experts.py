@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from np_lightning.kernel.algebra import Kernel, Points, Posterior
 from np_lightning.kernel.cycles import Cycle
-from np_lightning.kernel.warps import Warp
+from np_lightning.kernel.detail import Detail
+from np_lightning.kernel.warps import NO_LIFT, Lift, Warp
 
 #: By expert: whether its inputs are bent, whether its output is, and whether it has the cycle.
 BENDS_X, BENDS_Y, HAS_CYCLE = [0, 1, 1], [0, 0, 1], [1, 0, 1]
@@ -23,6 +23,7 @@ class Views(NamedTuple):
     y_warp: Warp
     cycle: Cycle
     has_cycle: Tensor  # [E]
+    lift: Lift = NO_LIFT  # of the output's mean
 
     def points(self, x: Tensor) -> Points:
         """[B, P, d] -> [B, E, P, ·]"""
@@ -37,8 +38,16 @@ class Views(NamedTuple):
 
     def unbent(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
         """Each [B, E, P], from the experts' own scales to the task's."""
-        mean, variance = self.y_warp.mean_and_variance(mean[..., None], variance[..., None])
-        return mean[..., 0], variance[..., 0]
+        mean, size, gain = self.moments(mean, variance)
+        return mean, size.square() * (gain.square() * variance).expm1()
+
+    def moments(self, mean: Tensor, variance: Tensor) -> list[Tensor]:
+        return [part[..., 0] for part in self.y_warp.moments(mean[..., None], variance[..., None], self.lift)]
+
+    def unbiased(self, y: Tensor, seen: Tensor, mean: Tensor, variance: Tensor) -> "Views":
+        """With the lift that the experts' leave-one-out predictions [B, E, P] of y [B, P] call for."""
+        lift = self.y_warp.lift(y[:, None, :, None], seen[:, None, :, None], mean[..., None], variance[..., None])
+        return self._replace(lift=lift)
 
     def of_expert(self, expert: int) -> "Views":
         return Views(self.x_warp.select([expert]), self.y_warp.select([expert]), self.cycle, self.has_cycle[[expert]])
@@ -61,11 +70,21 @@ def mixed(shares: Tensor, means: Tensor, variances: Tensor) -> tuple[Tensor, Ten
 class Answer:
     """The mixture's prediction at x [B, M, d], noise included: ``mean`` and ``variance`` are [B, M]."""
 
-    def __init__(self, views: Views, posterior: Posterior, shares: Tensor, x: Tensor) -> None:
+    def __init__(
+        self, views: Views, posterior: Posterior, shares: Tensor, x: Tensor, detail: Detail | None = None
+    ) -> None:
         self.views, self.posterior, self.shares, self.points = views, posterior, shares, views.points(x)
         self.projection, squared = posterior.project(self.points)
         self.own_means, latent = posterior.marginals(self.points, self.projection)
-        self.own_noise = posterior.scale * posterior.kernel.noise
+        self.own_noise = (posterior.scale * posterior.kernel.noise).expand_as(latent)
+        self.detail = detail
+        if detail is not None:  # then there is one task and one expert
+            unexplained = posterior.unexplained(self.points, self.projection) + posterior.kernel.noise
+            self.local = detail.at(self.points.x[0, 0], unexplained[0, 0])
+            coarse = self.local.kept.square() * posterior.uncertainty(self.projection) + self.local.beyond
+            self.coarse_share = posterior.scale * coarse / latent + 1e-12
+            self.own_means, self.own_noise = self.own_means + self.local.shift, self.local.noise[None, None]
+            latent = self.coarse_share * latent + self.local.latent
         self.own_variances = latent + self.own_noise
         self.means, variances = views.unbent(self.own_means, self.own_variances)
         self.mean, self.variance = mixed(shares, self.means, variances)
@@ -81,8 +100,11 @@ class Answer:
             return runs[..., :, None] * runs[..., None, :]
 
         own = self.posterior.covariance(self.points, self.projection, block)
+        if self.detail is not None:
+            fine = outer(self.local.latent.sqrt()) * self.detail.among(self.local.places.unflatten(0, (-1, block)))
+            own = outer(self.coarse_share.sqrt()) * own + fine
         if noise:
-            own = own + self.own_noise[..., None, None] * torch.eye(block, dtype=own.dtype, device=own.device)
-        _, size, gain = self.views.y_warp.moments(self.own_means[..., None], self.own_variances[..., None])
+            own = own + self.own_noise.unflatten(-1, (-1, block)).diag_embed()
+        _, size, gain = self.views.moments(self.own_means, self.own_variances)
         each = outer(size) * (outer(gain) * own).expm1() + outer(self.means - self.mean[:, None])
         return (self.shares[..., None, None, None] * each).sum(dim=1)

@@ -1,57 +1,130 @@
-"""Large contexts: some of the points become inducing points, and summarise all of them in linear time (FITC)."""
+"""Large contexts: some of the rows become inducing points, and summarise all of them in linear time (FITC).
+
+Everything here is for one task, with x [N, d] and y [N].
+"""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from np_lightning.kernel.algebra import JITTER, Points, Posterior
-from np_lightning.kernel.screening import row_keys
+from np_lightning.kernel.detail import Detail, find_detail, weightiest
+from np_lightning.kernel.experts import Views
+from np_lightning.kernel.extremes import far_values
+from np_lightning.kernel.repeats import row_keys
+
+CHUNK = 2048
+#: An input that takes at most MOST_LEVELS values in the sample has each of its values there ROWS_PER_LEVEL times.
+MOST_LEVELS, ROWS_PER_LEVEL = 32, 5
+#: The rows whose leave-one-out errors calibrate the prediction, and those of them that choose the detail's kernel.
+CHECKED_ROWS, DETAIL_ROWS = 8192, 512
 
 
-def spread_sample(x: Tensor, y: Tensor, count: int) -> Tensor:
-    """The places of ``count`` of one task's rows, x [N, d] and y [N], whatever their order.
+def by_input(x: Tensor, y: Tensor) -> Tensor:
+    """An order of the rows that does not depend on the given one, and follows the input if there is only one."""
+    keys, by_output = row_keys(x[None], torch.ones_like(y, dtype=torch.bool)[None])[0], y.argsort(stable=True)
+    return by_output[keys[by_output].argsort(stable=True)]
 
-    One comes from each run of sorted rows, at a place that follows no cycle. The first and the last are among them.
+
+def evenly(rows: Tensor, count: int) -> Tensor:
+    """At most ``count`` of ``rows``: the middle one of each run."""
+    count = min(count, len(rows))
+    return rows[(2 * torch.arange(count, device=rows.device) + 1) * len(rows) // max(2 * count, 1)]
+
+
+def inducing_rows(x: Tensor, y: Tensor, count: int) -> Tensor:
+    """Of rows sorted ``by_input``: ``count`` that are spread over them, and at most as many that those would miss.
+
+    One comes from each run of rows, at a place that follows no cycle. The first and the last are among them.
     """
-    by_output = y.argsort(stable=True)
-    order = by_output[row_keys(x[None, by_output], torch.ones_like(y, dtype=torch.bool)[None])[0].argsort(stable=True)]
     starts = torch.arange(count + 1, device=x.device) * len(x) // count
     within = (1e4 * torch.arange(count, device=x.device).to(x.dtype).sin()) % 1
-    places = starts[:-1] + (within * starts.diff()).long()
-    places[-1] = len(x) - 1
-    return order[places]
+    spread = starts[:-1] + (within * starts.diff()).long()
+    spread[-1] = len(x) - 1
+
+    far = far_values(y[None], torch.ones_like(y, dtype=torch.bool)[None])[0]
+    rare = [evenly(far.nonzero()[:, 0], 4 * ROWS_PER_LEVEL)]
+    for column in x.T:
+        levels, counts = column[spread].unique(return_counts=True)
+        if len(levels) <= MOST_LEVELS:
+            others = (~torch.isin(column, levels[counts >= ROWS_PER_LEVEL])).nonzero()[:, 0]
+            others = others[column[others].argsort(stable=True)]
+            _, sizes = column[others].unique_consecutive(return_counts=True)
+            if len(sizes) <= MOST_LEVELS:
+                rare += [evenly(rows, ROWS_PER_LEVEL) for rows in others.split(sizes.tolist())]
+            else:  # an amount that is nearly always zero
+                rare.append(evenly(others, MOST_LEVELS))
+    return torch.cat([spread, evenly(torch.cat(rare), count)]).unique()
 
 
-def summarise(
-    sample: Posterior, sample_y: Tensor, chunks: Iterable[tuple[Points, Tensor]]
-) -> tuple[Posterior, Tensor, Tensor]:
+def summarise(sample: Posterior, chunks: Iterable[tuple[Points, Tensor]]) -> tuple[Posterior, Tensor]:
     """The posterior given every chunk's points and outputs [1, 1, P], with the kernel and support of ``sample``.
 
-    Also the leave-one-out mean and variance at the support.
+    What the support cannot explain of a row counts as its noise. That variance [N] is returned too.
     """
     kernel, support = sample.kernel, sample.support
     prior = kernel.between(support, support) + (10 * JITTER * kernel.diagonal(support)).diag_embed()
     posterior = sample._replace(factor=torch.linalg.cholesky_ex(prior).L)
-
-    def projected(points: Points) -> tuple[Tensor, Tensor]:
-        """What the support cannot explain of a point counts as its noise."""
-        w, variance = posterior.project(points)[0], kernel.diagonal(points)
-        return w, (variance - w.square().sum(dim=-2)).clamp_min(0) + JITTER * variance + kernel.noise
-
     identity = torch.eye(prior.shape[-1], dtype=prior.dtype, device=prior.device)
-    precision, pulled, energy, count = identity, prior.new_zeros(()), prior.new_zeros(()), 0
+    precision, pulled, energy, noises = identity, prior.new_zeros(()), prior.new_zeros(()), []
     for points, y in chunks:
-        w, noise = projected(points)
+        w = posterior.project(points)[0]
+        noise = posterior.unexplained(points, w) + kernel.noise
         w, y = w * noise.rsqrt()[..., None, :], y * noise.rsqrt()
-        precision, pulled = precision + w @ w.mT, pulled + w @ y[..., None]
-        energy, count = energy + y.square().sum(), count + y.shape[-1]
+        precision, pulled, energy = precision + w @ w.mT, pulled + w @ y[..., None], energy + y.square().sum()
+        noises.append(noise[0, 0].detach())
     remainder = torch.linalg.solve_triangular(torch.linalg.cholesky_ex(precision).L, identity, upper=False)
-    explained = remainder @ pulled
-    scale = (energy - explained.square().sum(dim=-2)).clamp_min(1e-9) / count
-    posterior = posterior._replace(whitened=remainder.mT @ explained, scale=scale, remainder=remainder)
+    explained, unexplained = remainder @ pulled, torch.cat(noises)
+    scale = (energy - explained.square().sum(dim=-2)).clamp_min(1e-9) / len(unexplained)
+    return posterior._replace(whitened=remainder.mT @ explained, scale=scale, remainder=remainder), unexplained
 
-    w, noise = projected(support)
-    kept = (1 - (remainder @ w).square().sum(dim=-2) / noise).clamp_min(1e-12)  # 1 - leverage
-    residual = sample_y - (posterior.whitened.mT @ w)[..., 0, :]
-    return posterior, sample_y - residual / kept, scale * noise / kept
+
+class Summary(NamedTuple):
+    posterior: Posterior
+    detail: Detail | None
+    rows: Tensor  # [P], in the order of their outputs, of which they are a fair sample
+    means: Tensor  # [1, 1, P], of each of those given all other rows, on the expert's own scale
+    variances: Tensor
+
+    @classmethod
+    def of(cls, views: Views, sample: Posterior, inducing: Tensor, x: Tensor, y: Tensor) -> "Summary":
+        """For one expert's ``views``, and its exact posterior on the ``sample`` of the rows ``inducing``."""
+        outputs, inputs = views.outputs(y[None]), x[None].split(CHUNK, dim=1)
+        posterior, unexplained = summarise(
+            sample, zip(map(views.points, inputs), outputs.split(CHUNK, -1), strict=True)
+        )
+        with torch.no_grad():
+            weights = posterior.kernel.weights[0, 0, 0] * views.x_warp.spread[0, 0, 0].isfinite() + 1e-300
+            columns = weightiest(weights)
+            fitted, searched = torch.empty_like(y), x.new_empty(len(x), len(columns))
+            for points, means, own in zip(
+                map(views.points, inputs), fitted.split(CHUNK), searched.split(CHUNK), strict=True
+            ):
+                means.copy_(posterior.mean(points)[0, 0])
+                own.copy_(points.x[0, 0][:, columns])
+            residuals, rows = outputs[0, 0] - fitted, evenly(y.argsort(stable=True), CHECKED_ROWS)
+            others = evenly(rows[~torch.isin(rows, inducing)], DETAIL_ROWS)  # the summary fits its own rows too well
+            detail = find_detail(columns, weights[columns], searched, residuals, unexplained, others)
+            parts = [
+                left_out(posterior, detail, views.points(x[None, part]), residuals[part], part)
+                for part in rows.split(CHUNK)
+            ]
+            errors, variances = (torch.cat(each)[None, None] for each in zip(*parts, strict=True))
+        return cls(posterior, detail, rows, outputs[..., rows] - errors, variances)
+
+
+def left_out(
+    posterior: Posterior, detail: Detail | None, points: Points, residuals: Tensor, rows: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The error and variance [P] with which the other rows predict each of ``rows``."""
+    w, scale = posterior.project(points)[0], posterior.scale[0, 0]
+    noise = (posterior.unexplained(points, w) + posterior.kernel.noise)[0, 0]
+    inflation = 1 / (1 - posterior.uncertainty(w)[0, 0] / noise).clamp_min(1e-12)  # 1 / (1 - leverage)
+    if detail is None:
+        return residuals * inflation, scale * noise * inflation
+    # Without a row, the summary's mean is taken to move as far at its neighbours as at the row itself.
+    local = detail.at(points.x[0, 0], noise, rows)
+    errors = residuals - local.shift + local.kept * residuals * (inflation - 1)
+    return errors, local.latent + local.noise + scale * (local.kept.square() * noise * (inflation - 1) + local.beyond)

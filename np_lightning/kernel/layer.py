@@ -7,19 +7,33 @@ import torch
 from torch import Tensor, nn
 
 from np_lightning.batch import seen_limits
-from np_lightning.kernel.algebra import Posterior
+from np_lightning.kernel.algebra import Points, Posterior
 from np_lightning.kernel.cycles import find_cycle
+from np_lightning.kernel.detail import Detail
 from np_lightning.kernel.experts import BENDS_X, BENDS_Y, HAS_CYCLE, Answer, Views, mixed, posterior_of_expert
-from np_lightning.kernel.head import ResidualHead
-from np_lightning.kernel.inducing import spread_sample, summarise
+from np_lightning.kernel.head import LARGEST_COUNT, ResidualHead
+from np_lightning.kernel.inducing import CHUNK, Summary, by_input, evenly, inducing_rows
 from np_lightning.kernel.refinement import Gate, Refinement
+from np_lightning.kernel.unevenness import Unevenness, fit_unevenness
 from np_lightning.kernel.warps import Warp
 
 #: The nats that bending an input must gain. An output's bend is judged by its expert's evidence.
 LEAST_GAIN_OF_A_BEND = 2.0
-#: The learned parts take any larger context for one of this size, which is the largest in training.
-LARGEST_COUNT = 128
-CHUNK = 2048
+#: Beyond the inputs' range no error has checked the kernel, and real series stray further than the prior's. So small
+#: errors at the edge soon cease to narrow the std, and it grows by the share of the range that is passed, to a limit.
+CALM_ENDS_WITHIN, MOST_WIDENING = 0.02, 0.25
+
+
+class Choice(NamedTuple):
+    """The experts, fitted exactly to N rows of B tasks."""
+
+    views: Views
+    posterior: Posterior
+    shares: Tensor  # [B, E]
+    evidence: Tensor  # [B, E], per point
+    sizes: Tensor  # [B, 3], which describe each task to the learned parts
+    means: Tensor  # [B, E, N], of each row given the others
+    variances: Tensor
 
 
 class Reading(NamedTuple):
@@ -33,25 +47,68 @@ class Reading(NamedTuple):
     y_limits: Tensor  # [B, 2]
     left_out_means: Tensor  # [B, N]
     values: Tensor  # [B, N, ·], for the head
+    unevenness: Unevenness | None = None  # absent from the oldest pickles, which answer as they did
+    detail: Detail | None = None
+    witnesses: Points | None = None  # the N rows that the head attends to, where they are not the support
 
 
 class KernelLayer(nn.Module):
+    """It takes x [B, N, d], y [B, N], and ``weights`` [B, N] that are zero for padding. Above ``max_exact`` rows that
+    is one task, with no padding, and its rows weigh alike."""
+
     def __init__(self, width: int, rounds: int, num_components: int, max_exact: int) -> None:
         super().__init__()
         self.max_exact = max_exact
         self.refinement, self.gate = Refinement(width, rounds), Gate(width, len(BENDS_X))
         self.head = ResidualHead(width, num_components)
 
-    def read(self, x: Tensor, y: Tensor, seen: Tensor) -> Reading:
-        """x [B, N, d], and y and ``seen`` [B, N]. Above ``max_exact`` points it takes one task, with no padding."""
-        all_x, all_y, is_large = x, y, x.shape[1] > self.max_exact
+    def read(self, x: Tensor, y: Tensor, weights: Tensor) -> Reading:
+        seen = weights > 0
+        y_limits = torch.cat(seen_limits(y[..., None], seen[..., None]), dim=-1)[:, 0]
+        if x.shape[1] <= self.max_exact:
+            choice = self._choose(x, y, weights, slice(None))
+            return self._calibrated(choice, choice.posterior.support, y, seen, y_limits)
+
+        order = by_input(x[0], y[0])
+        x, y = x[:, order], y[:, order]
+        inducing = inducing_rows(x[0], y[0], self.max_exact)
+        choice = self._choose(x, y, torch.ones_like(y), inducing)
+        best = int(choice.shares.argmax())
+        views, shares = choice.views.of_expert(best), choice.shares[:, [best]] ** 0  # DDP wants a gradient for the gate
+        sample = posterior_of_expert(choice.posterior, best)
+        posterior, detail, rows, *own = Summary.of(views, sample, inducing, x[0], y[0])
+        points, y, seen = views.points(x[:, rows]), y[:, rows], seen[:, rows]
+        views = views.unbiased(y, seen, *own)
+        choice = Choice(views, posterior, shares, choice.evidence, choice.sizes, *views.unbent(*own))
+        reading = self._calibrated(choice, points, y, seen, y_limits)
+        few = evenly(torch.arange(len(rows), device=x.device), self.max_exact)
+        return reading._replace(
+            left_out_means=reading.left_out_means[:, few],
+            values=reading.values[:, few],
+            detail=detail,
+            witnesses=Points(*(part[:, :, few] for part in points)),
+        )
+
+    @torch.no_grad()
+    def from_the_others(self, x: Tensor, y: Tensor, rows: Tensor) -> Tensor:
+        """For one task with no padding: each expert's mean [E, P] at ``rows`` [P], given other rows."""
+        sample = order = by_input(x[0], y[0])
+        if len(order) > self.max_exact:
+            sample = order[inducing_rows(x[0, order], y[0, order], self.max_exact)]
+        choice = self._choose(x, y, torch.ones_like(y), sample)
+        means = y.new_empty(len(BENDS_X), len(order))
+        for part in rows.split(CHUNK):
+            means[:, part] = Answer(choice.views, choice.posterior, choice.shares, x[:, part]).means[0]
+        means[:, sample] = choice.means[0]
+        return means[:, rows]
+
+    def _choose(self, x: Tensor, y: Tensor, weights: Tensor, sample: Tensor | slice) -> Choice:
+        """The output's bend and the cycle come from all rows, and the rest from the ``sample``."""
+        seen = weights > 0
         with torch.no_grad():
             y_warp = Warp.straight_and_bent(y[..., None], seen, 0).select(BENDS_Y)
             cycle = find_cycle(x, y, seen, 2 ** math.ceil(math.log2(max(x.shape[1], self.max_exact))))
-            y_limits = torch.cat(seen_limits(y[..., None], seen[..., None]), dim=-1)[:, 0]
-            if is_large:
-                sample = spread_sample(x[0], y[0], self.max_exact)
-                x, y, seen = x[:, sample], y[:, sample], seen[:, sample]
+            x, y, seen = x[:, sample], y[:, sample], seen[:, sample]
             x_warp = Warp.straight_and_bent(x, seen, LEAST_GAIN_OF_A_BEND).select(BENDS_X)
         views = Views(x_warp, y_warp, cycle, x.new_tensor(HAS_CYCLE))
         varying, count = x_warp.spread[:, 0, 0].isfinite(), seen.sum(dim=1, keepdim=True).to(x.dtype)
@@ -62,44 +119,73 @@ class KernelLayer(nn.Module):
 
         fit = self.refinement(views.points(x), views.outputs(y) * seen[:, None], seen[:, None], varying, sizes)
         evidence = fit.evidence() + (y_warp.log_slope(y[:, None, :, None])[..., 0] * seen[:, None]).sum(dim=-1)
-        means, variances = views.unbent(*fit.leave_one_out())
+        own = fit.leave_one_out()
+        views = views.unbiased(y, seen, *own)
+        means, variances = views.unbent(*own)
         left_out = (student_log_density(y[:, None], means, variances) * seen[:, None]).sum(dim=-1)
-        shares, posterior = self.gate(evidence.detach(), left_out, sizes), fit.posterior
+        shares = self.gate(evidence.detach(), left_out, sizes)
+        return Choice(views, fit.weighted(weights[:, None, sample]), shares, evidence / count, sizes, means, variances)
 
-        if is_large:
-            best = int(shares.argmax())
-            views, shares = views.of_expert(best), shares[:, [best]] ** 0  # DDP wants a gradient for the gate
-            parts = zip(all_x.split(CHUNK, dim=1), all_y.split(CHUNK, dim=1), strict=True)
-            chunks = ((views.points(inputs), views.outputs(outputs)) for inputs, outputs in parts)
-            posterior, *own = summarise(posterior_of_expert(posterior, best), views.outputs(y), chunks)
-            means, variances = views.unbent(*own)
+    def _calibrated(self, choice: Choice, points: Points, y: Tensor, seen: Tensor, y_limits: Tensor) -> Reading:
+        """With what the leave-one-out errors at ``points`` say of the errors to come."""
+        views, shares = choice.views, choice.shares.detach()
+        mean, variance = mixed(shares, choice.means, choice.variances)
+        unevenness, factor = fit_unevenness(_drivers(points, mean), (y - mean) * variance.rsqrt(), seen)
+        variance = variance * factor.square()
 
-        mean, variance = mixed(shares.detach(), means, variances)
         z, bend = ((y - mean) * variance.rsqrt()).asinh(), views.y_warp.spread.nan_to_num(posinf=0)[..., 0, 0]
         described = torch.stack([z, z.square(), variance.log() / 6, mean.asinh()], dim=-1) * seen[..., None]
-        skew = (shares.detach() * bend * views.y_warp.offset.sign()[..., 0, 0]).sum(dim=1, keepdim=True)
-        usual_error = (variance.log() * seen).sum(dim=1, keepdim=True) / count
-        facts = torch.cat([sizes, skew.asinh(), usual_error / 6], dim=-1)
+        skew = (shares * bend * views.y_warp.offset.sign()[..., 0, 0]).sum(dim=1, keepdim=True)
+        usual_error = (variance.log() * seen).sum(dim=1, keepdim=True) / seen.sum(dim=1, keepdim=True)
+        facts = torch.cat([choice.sizes, skew.asinh(), usual_error / 6], dim=-1)
         values = self.head.values(self._for_network(described))
-        return Reading(views, posterior, shares, evidence / count, facts, y_limits, mean, values)
+        return Reading(
+            views, choice.posterior, choice.shares, choice.evidence, facts, y_limits, mean, values, unevenness
+        )
 
     def answer(self, reading: Reading, x: Tensor) -> tuple[Answer, list[Tensor]]:
         """The experts' answer at x [B, M, d], and the head's means, stds and logits, each [K, B, M]."""
-        answer = Answer(reading.views, reading.posterior, reading.shares, x)
+        answer = Answer(reading.views, reading.posterior, reading.shares, x, reading.detail)
         mean, std = answer.mean, answer.variance.sqrt()
+        beyond = torch.zeros_like(mean)
+        if reading.unevenness is not None:
+            if not self.training:  # or the head would learn to undo the caution
+                beyond = reading.unevenness.beyond(answer.points.x[:, -1])
+            factor = reading.unevenness.factor(_drivers(answer.points, mean))
+            std = std * factor.lerp(factor.clamp_min(1), (beyond / CALM_ENDS_WITHIN).clamp(max=1))
+        seen, squared = reading.posterior.seen[:, 0], answer.squared_distances
+        if reading.witnesses is not None:
+            seen = torch.ones_like(reading.left_out_means)
+            squared = reading.posterior.kernel.squared_distances(answer.points, reading.witnesses)[:, 0]
+
         above, below = (((mean - limit[:, None]) / std).asinh() / 2 for limit in reading.y_limits.T)
         own = [std.log() / 3, mean.asinh(), above, below, answer.noise_share.sqrt(), answer.agreement]
         targets = torch.cat([torch.stack(own, dim=-1), reading.facts[:, None].expand(-1, x.shape[1], -1)], dim=-1)
-        gaps = mean[..., None] - reading.left_out_means[:, None]
-        given = [reading.posterior.seen[:, 0], answer.squared_distances, gaps, targets]
+        given = [seen, squared, mean[..., None] - reading.left_out_means[:, None], targets]
         # In training the kernel answers for its own prediction alone. A search follows the whole slope in x.
-        given = [part if x.requires_grad else part.detach() for part in given]
+        noise_share, *given = (part if x.requires_grad else part.detach() for part in [answer.noise_share, *given])
         outputs = self.head(reading.values, *map(self._for_network, given))
         shift, scale, logits = (part.to(x.device).to(x.dtype) for part in outputs)
-        return answer, [mean + std * shift, std * scale, logits]
+        if reading.unevenness is not None:
+            shift = _tethered(shift, logits, noise_share)
+        usual_variance = (6 * reading.facts[:, -1:]).exp()
+        widening = beyond.clamp(max=MOST_WIDENING) * (1 - usual_variance / std.square()).clamp_min(0)
+        return answer, [mean + std * shift, std * scale * (1 + widening), logits]
 
     def _for_network(self, values: Tensor) -> Tensor:
         return values.clamp(max=1e30).to(self.head.log_stds.dtype).to(self.head.log_stds.device)
+
+
+def _tethered(shifts: Tensor, logits: Tensor, noise_share: Tensor) -> Tensor:
+    """By likelihood, the head would move the mean of skewed noise towards its mode. So it may move the mean only as
+    far as the doubt is about the function, and not at all where half the variance is noise."""
+    mean, slack = (logits.softmax(dim=0) * shifts).sum(dim=0), (1 - 2 * noise_share).clamp_min(0)
+    return shifts - mean + slack * mean.tanh()
+
+
+def _drivers(points: Points, mean: Tensor) -> Tensor:
+    """What the errors' size may follow: the last expert's inputs, and the mean [B, P]."""
+    return torch.cat([points.x[:, -1], mean.asinh()[..., None]], dim=-1)
 
 
 def student_log_density(value: Tensor, mean: Tensor, variance: Tensor) -> Tensor:

@@ -12,6 +12,22 @@ STRAIGHT = 1e7
 OFFSETS_TRIED = 8
 #: On the log scale: how far a predicted mean may pass the largest value, and the largest std.
 LARGEST_RISE, LARGEST_STD = 2.0, 1.0
+LIFT_RATES = (-1.0, 2.5)
+#: The least share of the values that lies within a bend's offset of the edge, or twice that offset.
+EDGE_SHARE = 0.1
+
+
+class Lift(NamedTuple):
+    """Corrects a log-normal's mean where the errors are not Gaussian: its logarithm gains ``rate`` times its variance.
+
+    No more variance than ``most`` counts, since the errors that told the rate say nothing of a far larger one.
+    """
+
+    rate: Tensor | float = 0.0
+    most: Tensor | float = 0.0
+
+
+NO_LIFT = Lift()
 
 
 class Warp(NamedTuple):
@@ -35,21 +51,20 @@ class Warp(NamedTuple):
         shares = torch.linspace(0, 1, OFFSETS_TRIED, device=values.device).to(values.dtype)[:, None, None, None]
         edges, offsets = [low[None]], [STRAIGHT * span[None]]
         for edge, sign in ((low, 1), (high, -1)):
-            distance = sign * (values - edge)
-            # The least offset is half the gap to the next value, or values tied at the edge would drive it to zero.
-            gap = distance.where(seen & (distance > 0), span).amin(dim=1, keepdim=True).maximum(1e-12 * span)
+            gap = _edge_width(sign * (values - edge), seen, span)
             edges.append(edge.expand(OFFSETS_TRIED, -1, -1, -1))
             offsets.append(sign * (gap / 2) ** (1 - shares) * (5 * span) ** shares)
         edge, offset = torch.cat(edges), torch.cat(offsets)  # [candidates, B, 1, columns]
 
         count = seen.sum(dim=1, keepdim=True).clamp_min(1)
+        has_between = (seen & (values > low) & (values < high)).any(dim=1, keepdim=True)
         logs = ((values - edge) / offset).where(seen, 0).log1p()
         centre = logs.sum(dim=-2, keepdim=True) / count
         spread = (((logs - centre) * seen).square().sum(dim=-2, keepdim=True) / count).sqrt()
         spread = spread.where(high > low, torch.inf)
         likelihood = -count * (centre + (spread * offset.abs()).log())
-        likelihood[1:] -= least_gain
-        # Two values fit every bend alike, and rounding must not choose.
+        likelihood[1:] = (likelihood[1:] - least_gain).where(has_between, -torch.inf)  # two values have no shape
+        # Where bends fit alike, rounding must not choose.
         best = (likelihood - 1e-6 * torch.arange(len(edge), device=edge.device)[:, None, None, None]).argmax(dim=0)
         chosen = torch.stack([torch.zeros_like(best), best])
         parts = (edge, offset, centre, spread, logs.amax(dim=-2, keepdim=True))
@@ -59,9 +74,9 @@ class Warp(NamedTuple):
         return Warp(*(part[:, which] for part in self))
 
     def logs(self, values: Tensor) -> Tensor:
-        """Beyond the edge it goes straight on."""
+        """Beyond the edge it flattens too, so that a step past a tight cluster stays a small one."""
         t = (values - self.edge) / self.offset
-        return t.clamp_min(0).log1p() + t.where(t < 0, 0)
+        return t.clamp_min(0).log1p() - (-2 * t).where(t < 0, 0).log1p() / 2
 
     def forward(self, values: Tensor) -> Tensor:
         return (self.logs(values) - self.centre) / self.spread
@@ -69,18 +84,37 @@ class Warp(NamedTuple):
     def log_slope(self, values: Tensor) -> Tensor:
         return -self.logs(values) - (self._finite_spread * self.offset.abs()).log()
 
-    def moments(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """For a Gaussian z the values are log-normal: their mean, and the ``size`` and ``gain`` of ``covariance``."""
+    def moments(self, mean: Tensor, variance: Tensor, lift: Lift = NO_LIFT) -> tuple[Tensor, Tensor, Tensor]:
+        """For a Gaussian z the values are log-normal: their mean, and the ``size`` and ``gain`` of their covariance,
+        which is size size′ (exp(gain gain′ cov(z, z′)) - 1)."""
         log_mean = (self.centre + self._finite_spread * mean).minimum(self.top + LARGEST_RISE).clamp_min(-50)
         gain = self._finite_spread / (1 + self._finite_spread.square() * variance / LARGEST_STD**2).sqrt()
-        exponent = log_mean + gain.square() * variance / 2
+        log_variance = gain.square() * variance
+        exponent = log_mean + log_variance / 2 + lift.rate * log_variance.clamp_max(lift.most)
         return self.edge + self.offset * exponent.expm1(), self.offset * exponent.exp(), gain
 
-    def mean_and_variance(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
-        """Of the values, for a Gaussian z. Their covariance is size size′ (exp(gain gain′ cov(z, z′)) - 1)."""
-        mean, size, gain = self.moments(mean, variance)
-        return mean, size.square() * (gain.square() * variance).expm1()
+    def lift(self, values: Tensor, seen: Tensor, mean: Tensor, variance: Tensor) -> Lift:
+        """The one with which predictions of z add up to the ``values`` themselves, all [..., N, columns]."""
+        _, size, gain = self.moments(mean, variance)
+        predicted, observed = size / self.offset, self.logs(values).exp()  # both of 1 + t
+        count = seen.sum(dim=-2, keepdim=True)
+        usual = (predicted * seen).sum(dim=-2, keepdim=True) / count
+        weights = seen * (2 * usual / predicted).clamp(max=1)  # over decades, the largest value would decide alone
+        total = (weights * predicted).sum(dim=-2, keepdim=True)
+        shortfall = ((weights * observed).sum(dim=-2, keepdim=True) / total).log()
+        slope = (weights * predicted * gain.square() * variance).sum(dim=-2, keepdim=True) / total
+        rate = shortfall / (slope + 1 / count)  # one step of Newton's, shortened for few rows
+        return Lift(rate.clamp(*LIFT_RATES), 1.5 * slope)
 
     @property
     def _finite_spread(self) -> Tensor:
         return self.spread.nan_to_num(posinf=1 / STRAIGHT)
+
+
+def _edge_width(distances: Tensor, seen: Tensor, span: Tensor) -> Tensor:
+    """Twice the least offset. The likelihood rewards an ever smaller one for each value that is tied at the edge, so
+    the more of them there are, the further into the others it reaches."""
+    is_off = seen & (distances > 0)
+    off, count = is_off.sum(dim=1, keepdim=True), seen.sum(dim=1, keepdim=True).clamp_min(1)
+    rank = torch.maximum(off * (count - off) // count, (EDGE_SHARE * off).long())
+    return distances.where(is_off, span).sort(dim=1).values.gather(1, rank).maximum(1e-12 * span)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -11,10 +11,12 @@ from np_lightning.batch import Batch, full_mask, seen_limits
 from np_lightning.distributions import normal_log_density
 from np_lightning.errors import require_positive, warn_where
 from np_lightning.kernel.experts import Answer
+from np_lightning.kernel.extremes import Extremes, Pull, far_values, is_explained
 from np_lightning.kernel.layer import KernelLayer, Reading, student_log_density
-from np_lightning.kernel.screening import copies, wild_values
+from np_lightning.kernel.repeats import row_weights
 from np_lightning.mixture import CorrelatedMixture
 from np_lightning.models.base import NeuralProcess
+from np_lightning.models.conditioned import Conditioned
 from np_lightning.models.inputs import warn_if_beyond, warn_if_constant
 from np_lightning.runtime.devices import float64_device
 
@@ -22,6 +24,11 @@ from np_lightning.runtime.devices import float64_device
 LARGEST_PLAIN_LOSS = 5.0
 #: In the loss, beside the prediction's own: its mean and std as one Gaussian, the kernel layer's, and the evidence.
 GAUSSIAN_SHARE, KERNEL_SHARE, EVIDENCE_SHARE = 0.3, 0.3, 0.1
+#: The loss takes the stds for 1 + MARGIN / √rows times narrower than they are. Intervals that hold on average over
+#: the prior fall short on half of all kinds of table, and the more so the fewer rows tell the kinds apart.
+MARGIN = 0.35
+#: Extremes of different orders of magnitude hide each other, and each order takes a fit.
+MOST_ORDERS = 4
 
 
 class State(NamedTuple):
@@ -32,12 +39,13 @@ class State(NamedTuple):
     spread: Tensor  # [S, 1], zero where the outputs do not vary
     fallback_std: Tensor  # [S, 1], for those
     readings: list[tuple[Tensor, Reading]]  # each of the series that it names
+    extremes: dict[int, Extremes] | None = None  # by series
 
 
 class KernelNP(NeuralProcess):
     """For tables on any scale. It takes up to ``dim_x`` inputs, and NaN in ``yc`` means "not observed".
 
-    Copies of a row count once, and a wild value is left out with a warning. Predictions also have a ``covariance``.
+    An extreme that no input explains acts only near itself, with a warning. Predictions also have a ``covariance``.
 
     Args:
         dim_x: The most inputs that it takes.
@@ -45,7 +53,8 @@ class KernelNP(NeuralProcess):
         width: Hidden size of the learned parts.
         num_rounds: Rounds in which the kernel's parameters are refined.
         num_components: Gaussians in the mixture that predicts each output.
-        max_exact: A larger context is summarised by this many inducing points, in linear time and memory.
+        max_exact: A larger context is summarised by about this many inducing points and each target's nearest rows,
+            in linear time and memory.
     """
 
     accepts_missing = True
@@ -65,25 +74,61 @@ class KernelNP(NeuralProcess):
         require_positive(width=width, num_rounds=num_rounds, num_components=num_components, max_exact=max_exact)
         self.layer = KernelLayer(width, num_rounds, num_components, max_exact)
 
-    def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> State:
-        x, y, seen = self._series(xc, yc, mask)
-        seen = seen & ~copies(x, y, seen)
-        seen = seen & ~wild_values(y, seen)
-        low, high = (limit[..., 0] for limit in seen_limits(y[..., None], seen[..., None]))
-        span, count = (high - low).where(high > low, 1), seen.sum(dim=1, keepdim=True).clamp_min(1)
-        unit = ((y - low) / span).where(seen, 0)  # whose squares cannot overflow
-        mean = unit.sum(dim=1, keepdim=True) / count
-        std = (((unit - mean) * seen).square().sum(dim=1, keepdim=True) / count + (high == low)).sqrt()
-        y, centre = (unit - mean) / std * seen, low + span * mean
+    def condition(self, xc: Tensor, yc: Tensor, mask: Tensor | None = None) -> Conditioned:
+        """The warning of extremes comes last, since only a fit tells whether the inputs explain them."""
+        predict = cast(Conditioned, super().condition(xc, yc, mask))
+        flags = torch.zeros(len(xc) * self.dim_y, xc.shape[1], dtype=torch.bool)
+        for series, extremes in (predict.state.extremes or {}).items():
+            flags[series, extremes.rows.cpu()] = True
+        cause = "A context value is far from all others, and no input explains it. It acts only near its own inputs."
+        warn_where(flags.unflatten(0, (-1, self.dim_y)), ("task", "output", "point"), cause)
+        return predict
 
-        readings, is_large = [], count[:, 0] > self.layer.max_exact
-        seen = seen | (~seen.any(dim=1, keepdim=True) & (torch.arange(x.shape[1], device=x.device) == 0))
+    def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> State:
+        x, y, observed = self._series(xc, yc, mask)
+        with torch.autocast(self.device.type, enabled=False):
+            weights = row_weights(x, y, observed)
+            extreme = self._unexplained(x, y, weights > 0)
+            seen = (weights > 0) & ~extreme
+            extremes = {
+                series: Extremes.of(x[series], y[series], weights[series], extreme[series])
+                for series in extreme.any(dim=1).nonzero()[:, 0].tolist()
+            }
+            standard, centre, spread = _standardised(y, seen)
+            readings = self._read(x, standard, weights * seen)
+        x_limits = seen_limits(self._wide(xc), full_mask(self._wide(xc), mask)[..., None])
+        fallback_std = centre.abs().clamp_min(1) / seen.sum(dim=1, keepdim=True).clamp_min(1)
+        return State(x_limits, centre, spread, fallback_std, readings, extremes)
+
+    def _unexplained(self, x: Tensor, y: Tensor, observed: Tensor) -> Tensor:
+        """[S, N]: the far values that a fit to all rows cannot predict from the others."""
+        extreme = torch.zeros_like(observed)
+        for series in far_values(y, observed).any(dim=1).nonzero()[:, 0]:
+            for _ in range(MOST_ORDERS):
+                rows = (observed[series] & ~extreme[series]).nonzero()[:, 0]
+                own, every = y[series, rows][None], observed[series, rows][None]
+                far = far_values(own, every)[0].nonzero()[:, 0]
+                if len(far) == 0:
+                    break
+                own = _standardised(own, every)[0]
+                predictions = self.layer.from_the_others(x[series, rows][None], own, far)
+                explained = is_explained(own[0, far], predictions, own.median())
+                if explained.all():
+                    break
+                extreme[series, rows[far[~explained]]] = True
+        return extreme
+
+    def _read(self, x: Tensor, y: Tensor, weights: Tensor) -> list[tuple[Tensor, Reading]]:
+        """The small series together, and each large one by itself."""
+        is_first = torch.arange(x.shape[1], device=x.device) == 0
+        weights = weights + (is_first & ~weights.any(dim=1, keepdim=True))  # an empty series reads one row of zeros
+        seen = weights > 0
+        readings, count = [], seen.sum(dim=1)
+        is_large = count > self.layer.max_exact
         for series in filter(len, [(~is_large).nonzero()[:, 0], *is_large.nonzero()]):
             rows = (~seen[series]).to(torch.uint8).argsort(dim=1, stable=True)[:, : int(count[series].max())]
-            with torch.autocast(self.device.type, enabled=False):
-                readings.append((series, self.layer.read(*(part[series[:, None], rows] for part in (x, y, seen)))))
-        x_limits = seen_limits(self._wide(xc), full_mask(self._wide(xc), mask)[..., None])
-        return State(x_limits, centre, span * std * (high > low), centre.abs().clamp_min(1) / count, readings)
+            readings.append((series, self.layer.read(*(part[series[:, None], rows] for part in (x, y, weights)))))
+        return readings
 
     def decode(self, state: State, xt: Tensor, mask: Tensor | None) -> CorrelatedMixture:
         return self._predict(state, xt, mask)[0]
@@ -93,7 +138,8 @@ class KernelNP(NeuralProcess):
         _, answers, (means, stds, logits) = self._predict(state, batch.xt, batch.target_mask)
         _, y, real = self._series(batch.xt, batch.yt, batch.target_mask)
         y, shares = (y - state.centre) / state.spread.where(state.spread > 0, 1), logits.softmax(dim=0)
-        mean = (shares * means).sum(dim=0)
+        count = self._series(batch.xc, batch.yc, batch.context_mask)[2].sum(dim=1, keepdim=True).clamp_min(1)
+        mean, stds = (shares * means).sum(dim=0), stds / (1 + MARGIN / count.to(y.dtype).sqrt())
         std = (shares * (stds.square() + (means - mean).square())).sum(dim=0).sqrt()
         own = (logits.log_softmax(dim=0) + normal_log_density(y, means, stds)).logsumexp(dim=0)
         kernel = _joined(state, [torch.stack([each.mean, each.variance]) for each in answers], dim=1)
@@ -106,12 +152,6 @@ class KernelNP(NeuralProcess):
 
     def warn_of_context(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> None:
         warn_if_constant(yc, mask)
-        x, y, seen = self._series(xc, yc, mask)
-        repeats = copies(x, y, seen)
-        many = (4 * repeats.sum(dim=1) > seen.sum(dim=1)).view(-1, self.dim_y)
-        warn_where(many, ("task", "output"), "Many context rows are exact repeats of others, and count only once.")
-        wild = wild_values(y, seen & ~repeats).unflatten(0, (-1, self.dim_y))
-        warn_where(wild, ("task", "output", "point"), "A context value is so far from all others that it is left out.")
 
     def warn_of_targets(self, state: State, xt: Tensor, mask: Tensor | None) -> None:
         warn_if_beyond(*state.x_limits, self._wide(xt), mask)
@@ -126,11 +166,15 @@ class KernelNP(NeuralProcess):
                 *(self.layer.answer(each, x[series]) for series, each in state.readings), strict=True
             )
         means, stds, logits = standard = [_joined(state, list(parts), dim=1) for parts in zip(*mixtures, strict=True)]
-        own = state.centre + state.spread * means, (state.spread * stds).where(state.spread > 0, state.fallback_std)
-        loc, scale, logits = (
-            part.unflatten(1, (-1, self.dim_y)).mT.to(xt.dtype).to(xt.device) for part in (*own, logits)
-        )
-        correlation: Callable[[int, bool], Tensor] = partial(_correlation, state, list(answers), self.dim_y)
+        stds = (state.spread * stds).where(state.spread > 0, state.fallback_std)
+        parts = [state.centre + state.spread * means, stds, logits]
+        of_series: Callable[[int, bool], Tensor] = partial(_correlation, state, list(answers))
+        if state.extremes:
+            pull = Pull.of(state.extremes, x)
+            parts = list(pull.joined(*parts))
+            of_series = partial(pull.correlation, parts, of_series)
+        loc, scale, logits = (part.unflatten(1, (-1, self.dim_y)).mT.to(xt.dtype).to(xt.device) for part in parts)
+        correlation = partial(_by_output, of_series, self.dim_y)
         return CorrelatedMixture(loc, scale, logits, mask, correlation), list(answers), standard
 
     def _series(self, x: Tensor, y: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
@@ -143,17 +187,31 @@ class KernelNP(NeuralProcess):
         return points.to(float64_device(self.device)).double()
 
 
+def _standardised(y: Tensor, seen: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """y [S, N] in its own units, and its mean and std, each [S, 1]."""
+    low, high = (limit[..., 0] for limit in seen_limits(y[..., None], seen[..., None]))
+    span, count = (high - low).where(high > low, 1), seen.sum(dim=1, keepdim=True).clamp_min(1)
+    unit = ((y - low) / span).where(seen, 0)  # whose squares cannot overflow
+    mean = unit.sum(dim=1, keepdim=True) / count
+    std = (((unit - mean) * seen).square().sum(dim=1, keepdim=True) / count + (high == low)).sqrt()
+    return (unit - mean) / std * seen, low + span * mean, span * std * (high > low)
+
+
 def _joined(state: State, parts: list[Tensor], dim: int = 0) -> Tensor:
     """One part for each reading, into the order of the series."""
     return torch.cat(parts, dim).index_select(dim, torch.cat([series for series, _ in state.readings]).argsort())
 
 
-def _correlation(state: State, answers: list[Answer], dim_y: int, block: int, noise: bool) -> Tensor:
+def _correlation(state: State, answers: list[Answer], block: int, noise: bool) -> Tensor:
     parts = []
     for answer in answers:
         inverse_std = answer.variance.rsqrt().unflatten(1, (-1, block))
         parts.append(answer.covariance(block, noise) * inverse_std[..., None] * inverse_std[..., None, :])
-    return _joined(state, parts).unflatten(0, (-1, dim_y))
+    return _joined(state, parts)
+
+
+def _by_output(of_series: Callable[[int, bool], Tensor], dim_y: int, block: int, noise: bool) -> Tensor:
+    return of_series(block, noise).unflatten(0, (-1, dim_y))
 
 
 def _tempered(loss: Tensor) -> Tensor:

@@ -5,11 +5,10 @@ import pytest
 import torch
 from torch.distributions import MultivariateNormal
 
-from np_lightning.errors import OutsideTraining, UsageError
+from np_lightning.errors import UsageError
 from np_lightning.integrations.sklearn import NPRegressor
 from np_lightning.kernel.algebra import NOISE, PER_INPUT, SHARED, Fit, Points
-from np_lightning.kernel.inducing import summarise
-from np_lightning.kernel.screening import copies, wild_values
+from np_lightning.kernel.inducing import left_out, summarise
 from np_lightning.models import KernelNP
 from np_lightning.prediction.weights import shared_model
 from np_lightning.testing import check_model
@@ -28,7 +27,7 @@ def fit():
 
 
 def predicted(x, y, xt):
-    return NPRegressor().fit(np.c_[x], y).predict(np.c_[xt], return_std=True)
+    return NPRegressor(limits="none").fit(np.c_[x], y).predict(np.c_[xt], return_std=True)
 
 
 def test_fit_less_dof_is_twice_the_evidences_slope(fit):
@@ -50,9 +49,20 @@ def test_evidence_and_leave_one_out_are_a_gps(fit):
 
 def test_inducing_points_at_every_point_are_exact(fit):
     exact, others = fit.posterior, Points.of(torch.randn(1, 1, 4, 2).double(), torch.randn(1, 1, 4, 16).double())
-    sparse, *left_out = summarise(exact, fit.y, [(exact.support, fit.y)])
+    sparse, _ = summarise(exact, [(exact.support, fit.y)])
     found, expected = (each.covariance(others, each.project(others)[0], 4) for each in (sparse, exact))
-    torch.testing.assert_close((found, *left_out), (expected, *fit.leave_one_out()), atol=1e-5, rtol=1e-4)
+    torch.testing.assert_close(found, expected, atol=1e-5, rtol=1e-4)
+    residuals = (fit.y - sparse.mean(exact.support))[0, 0]
+    errors, variances = left_out(sparse, None, exact.support, residuals, torch.arange(15))
+    expected = [part[0, 0] for part in fit.leave_one_out()]
+    torch.testing.assert_close([fit.y[0, 0] - errors, variances], expected, atol=1e-5, rtol=1e-4)
+
+
+def test_a_rows_weight_is_that_of_so_many_rows(fit):
+    rows, weights = [0, 0, *range(15)], torch.tensor([[[3.0] + [1.0] * 14]]).double()
+    points, seen = fit.posterior.support, torch.ones(1, 1, 17, dtype=torch.bool)
+    repeated = Fit(fit.theta, Points(*(part[:, :, rows] for part in points)), fit.y[..., rows], seen).posterior
+    torch.testing.assert_close(fit.weighted(weights).mean(points), repeated.mean(points))
 
 
 @pytest.mark.parametrize("max_exact", [5, 400])
@@ -105,26 +115,6 @@ def test_inputs_and_outputs_may_span_decades(rng):
     assert mean == pytest.approx(np.exp(0.6 * wanted), rel=0.2) and (std < 0.4 * mean).all()
 
 
-def test_pasted_rows_count_once_and_real_replicates_count(rng):
-    x, y = np.linspace(0, 5, 9), rng.normal(0, 0.3, 9)
-    with pytest.warns(OutsideTraining, match="exact repeats"):
-        pasted = predicted(np.tile(x, 4), np.tile(y, 4), x)
-    np.testing.assert_allclose(pasted, predicted(x, y, x), rtol=1e-4, atol=1e-6)
-    x, y = torch.tensor([[0.0, 0, 0, 1, 1]]).double(), torch.tensor([[1.0, 1, 0, 1, 1]]).double()
-    assert copies(x[..., None], y, y >= 0).tolist() == [[False] * 4 + [True]]
-
-
-def test_a_wild_value_is_named_and_left_out_but_a_long_tail_is_kept(rng):
-    day = np.arange(25.0)
-    y = 5 + np.cos(day / 3) + rng.normal(0, 0.05, 25)
-    y[6] = -999
-    with pytest.warns(OutsideTraining, match="left out.*point 6"):
-        mean, std = predicted(day, y, day)
-    assert np.abs(mean - 5 - np.cos(day / 3)).max() < 0.2 and std.max() < 0.2
-    tail = torch.logspace(0, 11, 12).double()[None]
-    assert not wild_values(tail, tail > 0).any()
-
-
 def test_many_rows_and_many_inputs(rng):
     x = rng.random((6050, 2))
     truth = np.sin(6 * x[:, 0]) * x[:, 1]
@@ -158,9 +148,36 @@ def test_models_that_scale_from_the_context_take_huge_values_and_refuse_none(nam
         model.condition(x, y * torch.nan)
 
 
-def test_the_covariance_has_the_marginals_on_its_diagonal_and_the_noise_only_there():
-    x = torch.rand(2, 14, 1).double()
-    prediction = shared_model("kernel").condition(x, (4 * x).exp() + torch.randn_like(x))(torch.rand(2, 6, 1).double())
+def skewed(x):
+    return (4 * x).exp() + torch.randn_like(x)
+
+
+def with_an_extreme(x):
+    return skewed(x).index_fill(1, torch.tensor([3]), -1e4)
+
+
+def finely_waving(x):
+    return (150 * x.square()).sin() + 0.05 * torch.randn_like(x)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("outputs", "rows"), [(skewed, 14), (with_an_extreme, 14), (finely_waving, 300)])
+def test_the_covariance_is_valid_and_the_slope_in_x_is_right(outputs, rows):
+    model, x = KernelNP(max_exact=40).double(), torch.rand(2, rows, 1).double()
+    model.load_state_dict(shared_model("kernel").state_dict())
+    predict = model.requires_grad_(False).condition(x, outputs(x))
+    assert bool(predict.state.extremes) == (outputs is with_an_extreme)
+    assert (predict.state.readings[0][1].detail is not None) == (outputs is finely_waving)
+    xt = torch.cat([x[:, 3:4] + 1e-3 * torch.randn(2, 3, 1), torch.rand(2, 3, 1)], dim=1).requires_grad_()
+
+    def summed(xt):
+        prediction = predict(xt)
+        return prediction.mean.sum() + prediction.covariance(noise=False).sum() / 1e3
+
+    step = 1e-7 * torch.randn_like(xt)
+    (slope,) = torch.autograd.grad(summed(xt), xt)
+    assert (slope * step).sum().item() == pytest.approx((summed(xt + step) - summed(xt - step)).item() / 2, rel=1e-2)
+    prediction = predict(xt.detach())
     noisy, latent = prediction.covariance(), prediction.covariance(noise=False)
     torch.testing.assert_close(noisy.diagonal(dim1=-2, dim2=-1), prediction.variance.mT)
     torch.testing.assert_close(noisy.tril(-1), latent.tril(-1))

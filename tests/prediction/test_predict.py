@@ -103,7 +103,7 @@ def test_a_warning_names_its_task_column_or_line(on_table):
     content, targets = "\n".join(["t,x,temp,y", *rows]), "t,x,temp\na,1,90\nb,99,20\n"
     found = on_table(content, "--task=t", "--x=x,temp", "--y=y", targets=targets).warnings
     for cause, place in [
-        ("left out", "task 'a', column 'y', line 10"),
+        ("no input explains", "task 'a', column 'y', line 10"),
         ("do not vary", "task 'b', column 'y'"),
         ("one value in the context", "task 'a', column 'temp'"),
         ("outside the context's range", "task 'b', column 'x'"),

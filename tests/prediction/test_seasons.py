@@ -138,7 +138,7 @@ def test_the_estimator_has_the_same_cycles_in_all_its_answers():
     assert mean == approx(np.tile(WEEKDAYS, 2), abs=2)
     sixth, seventh, eighth = (covariance.diagonal(days)[:6].mean() for days in (6, 7, 8))
     assert seventh > (sixth + eighth) / 2 + 0.15  # a weekday's error repeats
-    draws = regressor.sample_y(ahead[["x"]], 4000)
+    draws = regressor.sample_y(ahead[["x"]], 40000)
     assert draws.mean(axis=1) == approx(mean, abs=0.1) and np.cov(draws) == approx(covariance, abs=0.2)
 
 

@@ -31,7 +31,12 @@ def test_a_regressor_of_arrays():
 @pytest.mark.filterwarnings("ignore")
 def test_a_regressor_of_a_frame_with_categories_and_dates():
     targets = pd.read_csv(SECOND_RELEASE / "frame_targets.csv", parse_dates=["day"])
-    assert_answers("frame_regressor", *unpickled("frame_regressor").predict(targets, return_std=True))
+    mean, std = unpickled("frame_regressor").predict(targets, return_std=True)
+    # It reads its rows again with today's code, and must come at least as near the truth as it did.
+    truth = (0.3 * targets.heat + 9 * (targets.solvent == "ethanol") + 4 * (targets.stirred == "yes")).to_numpy()
+    former_mean, former_std = np.array(ANSWERS["frame_regressor"])
+    assert np.square(mean - truth).mean() <= np.square(former_mean - truth).mean()
+    assert np.square(std - 0.5).mean() <= np.square(former_std - 0.5).mean()
 
 
 @torch.no_grad()
