@@ -21,6 +21,18 @@ def file(case, name="data.csv"):
     return next(CASES.glob(f"*-{case}")) / name
 
 
+def test_the_search_goes_on_from_the_one_good_run():
+    first = npl.suggest(file("best-run-dropped"), x="temp,ph", y="yield", maximize=True, count=4).iloc[0]
+    assert abs(first.temp - 85) <= 8 and abs(first.ph - 7.6) <= 0.7 and first.yield_mean > 30
+    found = npl.suggest(file("best-run-dropped", "ligands.csv"), x="ligand,temp", y="yield", maximize=True, count=4)
+    assert (found.ligand == "D").all() and found.yield_mean[0] == approx(65, abs=3)
+
+
+def test_no_proposal_lies_beside_a_failed_run():
+    found = npl.suggest(file("failed-run"), x="a,b", y="cost", minimize=True, count=3)
+    assert ((found[["a", "b"]] - [0.95, 0.9]).abs().max(axis=1) > 0.1).all()
+
+
 def test_yes_is_one_in_an_output():
     words = pd.read_csv(file("rare-failures", "words.csv"))
     found, numbers = (

@@ -90,3 +90,11 @@ def test_doses_from_a_control_up_to_thousands_are_searched_on_a_log_scale():
     table = pd.DataFrame({"dose": dose, "y": np.exp(-(np.log10(dose / 0.2 + 1e-9) ** 2))})
     assert 0.12 < npl.suggest(table, x="dose", y="y", maximize=True).dose[0] < 0.3
     assert not spans_decades(pd.Series(np.linspace(0.001, 1, 12)))
+
+
+@pytest.mark.filterwarnings("ignore::np_lightning.errors.OutsideTraining")
+def test_a_long_batch_does_not_gamble_beside_a_failed_run():
+    x = np.linspace(0, 1, 21)
+    table = pd.DataFrame({"x": x, "cost": np.where(x == 1, 1000, 2 - x + np.random.default_rng(0).normal(0, 0.01, 21))})
+    found = npl.suggest(table, x="x", y="cost", minimize=True, count=8)
+    assert found.cost_mean.max() < 4 and found.x.max() < 0.96
