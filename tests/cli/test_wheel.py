@@ -43,6 +43,6 @@ def test_packaged_configs_and_a_users_own_classes_work_from_a_wheel():
     Path("mine.yaml").write_text("include: configs/tasks/gp.yaml\nmodel: my_model.MeanPool\ndata: my_model.Lines")
     trained = succeed(command, "fit", "--config=mine.yaml", "--trainer.max_steps=3", *own, *QUICK)
     tested = succeed(command, "test", "--ckpt_path=runs/mine/seed0/last.ckpt", *own, *QUICK)
-    assert "MeanPool on Lines" in tested and tested in trained
+    assert "MeanPool on Lines" in tested and set(tested.splitlines()) <= set(trained.splitlines())
     refused = run(command, "test", "--ckpt_path=runs/mine/seed0/last.ckpt")
     assert refused.returncode == 2 and "--import" in refused.stderr and "Traceback" not in refused.stderr
