@@ -190,18 +190,21 @@ def _extremes(regression: Regression, y: np.ndarray, fit: Fit) -> np.ndarray:
 
 
 def _cycles_of(regression: Regression, y: np.ndarray, clock: Clock) -> tuple[Scale, Fit]:
-    scale, step = Scale.of(y), regression.noise.step
-    fit = regression.without_cycles(scale.values)
+    """They are looked for on the better of the two furthest scales, and then choose among all."""
+
+    def likeliest(fits: list[tuple[Scale, Fit]]) -> tuple[Scale, Fit]:
+        return max(fits, key=lambda each: each[0].log_slope + each[1].solution.evidence)
+
+    scales, step = [Scale.of(y)], regression.noise.step
+    if 0 <= y.min() < 0.999 * y.max():  # over a narrower range a logarithm is straight
+        scales += [Scale.of(y, share * y.mean()) for share in OFFSETS if y.min() + share * y.mean() > 0]
+    scale, fit = likeliest([(each, regression.without_cycles(each.values)) for each in scales[:2]])
     if clock.periods:
         fit, _ = regression.extended(scale.values, fit, [of_period(period, step) for period in clock.periods])
     if clock.dates is not None:
         fit = cycle_search.among(of_calendar(step), regression, scale.values, fit)
     elif not clock.periods:
         fit = cycle_search.of_whole_steps(regression, scale.values, fit)
-    choices = [(scale, fit)]
-    if fit.cycles and 0 <= y.min() < 0.999 * y.max():  # over a narrower range a logarithm is straight
-        for share in OFFSETS:
-            if y.min() + share * y.mean() > 0:
-                bent = Scale.of(y, share * y.mean())
-                choices.append((bent, regression.refitted(bent.values, fit)))
-    return max(choices, key=lambda choice: choice[0].log_slope + choice[1].solution.evidence)
+    if not fit.cycles:
+        return scale, fit
+    return likeliest([(each, fit if each is scale else regression.refitted(each.values, fit)) for each in scales])

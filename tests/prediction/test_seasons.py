@@ -120,6 +120,13 @@ def test_cycles_may_multiply():
     assert npl.predict(table[:72], x="x", y="y", horizon=12).y_mean.to_numpy() == approx(truth[72:], rel=0.04)
 
 
+def test_a_cycle_is_found_in_growth_over_decades():
+    times = dates(60, "QS")
+    y = np.exp(np.arange(60) / 6 + 0.4 * (times.quarter == 1) + noise(60) / 5)
+    found = find_seasons(inputs(times), y, Clock(0))
+    assert names(found) == {"year"} and found.offset == 0
+
+
 def test_intervals_allow_for_a_cycle_seen_only_three_times():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"task": np.arange(40).repeat(48), "x": np.tile(dates(48, "MS"), 40)})
