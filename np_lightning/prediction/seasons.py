@@ -196,7 +196,8 @@ def _cycles_of(regression: Regression, y: np.ndarray, clock: Clock) -> tuple[Sca
         return max(fits, key=lambda each: each[0].log_slope + each[1].solution.evidence)
 
     scales, step = [Scale.of(y)], regression.noise.step
-    if 0 <= y.min() < 0.999 * y.max():  # over a narrower range a logarithm is straight
+    # Over a narrow range a logarithm is straight, and where most values are zero it would understate the mean.
+    if 0 <= y.min() < 0.999 * y.max() and np.median(y) > 0:
         scales += [Scale.of(y, share * y.mean()) for share in OFFSETS if y.min() + share * y.mean() > 0]
     scale, fit = likeliest([(each, regression.without_cycles(each.values)) for each in scales[:2]])
     if clock.periods:
