@@ -29,7 +29,9 @@ def defaults_of(settings: Mapping[str, Any], classes: Mapping[str, type]) -> dic
     entries = settings.get(DEFAULTS_FOR) or {}
     defaults: dict[str, Any] = {}
     for section in ("data", "model"):  # what the task asks of a model beats the model's own preference
-        lineage = classes[section].__mro__ if section in classes else ()
+        if section not in classes:
+            continue
+        lineage = classes[section].__mro__
         names = [name for cls in lineage for name in (class_path_of(cls), cls.__name__) if name in entries]
         defaults = merge(defaults, entries[names[0]] if names else {})
     return defaults
