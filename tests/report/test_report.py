@@ -179,7 +179,8 @@ def test_a_truncated_record_is_named(refusal):
 
 
 @pytest.mark.parametrize(
-    ("records", "page"), [("long", "report.md"), ("laptop", "laptop/report.md"), (".", "verification.md")]
+    ("records", "page"),
+    [("long", "report.md"), ("laptop", "laptop/report.md"), ("images", "images/report.md"), (".", "verification.md")],
 )
 def test_the_tables_in_the_docs_are_those_of_the_committed_records(records, page):
     write_report(find_records(REPOSITORY / "results" / records), Path("out"), draw=False, coverage=records == ".")
