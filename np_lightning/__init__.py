@@ -40,9 +40,9 @@ def load(path_or_name: str | Path) -> NeuralProcess:
     """Load a checkpoint, or shipped weights such as ``"isanp-gp"``, on the CPU and in eval mode."""
     # Importing torch and Lightning takes seconds, which `np-lightning --help` must not pay.
     import np_lightning.data  # noqa: F401  (for TaskDataModule.training_limits)
-    from np_lightning.models.loading import load_model
+    from np_lightning.models import NeuralProcess
 
-    return load_model(path_or_name)
+    return NeuralProcess.load_from_checkpoint(path_or_name)
 
 
 def fit(

@@ -10,7 +10,7 @@ import torch
 
 import np_lightning.data  # noqa: F401  (for TaskDataModule.training_limits)
 from np_lightning.models import NeuralProcess
-from np_lightning.models.loading import model_from
+from np_lightning.models.restoring import restore
 from np_lightning.runtime.seeding import seed_torch
 from np_lightning.storage import checkpoint_format
 
@@ -46,7 +46,7 @@ def unpacked(model: Any) -> Any:
     if not isinstance(model, dict):
         return model
     with torch.random.fork_rng(devices=[]):  # initialising the layers would move the caller's generator
-        return model_from(model).requires_grad_(False)
+        return restore(model, NeuralProcess).requires_grad_(False)
 
 
 @contextmanager

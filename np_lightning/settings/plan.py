@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from np_lightning.data import TaskDataModule
 from np_lightning.errors import UsageError
 from np_lightning.models import NeuralProcess
-from np_lightning.models.loading import load_model
 from np_lightning.settings import config_files
 from np_lightning.settings.classes import BASES, names_class
 from np_lightning.settings.defaults import classes_in, with_defaults
@@ -110,7 +109,7 @@ def _changed(settings: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any
 
 def _initial_model(init: str, changes: dict[str, Any], instance: NeuralProcess | None) -> NeuralProcess:
     """A flag may name its class, but change nothing about it."""
-    model, asked = load_model(init), changes.get("model")
+    model, asked = NeuralProcess.load_from_checkpoint(init), changes.get("model")
     is_same = not asked or (not asked.get("init_args") and classes_in(changes).get("model") is type(model))
     if instance is not None or not is_same:
         raise UsageError(

@@ -14,7 +14,8 @@ from np_lightning.errors import OutsideTraining, UsageError, require_positive
 from np_lightning.evaluation import bandit, bayesopt
 from np_lightning.evaluation.bandit import DELTAS
 from np_lightning.evaluation.fitted_gp import FittedGP
-from np_lightning.models.loading import model_from
+from np_lightning.models import NeuralProcess
+from np_lightning.models.restoring import restore
 from np_lightning.records.identity import identify
 from np_lightning.records.record import describe_model, listed, write_record
 from np_lightning.runtime.devices import choose_device
@@ -40,7 +41,7 @@ class Rollouts:
         entry = checkpoint[checkpoint_format.KEY]
         if samples and "num_samples" in entry["model"]["init_args"]:
             entry["model"]["init_args"]["num_samples"] = samples
-        self.model, self.path, self.sizes = model_from(checkpoint).to(device), path, sizes
+        self.model, self.path, self.sizes = restore(checkpoint, NeuralProcess).to(device), path, sizes
         weights = hashlib.sha256(checkpoint_format.locate(source).read_bytes()).hexdigest()[:12]
         self.facts = {"model": describe_model(self.model), "run": entry.get("run", {}), "weights": weights}
         self.facts["rollout"] = {**sizes, "seed": seed}

@@ -8,7 +8,8 @@ import torch
 
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.evaluation.diagnostics import CONTEXT_SIZES, SHIFTS, WIDTHS, Diagnostics
-from np_lightning.models.loading import model_from
+from np_lightning.models import NeuralProcess
+from np_lightning.models.restoring import restore
 from np_lightning.records.identity import identify
 from np_lightning.records.record import describe_model, write_record
 from np_lightning.runtime.devices import choose_device
@@ -56,7 +57,8 @@ def diagnose(
     path = Path(out, "diagnose.json").expanduser()
     require_free([path], overwrite)
     checkpoint = checkpoint_format.read(model)
-    saved, network = checkpoint[checkpoint_format.KEY], model_from(checkpoint).to(choose_device(device, threads))
+    saved = checkpoint[checkpoint_format.KEY]
+    network = restore(checkpoint, NeuralProcess).to(choose_device(device, threads))
     settings = config_files.load(config_files.find(config)) if config else {}
     data = rebuild_data(saved.get("data"), settings, network)
     require_same_split(checkpoint_format.locate(model), saved.get("data"), data)
