@@ -1,12 +1,17 @@
 """A table's cells, from a DataFrame or from a file as people save it. Those of a CSV file stay text."""
 
+import bz2
 import csv
+import gzip
+import io
 import itertools
+import lzma
 import re
 import unicodedata
 import warnings
 import zipfile
-from collections.abc import Sequence
+import zlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -21,6 +26,8 @@ LARGEST_FILE_BYTES = 200_000_000
 SEPARATORS, HEADER_SEARCH_LINES = ",;\t|", 30
 #: Spreadsheets of other kinds than .xlsx.
 OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
+#: How to open a compressed text file, by its last suffix.
+COMPRESSED: dict[str, Callable[..., io.BufferedIOBase]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 Source: TypeAlias = str | Path | pd.DataFrame
 Names = str | Sequence[str]
@@ -169,17 +176,36 @@ def _read_workbook(path: Path, columns: list[str], dialect: Dialect) -> Table:
     return Table(f"{path}, sheet '{sheet}'", starts[sheet][above], cells, dialect, row_word="row")
 
 
+def _unpacked(path: Path) -> bytes:
+    if path.suffix.lower() == ".zip":
+        raise UsageError(f"{path} is an archive. Unpack it, and name the table that it holds.")
+    if path.suffix.lower() not in COMPRESSED:
+        return path.read_bytes()
+    try:
+        with COMPRESSED[path.suffix.lower()](path) as file:
+            content = file.read(LARGEST_FILE_BYTES + 1)
+    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+        raise UsageError(f"{path} is not a whole {path.suffix} file: {error}") from error
+    _check_size(f"{path}, unpacked,", len(content))
+    return content
+
+
+def _as_lines(content: bytes, dialect: Dialect) -> io.TextIOWrapper:
+    return io.TextIOWrapper(io.BytesIO(content), dialect.encoding, newline="")
+
+
 def _read_text(path: Path, columns: list[str], dialect: Dialect, separator: str | None) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), LARGEST_FILE_BYTES))
     preferred = ";" if dialect.decimal == "," else separator or ","
+    content = _unpacked(path)
     try:
         starts = {}
         for each in dict.fromkeys(preferred + SEPARATORS):
-            with path.open(encoding=dialect.encoding, newline="") as file:
+            with _as_lines(content, dialect) as file:
                 starts[each] = list(itertools.islice(csv.reader(file, delimiter=each), HEADER_SEARCH_LINES))
         above, separator = _find_header(path, starts, columns)
         cells = pd.read_csv(
-            path,
+            io.BytesIO(content),
             sep=separator,
             header=None,  # with a header, pandas would silently shift the columns of longer rows
             skiprows=above,
@@ -188,7 +214,7 @@ def _read_text(path: Path, columns: list[str], dialect: Dialect, separator: str 
             skip_blank_lines=False,
             encoding=dialect.encoding,
         ).fillna("")
-        with path.open(encoding=dialect.encoding, newline="") as file:  # pandas tells neither lines nor widths
+        with _as_lines(content, dialect) as file:  # pandas tells neither lines nor widths
             reader = csv.reader(file, delimiter=separator)
             last_lines, widths = np.array([(reader.line_num, len(row)) for row in reader]).T
     except (UnicodeError, LookupError) as error:

@@ -9,6 +9,7 @@ from pandas.api import types
 
 from np_lightning.errors import UsageError
 from np_lightning.storage.files import replacing
+from np_lightning.tables.reading import COMPRESSED
 
 #: A spreadsheet runs a cell that starts like this, unless it is a plain number.
 FORMULA, NUMBER = r"\s*[=+\-@]", r"\s*[-+]?[\d.,]*([eE][-+]?\d+)?\s*"
@@ -50,8 +51,9 @@ def _write_workbook(path: Path, table: pd.DataFrame) -> None:
 
 
 def _write_text(path: Path, table: pd.DataFrame, separator: str, decimal: str) -> None:
-    """With that separator, except that a .tsv has tabs and a .csv has none."""
-    separator = {".tsv": "\t", ".csv": separator.replace("\t", ",")}.get(path.suffix.lower(), separator)
+    """With that separator, except that a .tsv has tabs and a .csv has none. pandas compresses by the name."""
+    kind = Path(path.stem).suffix if path.suffix.lower() in COMPRESSED else path.suffix
+    separator = {".tsv": "\t", ".csv": separator.replace("\t", ",")}.get(kind.lower(), separator)
     table, header = table.infer_objects(), _defused(pd.Series(table.columns))
     columns = [column if column.dtype.kind in "iuf" else _defused(as_text(column)) for _, column in table.items()]
     # The csv module quotes a cell for a carriage return only if that is part of the line's end.

@@ -169,6 +169,21 @@ def test_workbooks_and_parquet_in_and_out(levels, suffix):
         npl.predict(f"in.{suffix}", **options)
 
 
+@pytest.mark.parametrize("suffix", reading.COMPRESSED)
+def test_compressed_text_in_and_out(levels, suffix, monkeypatch):
+    packed, options = Path(f"in.csv{suffix}"), {"x": "dose", "y": "level", "grid": 2}
+    pd.concat([levels] * 2).to_csv(packed)
+    found = npl.predict(packed, out=f"out.tsv{suffix}", **options)
+    pd.testing.assert_frame_equal(found, npl.predict(pd.concat([levels] * 2), **options))
+    pd.testing.assert_frame_equal(pd.read_csv(f"out.tsv{suffix}", sep="\t"), found)
+    monkeypatch.setattr(reading, "LARGEST_FILE_BYTES", packed.stat().st_size)
+    with pytest.raises(UsageError, match="unpacked, is larger"):
+        npl.predict(packed, **options)
+    packed.write_bytes(packed.read_bytes()[:50])
+    with pytest.raises(UsageError, match=f"not a whole {suffix} file"):
+        npl.predict(packed, **options)
+
+
 def test_a_workbook_as_people_keep_it(levels):
     foot = pd.DataFrame({"day": ["2024-01-07", "Mean"], "dose": ["n.d.", 60.9], "level": [7, 4]})
     with pd.ExcelWriter("in.xlsx") as writer:
