@@ -97,6 +97,18 @@ def check_queries(model: NeuralProcess, batch: Batch) -> None:
     torch.testing.assert_close(joined, expected)
 
 
+def check_update(model: NeuralProcess, batch: Batch) -> None:
+    """An update predicts as conditioning on all points does, and leaves the earlier conditioning as it was."""
+    model, batch = _in_float64(model, batch)
+    with torch.no_grad():
+        earlier = model.condition(batch.xc[:, :-2], batch.yc[:, :-2])
+        before = earlier(batch.xt).log_prob(batch.yt)
+        torch.manual_seed(1)
+        after = earlier.update(batch.xc[:, -2:], batch.yc[:, -2:])(batch.xt).log_prob(batch.yt)
+        torch.testing.assert_close(after, _predict(model, batch).log_prob(batch.yt))
+        torch.testing.assert_close(earlier(batch.xt).log_prob(batch.yt), before)
+
+
 def check_tasks_apart(model: NeuralProcess, batch: Batch) -> None:
     """A task's prediction is the same whichever tasks share its batch, and alone."""
     model, batch = _in_float64(model, batch)
@@ -170,6 +182,7 @@ CHECKS: tuple[Callable[[NeuralProcess, Batch], None], ...] = (
     check_context_order,
     check_padding,
     check_queries,
+    check_update,
     check_tasks_apart,
     check_forward,
     check_no_peeking,

@@ -20,6 +20,7 @@ models:
   tnpa: {}
   ipnp: {}
   lattice_isanp: {}
+  stream_isanp: {}
   convcnp: {}
   anp: {}
   bnp: {}

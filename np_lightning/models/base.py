@@ -1,7 +1,7 @@
 """The LightningModule that every Neural Process extends."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -13,10 +13,10 @@ from torch.distributions import Distribution
 from torchmetrics import Metric
 
 from np_lightning.batch import Batch, zero_padding
-from np_lightning.distributions import IndependentPrediction, Prediction
+from np_lightning.distributions import IndependentPrediction
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.models.compiled_step import CompiledStep
-from np_lightning.models.conditioned import Conditioned
+from np_lightning.models.conditioned import Conditioned, Context
 from np_lightning.models.inputs import checked_context, warn_if_unlike_training
 from np_lightning.models.restoring import restore
 from np_lightning.models.sampling import draw_functions
@@ -27,8 +27,6 @@ from np_lightning.recipe import Recipe
 from np_lightning.runtime.precision import clip_gradients
 from np_lightning.storage import checkpoint_format
 from np_lightning.units import Units, agree_on_units
-
-Predictor = Callable[..., Prediction]
 
 
 class NeuralProcess(LightningModule):
@@ -94,8 +92,8 @@ class NeuralProcess(LightningModule):
         """``condition`` and one query, without the checks. Padding must hold zeros."""
         return self.decode(self.encode(batch.xc, batch.yc, batch.context_mask), batch.xt, batch.target_mask)
 
-    def condition(self, xc: Tensor, yc: Tensor, mask: Tensor | None = None) -> Predictor:
-        """Read a context and return ``predict(xt, mask=None)``, which can be called many times, and pickled.
+    def condition(self, xc: Tensor, yc: Tensor, mask: Tensor | None = None) -> Conditioned:
+        """Read a context and return ``predict(xt, mask=None)``, which can be called many times, updated and pickled.
 
         Args:
             xc: [B, N, dx]
@@ -104,7 +102,7 @@ class NeuralProcess(LightningModule):
         """
         context = checked_context(self, xc, yc, mask)
         self.warn_of_context(*context)
-        return Conditioned(self, self.encode(*context), context[0], context[2], yc.dtype)
+        return Conditioned(self, self.encode(*context), Context(xc, yc, mask), Context(*context))
 
     def takes_inputs(self, count: int) -> bool:
         return 0 < count <= self.dim_x if self.scales_from_context else count == self.dim_x

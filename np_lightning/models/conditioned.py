@@ -2,28 +2,43 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+import copy
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from np_lightning.batch import full_mask
 from np_lightning.distributions import Prediction, Rescaled, as_prediction
-from np_lightning.models.inputs import checked_targets, start_of_forecasts, warn_if_before
+from np_lightning.errors import UsageError
+from np_lightning.models.inputs import checked_targets, checked_update, start_of_forecasts, warn_if_before
 from np_lightning.runtime.devices import float64_device
 
 if TYPE_CHECKING:
     from np_lightning.models.base import NeuralProcess
 
 
+class Context(NamedTuple):
+    x: Tensor  # [B, N, dx]
+    y: Tensor  # [B, N, dy]
+    mask: Tensor | None  # [B, N]
+
+
 class Conditioned:
-    """A model and the state that it has made of one context. A pickle holds both."""
+    """A model and the state that it has made of one context. A pickle holds both.
+
+    Unless the model can ``extend`` a state, it also holds the context's points, which ``update`` reads again.
+    """
 
     start: Tensor | None = None  # [B, 1], for a model that only forecasts
+    context: Context | None = None  # in the caller's own units and precision
 
-    def __init__(self, model: NeuralProcess, state: Any, xc: Tensor, mask: Tensor | None, y_dtype: torch.dtype) -> None:
-        self.model, self.state, self.start = model, state, start_of_forecasts(model, xc, mask)
-        self.num_tasks, _, self.num_inputs = xc.shape
-        dtype = torch.promote_types(y_dtype, torch.float32)
+    def __init__(self, model: NeuralProcess, state: Any, given: Context, checked: Context) -> None:
+        self.model, self.state, self.start = model, state, start_of_forecasts(model, checked.x, checked.mask)
+        self.num_tasks, _, self.num_inputs = checked.x.shape
+        if not hasattr(model, "extend"):  # copies, since the caller may refill its tensors with the next points
+            self.context = Context(given.x.clone(), given.y.clone(), None if given.mask is None else given.mask.clone())
+        dtype = torch.promote_types(given.y.dtype, torch.float32)
         device = float64_device(model.device) if dtype == torch.float64 else model.device
         self.y_map = model.units.y_map(torch.empty(0, dtype=dtype, device=device)) if model.units else None
 
@@ -37,3 +52,37 @@ class Conditioned:
         prediction = Rescaled(prediction, *self.y_map, mask) if self.y_map else prediction
         prediction._validate_args = True
         return prediction
+
+    def update(self, x: Tensor, y: Tensor, mask: Tensor | None = None) -> Conditioned:
+        """The model conditioned on all points so far. This object stays as it is.
+
+        Args:
+            x: [B, N, dx], the new points' inputs.
+            y: [B, N, dy]
+            mask: [B, N], True for real points. A task may have none.
+        """
+        new = Context(*checked_update(self.model, x, y, mask, self.num_tasks, self.num_inputs))
+        if self.context is not None:
+            return self.model.condition(*_joined(self.context, Context(x, y, mask)))
+        if not hasattr(self.model, "extend"):
+            raise UsageError("This was pickled by a version that did not keep its points. Condition on all of them.")
+        self.model.warn_of_context(*new)
+        updated = copy.copy(self)
+        updated.state = self.model.extend(self.state, *new)  # type: ignore[operator]
+        if self.start is not None:
+            latest = new.x[..., 0].where(full_mask(new.x, new.mask), -torch.inf).amax(dim=1, keepdim=True)
+            updated.start = self.start.maximum(latest)
+        return updated
+
+
+def _joined(old: Context, new: Context) -> Context:
+    mask = None
+    if old.mask is not None or new.mask is not None:
+        mask = _after(full_mask(old.x, old.mask), full_mask(new.x, new.mask))
+    return Context(_after(old.x, new.x), _after(old.y, new.y), mask)
+
+
+def _after(old: Tensor, new: Tensor) -> Tensor:
+    if old.dtype != new.dtype:  # torch would round whole numbers, such as timestamps, to the other's float32
+        old, new = (part.to(float64_device(old.device)).double() for part in (old, new))
+    return torch.cat([old, new.to(old.device)], dim=1)

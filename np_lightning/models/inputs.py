@@ -41,6 +41,20 @@ def checked_context(
     return xc, yc, mask
 
 
+def checked_update(
+    model: NeuralProcess, x: Tensor, y: Tensor, mask: Tensor | None, num_tasks: int, num_inputs: int
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    """Points that join a context. Unlike a context, they may leave a task without any."""
+    _check_shape("x", x, "[B, N, dx]", num_inputs)
+    _check_shape("y", y, "[B, N, dy]", model.dim_y)
+    if len(x) != num_tasks:
+        raise UsageError(f"x must hold the context's {num_tasks} tasks, got {len(x)}.")
+    if y.shape[:2] != x.shape[:2]:
+        raise UsageError(f"y must hold the tasks and points of x, {list(x.shape[:2])}, got {list(y.shape[:2])}.")
+    mask = _checked_mask(model, mask, "x", x)
+    return _cast(model, "xc", x, mask), _cast(model, "yc", y, mask, allow_nan=model.accepts_missing), mask
+
+
 def checked_targets(
     model: NeuralProcess, xt: Tensor, mask: Tensor | None, num_tasks: int, num_inputs: int
 ) -> tuple[Tensor, Tensor | None]:

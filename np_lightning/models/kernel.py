@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -76,7 +76,7 @@ class KernelNP(NeuralProcess):
 
     def condition(self, xc: Tensor, yc: Tensor, mask: Tensor | None = None) -> Conditioned:
         """The warning of extremes comes last, since only a fit tells whether the inputs explain them."""
-        predict = cast(Conditioned, super().condition(xc, yc, mask))
+        predict = super().condition(xc, yc, mask)
         flags = torch.zeros(len(xc) * self.dim_y, xc.shape[1], dtype=torch.bool)
         for series, extremes in (predict.state.extremes or {}).items():
             flags[series, extremes.rows.cpu()] = True

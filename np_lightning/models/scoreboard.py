@@ -8,9 +8,12 @@ from torch.distributions import Distribution
 from torchmetrics import Metric
 
 from np_lightning.batch import Batch
-from np_lightning.metrics import TaskScores, UserMetrics
+from np_lightning.metrics import COVERAGES, TaskScores, UserMetrics
 from np_lightning.models.step_log import send_to_loggers
 from np_lightning.units import Units
+
+#: What the loggers get of a validation, beside its log-likelihood and a user's metrics.
+WATCHED = ("rmse", *COVERAGES)
 
 
 class Scoreboard:
@@ -38,6 +41,8 @@ class Scoreboard:
             key, prefix = (f"test/{split}", f"test/{split}_") if trainer.testing else ("val/log_likelihood", "val/")
             if key not in monitored:  # of several validation loaders, the first counts
                 monitored[key] = scores[split]["log_likelihood"]
+                if not trainer.testing:
+                    extras |= {prefix + name: value for name, value in scores[split].items() if name in WATCHED}
             extras |= {prefix + name: value for name, value in theirs.compute().items()}
         model.log_dict(monitored, logger=False, sync_dist=True)  # the metric has gathered every rank already
         if not trainer.sanity_checking:

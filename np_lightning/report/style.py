@@ -15,7 +15,7 @@ COLOURS = {"ISANP": 0, "ISANP-2": 2, "LBANP": 4, "TNP-D": 6, "LocalISANP": 8, "C
 COLOURS |= {"ANP": 18, "BNP": 11, "BANP": 13, "TNP-ND": 7, "TNP-A": 9, "EQTNP": 5, "IPNP": 17}
 REFERENCES = {"Random search": ":", "Always the quadrant's arm": ":", "Fitted GP": "-.", "Knows the rules": "-."}
 REFERENCES |= {"Exact GP": "-."}
-OTHER_COLOURS = {"LatticeISANP": "goldenrod", "ConvCNP": "teal"}
+OTHER_COLOURS = {"LatticeISANP": "goldenrod", "ConvCNP": "teal", "StreamISANP": "deeppink"}
 
 
 def colour_of(row: Row) -> Any:
