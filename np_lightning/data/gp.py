@@ -28,6 +28,8 @@ from np_lightning.runtime.seeding import stream_rng
 
 PREVIEW_CONTEXT_SIZES = (5, 12, 30)
 JITTER = 1e-8  # of the signal's variance
+#: The packaged tasks' max_points and prior, by their number of inputs.
+PROTOCOLS = {1: (50, GPPrior()), 2: (110, GPPrior(lengthscale=(0.2, 1.2))), 3: (110, GPPrior(lengthscale=(0.3, 1.8)))}
 
 
 class GPDataModule(TaskDataModule):
@@ -114,7 +116,7 @@ class GPDataModule(TaskDataModule):
         return TrainingLimits(X_LIMIT, 4 * arguments.get("signal_std", GPPrior.signal_std)[1])
 
     def source(self) -> dict[str, Any]:
-        protocol = (self.dim_x, self.max_points, self.prior) == (1, 50, GPPrior())
+        protocol = (self.max_points, self.prior) == PROTOCOLS.get(self.dim_x)
         return {"task": "gp", "name": "GP draws" if protocol else "GP draws from another prior", "official": protocol}
 
     def baselines(self, stream: str, num_batches: int) -> dict[str, float]:

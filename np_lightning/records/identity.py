@@ -48,6 +48,7 @@ NOT_TAKEN = "not taken"
 TASK_DEFAULTS = "task_defaults"
 #: The packaged tasks whose data is the same for everyone, and their titles.
 BENCHMARKS = {"gp": "GP", "emnist": "EMNIST", "digits": "Digits", "wheel": "Wheel"}
+BENCHMARKS |= {"gp2d": "GP in 2-D", "gp3d": "GP in 3-D"}
 BENCHMARKS |= {f"celeba{size}": f"CelebA{size}" for size in (32, 64, 128)}
 ROLLOUT_TASKS = {"bandit": "wheel", "bo": "gp", "scaling": "gp"}
 

@@ -88,11 +88,17 @@ def references(model_class: type, data_class: type, key: str | None) -> list[Ref
         same_model = issubclass(model_class, config.model) if starts_from_weights else model_class is config.model
         same_task = issubclass(config.data, data_class) if key else config.data is data_class
         stops_early = "max_steps" in config.settings.get("trainer", {})
-        if same_model and same_task and not stops_early:
+        same_inputs = _inputs(config.settings) == _inputs(task_file)
+        if same_model and same_task and (same_inputs or not key) and not stops_early:
             own.append(Reference(_in_full(config.settings, model_class, config.data), True))
     if not own or joined.settings == own[0].settings:
         return [joined, *own]
     return [*own, joined._replace(passes_over_own=True)] if key else own
+
+
+def _inputs(config: dict[str, Any]) -> int | None:
+    """Their number, where the config sets it."""
+    return config.get("data", {}).get("init_args", {}).get("dim_x")
 
 
 def _in_full(config: dict[str, Any], model_class: type, data_class: type) -> Flat:
