@@ -7,3 +7,5 @@ models:
   isanp: {}
   tnpd: {}
   local_isanp: {}
+
+bo: {runs: 20, steps: 50}

@@ -35,7 +35,7 @@ def reproduce(
     """Train, evaluate and report a suite. The same command skips what is finished and continues the rest.
 
     Args:
-        suite: paper, laptop, smoke or a YAML file. By default paper where there is a GPU, and laptop elsewhere.
+        suite: A packaged suite or a YAML file. By default paper where there is a GPU, and laptop elsewhere.
         out: The folder for runs and the report, by default runs/SUITE.
         data_root: The folder that holds EMNIST and CelebA, by default data.
         tables: Only the jobs behind these: 1 to 6, bo, diagnose, ablation.
@@ -82,7 +82,7 @@ def reproduce(
 
 def _print_plan(study: Study) -> None:
     for task, reason in study.left_out.items():
-        print(f"Leaving out {task}: {reason} --data_root names its folder.")
+        print(f"Leaving out {task}: {reason}")
     for job, state in study.states.items():
         print(f"  {state:<9}{job.name}")
     counts = ", ".join(f"{count} {state}" for state, count in Counter(study.states.values()).items())

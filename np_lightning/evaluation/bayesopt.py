@@ -10,7 +10,6 @@ from torch import Tensor
 
 from np_lightning.data.gp_prior import X_LIMIT, GPPrior, KernelName
 from np_lightning.distributions import HALF_LOG_TWO_PI
-from np_lightning.errors import UsageError
 from np_lightning.models import NeuralProcess
 from np_lightning.runtime.progress import progress_bar
 from np_lightning.runtime.seeding import stream_rng
@@ -36,18 +35,16 @@ def log_expected_improvement(mean: Tensor, std: Tensor, best: Tensor) -> Tensor:
     return std.double().log() + torch.where(z > -1, direct, log_density + tail)
 
 
-def model_surrogate(model: NeuralProcess) -> Surrogate:
-    if not model.takes_inputs(1) or model.dim_y != 1:
-        raise UsageError(
-            f"These objectives need a model with dim_x=1 and dim_y=1, and this one has dim_x={model.dim_x} "
-            f"and dim_y={model.dim_y}. Train one with a config such as isanp_gp."
-        )
-    at_once = CANDIDATES_AT_ONCE.get(model.device.type, CANDIDATES_AT_ONCE["cpu"]) // getattr(model, "num_samples", 1)
+def tasks_at_once(model: NeuralProcess, candidates: int) -> int:
+    limit = CANDIDATES_AT_ONCE.get(model.device.type, CANDIDATES_AT_ONCE["cpu"])
+    return max(1, limit // getattr(model, "num_samples", 1) // candidates)
 
+
+def model_surrogate(model: NeuralProcess) -> Surrogate:
     @torch.inference_mode()
     def predict(xc: Tensor, yc: Tensor, candidates: Tensor) -> tuple[Tensor, Tensor]:
-        parts = []
-        for x, y in zip(*(part.split(max(1, at_once // len(candidates))) for part in (xc, yc)), strict=True):
+        parts, at_once = [], tasks_at_once(model, len(candidates))
+        for x, y in zip(xc.split(at_once), yc.split(at_once), strict=True):
             prediction = model.condition(x, y)(candidates.expand(len(x), -1, -1))
             parts.append(torch.stack([prediction.mean, prediction.stddev])[..., 0].cpu())
         mean, std = torch.cat(parts, dim=1)

@@ -50,7 +50,7 @@ TASK_DEFAULTS = "task_defaults"
 BENCHMARKS = {"gp": "GP", "emnist": "EMNIST", "digits": "Digits", "wheel": "Wheel"}
 BENCHMARKS |= {"gp2d": "GP in 2-D", "gp3d": "GP in 3-D"}
 BENCHMARKS |= {f"celeba{size}": f"CelebA{size}" for size in (32, 64, 128)}
-ROLLOUT_TASKS = {"bandit": "wheel", "bo": "gp", "scaling": "gp"}
+ROLLOUT_TASKS = {"bandit": "wheel", "bo": "gp", "bo2d": "gp2d", "bo3d": "gp3d", "scaling": "gp"}
 
 
 def identify(

@@ -8,7 +8,7 @@ from np_lightning.plots import figure_bytes
 from np_lightning.report import diagnoses, formats, latex
 from np_lightning.report.folder import write_files
 from np_lightning.report.paper import decision_figures, figures
-from np_lightning.report.paper.decision_tables import bandit_tables, bayesopt_table
+from np_lightning.report.paper.decision_tables import bandit_tables, bayesopt_table, function_search_table
 from np_lightning.report.paper.tables import paper_tables, paper_tasks
 from np_lightning.report.paper.verification import verification_table, what_it_confirms
 from np_lightning.report.preface import what_was_run
@@ -55,7 +55,7 @@ def write_report(records: Sequence[dict[str, Any]], folder: Path, draw: bool = T
 
 def _tables(results: Results, coverage: bool) -> list[formats.Table]:
     others = [task for task in results.tasks if task not in paper_tasks(results)]
-    tables = [*paper_tables(results), *bandit_tables(results), bayesopt_table(results)]
+    tables = [*paper_tables(results), *bandit_tables(results), bayesopt_table(results), function_search_table(results)]
     tables += [*general_tables(results, others), *diagnoses.diagnosis_tables(results)]
     if coverage:
         tables.append(verification_table(results))

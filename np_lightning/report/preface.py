@@ -6,7 +6,10 @@ from np_lightning.report.formats import Table
 from np_lightning.report.labels import counted
 from np_lightning.report.rows import IGNORES_CONTEXT, SHORTENED, Results, Row
 
-KINDS = {"bandit": "Wheel bandit", "bo": "Bayesian optimisation", "scaling": "Timings"}
+#: The kinds of record that hold a model's decisions, and their titles.
+DECISIONS = {"bandit": "Wheel bandit", "bo": "Bayesian optimisation"}
+DECISIONS |= {"bo2d": "Bayesian optimisation in 2-D", "bo3d": "Bayesian optimisation in 3-D"}
+KINDS = DECISIONS | {"scaling": "Timings"}
 
 
 def what_was_run(results: Results, tables: Sequence[Table]) -> Iterator[str]:

@@ -22,7 +22,7 @@ MARKS = {
     IGNORES_CONTEXT: "at least one seed ended no better than a prediction that ignores the context",
 }
 FEWEST_TRAINING_STEPS = 1000
-FEWEST_ROLLOUT_STEPS = {"bandit": 500, "bo": 50}
+FEWEST_ROLLOUT_STEPS = {"bandit": 500, "bo": 50, "bo2d": 50, "bo3d": 50}
 
 
 class Row(NamedTuple):

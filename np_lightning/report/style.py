@@ -14,7 +14,7 @@ TAB20 = colormaps["tab20"]
 COLOURS = {"ISANP": 0, "ISANP-2": 2, "LBANP": 4, "TNP-D": 6, "LocalISANP": 8, "CNP": 10, "CANP": 12, "NP": 16}
 COLOURS |= {"ANP": 18, "BNP": 11, "BANP": 13, "TNP-ND": 7, "TNP-A": 9, "EQTNP": 5, "IPNP": 17}
 REFERENCES = {"Random search": ":", "Always the quadrant's arm": ":", "Fitted GP": "-.", "Knows the rules": "-."}
-REFERENCES |= {"Exact GP": "-."}
+REFERENCES |= {"Exact GP": "-.", "Shipped KernelNP": "--"}
 OTHER_COLOURS = {"LatticeISANP": "goldenrod", "ConvCNP": "teal", "StreamISANP": "deeppink"}
 
 

@@ -14,6 +14,7 @@ KERNEL_NAMES = {"rbf": "RBF", "matern52": "Matérn 5/2", "periodic": "Periodic"}
 IMAGE_SPLITS = {f"celeba{size}": ["test"] for size in (32, 64, 128)}
 IMAGE_SPLITS |= {name: ["seen", "unseen"] for name in ("emnist", "digits")}
 BENCHMARK_SPLITS = {"gp": list(KERNEL_NAMES), "wheel": ["test"], **IMAGE_SPLITS}
+BENCHMARK_SPLITS |= dict.fromkeys(("gp2d", "gp3d"), BENCHMARK_SPLITS["gp"])
 
 
 @dataclass(eq=False)

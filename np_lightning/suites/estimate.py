@@ -1,6 +1,10 @@
-"""A rough guess at a job's time, from one timed training step on this machine."""
+"""A rough guess at a suite's time, from one timed training step and one prediction of each model on this machine."""
 
+import heapq
+import math
 import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import torch
 
@@ -11,56 +15,111 @@ from np_lightning.data.gp_prior import KERNELS
 from np_lightning.errors import UsageError
 from np_lightning.evaluation.bandit import DELTAS
 from np_lightning.evaluation.bayesopt import GRID
+from np_lightning.evaluation.function_search import FAR_CANDIDATES, FUNCTIONS, NEAR_CANDIDATES, NEAR_STDS
 from np_lightning.models import NeuralProcess
+from np_lightning.recipe import Recipe
 from np_lightning.suites.job import Job
 from np_lightning.suites.worker import MEASUREMENTS, options_of
+from np_lightning.training.fit import FEWEST_TEST_BATCHES, STEPS_PER_TEST_BATCH
 
 TIMED_POINTS = {"cpu": 1200, "cuda": 60_000}  # larger batches are extrapolated
-FORWARD_SHARE = 0.25  # of a training step
-SECONDS_TO_START, SECONDS_TO_MEASURE = 3, 20
 TYPICAL_TEST_BATCHES, TYPICAL_VALIDATION_BATCHES = 3000, 100
 POINTS_A_DIAGNOSED_BATCH = 35_000
+#: What a point of a search's large query costs, beside one of a small batch with its overheads.
+QUERY_SHARE = 0.4
+#: In seconds, as they are typical of one core: what is not timed.
+SUITE_START_AND_REPORT, JOB_START, AROUND_A_BATCH, SCALING = 30, 3, 0.004, 20
+#: For one step of one search.
+FITTED_GP_1D, FITTED_GP, KERNEL_NP = 0.001, 0.03, 0.008
 
 
-def seconds_per_point(model: NeuralProcess, data: TaskDataModule, device: str) -> float:
-    """Of training, on a batch of the task's mean size."""
-    points = _mean_points(data)
-    num_tasks = max(1, min(data.batch_size, TIMED_POINTS[device] // points))
-    x, y = (torch.rand(num_tasks, points, size, device=device) for size in (data.dim_x, data.dim_y))
-    model.to(device)
-    started = time.perf_counter()
-    model.loss(Batch.split(x, y, 2 * points // 3)).backward()
-    if device == "cuda":
-        torch.cuda.synchronize()
-    seconds = time.perf_counter() - started
+class Pace(NamedTuple):
+    """Seconds, for a model on a task."""
+
+    gradient: float  # of a training batch
+    update: dict[str, float]  # of the weights, by optimiser
+    point: float  # of a test batch
+
+
+def timed_pace(model: NeuralProcess, data: TaskDataModule, optimizers: set[str], device: str) -> Pace:
+    """On batches of the task's mean size. A first call is slower than the rest, so none is timed."""
+    num_context, num_targets = _mean_sizes(data)
+    train_targets = data.hparams.get("train_targets") or num_targets
+    num_tasks = max(1, min(data.batch_size, TIMED_POINTS[device] // (num_context + train_targets)))
+
+    def batch(tasks: int, context: int, targets: int) -> Batch:
+        x, y = (torch.rand(tasks, context + targets, size, device=device) for size in (data.dim_x, data.dim_y))
+        return Batch.split(x, y, context)
+
+    def seconds(work: Callable[[], Any]) -> float:
+        started = time.perf_counter()
+        work()
+        if device == "cuda":
+            torch.cuda.synchronize()
+        return time.perf_counter() - started
+
+    model.to(device).train()
+    seconds(lambda: model.loss(batch(1, 3, 3)).backward())
+    gradient = seconds(lambda: model.loss(batch(num_tasks, num_context, train_targets)).backward())
+    test_tasks = max(1, min(EVAL_BATCH_SIZE, num_tasks) * getattr(model, "train_samples", 1) // _samples(model))
+    with torch.no_grad():
+        model.eval()
+        test = seconds(lambda: model(batch(test_tasks, num_context, num_targets)))
+    update = {}
+    for name in optimizers:
+        optimizer, _ = Recipe("muon" if name == "muon" else "adam").build(model, total_steps=1)
+        seconds(optimizer.step)
+        update[name] = seconds(optimizer.step)
     model.cpu().zero_grad()
-    return seconds / (num_tasks * points)
+    return Pace(gradient * data.batch_size / num_tasks, update, test / (test_tasks * (num_context + num_targets)))
 
 
-def job_seconds(job: Job, model: NeuralProcess, data: TaskDataModule, per_point: float) -> float:
-    sizes = options_of(job) if job.kind in MEASUREMENTS else {}
-    forward = FORWARD_SHARE * per_point * getattr(model, "num_samples", 1) / getattr(model, "train_samples", 1)
+def optimizer_of(job: Job) -> str:
+    return str((job.settings.get("recipe") or {}).get("optimizer", "adam"))
+
+
+def job_seconds(job: Job, model: NeuralProcess, data: TaskDataModule, pace: Pace) -> float:
+    """Without ``reference_seconds``."""
+    if job.kind not in MEASUREMENTS:
+        return JOB_START + _training_seconds(job, data, pace)
+    sizes = options_of(job)
     if job.kind == "scaling":
-        return SECONDS_TO_MEASURE * max(sizes["context_sizes"] or [8192]) / 8192 + 1
-    if job.kind == "bandit":
-        return forward * len(sizes["deltas"] or DELTAS) * sizes["runs"] * sizes["steps"] ** 2 / 2 + SECONDS_TO_START
+        return SCALING * max(sizes["context_sizes"] or [8192]) / 8192 + 1
+    point = pace.point
+    if sizes.get("samples") and hasattr(model, "num_samples"):
+        point *= sizes["samples"] / _samples(model)
     if job.kind == "diagnose":
-        return forward * sizes["batches"] * POINTS_A_DIAGNOSED_BATCH + SECONDS_TO_START
-    if job.kind == "bo":
-        # Large queries have none of a small training batch's overheads.
-        return forward / 3 * len(KERNELS) * sizes["functions"] * sizes["steps"] * len(GRID) + SECONDS_TO_START
-    try:
-        steps = int(job.settings.get("trainer", {}).get("max_steps") or job.settings.get("full_steps") or 0)
-        test_batches = len(data.test_splits) * min(
-            TYPICAL_TEST_BATCHES, int(job.settings.get("eval_batches") or steps // 10)
-        )
-    except (TypeError, ValueError) as error:
-        raise UsageError(
-            f"{job.name}: trainer.max_steps, full_steps and eval_batches must be whole numbers."
-        ) from error
-    test_batches = TYPICAL_VALIDATION_BATCHES if job.point else test_batches
-    per_task = steps * data.batch_size * per_point + test_batches * EVAL_BATCH_SIZE * forward
-    return per_task * _mean_points(data) + SECONDS_TO_START
+        return JOB_START + point * sizes["batches"] * POINTS_A_DIAGNOSED_BATCH
+    history = sizes["steps"] / 2
+    if job.kind == "bandit":
+        return JOB_START + point * history * len(sizes["deltas"] or DELTAS) * sizes["runs"] * sizes["steps"]
+    if job.searches_test_functions:
+        candidates = FAR_CANDIDATES + NEAR_CANDIDATES * len(NEAR_STDS)
+        return JOB_START + _search_steps(sizes) * point * (history + QUERY_SHARE * candidates)
+    rules = 2 if sizes["repeats"] is None else 1
+    step = rules * point * (history + QUERY_SHARE * len(GRID)) + (FITTED_GP_1D if sizes["fitted_gp"] else 0)
+    return JOB_START + step * len(sizes["kernels"] or KERNELS) * sizes["functions"] * sizes["steps"]
+
+
+def reference_seconds(job: Job) -> float:
+    """Of the reference methods on the test functions, which only a task's first search runs."""
+    sizes = options_of(job)
+    step = (FITTED_GP if sizes["fitted_gp"] else 0) + (KERNEL_NP if sizes["kernel_np"] else 0)
+    return step * _search_steps(sizes)
+
+
+def suite_seconds(jobs: dict[Job, float], workers: int) -> float:
+    """Each job goes to the first idle worker, after the one that it needs. Timings run last, alone."""
+    idle_from, alone = [0.0] * workers, 0.0
+    ends: dict[Job | None, float] = {}
+    for job, seconds in jobs.items():
+        if job.kind == "scaling":
+            alone += seconds
+        else:
+            # Its worker takes other jobs while this one waits, so the wait delays this one alone.
+            start = heapq.heapreplace(idle_from, idle_from[0] + seconds)
+            ends[job] = max(start, ends.get(job.needs, 0)) + seconds
+    return SUITE_START_AND_REPORT + max(ends.values(), default=0) + alone
 
 
 def in_words(seconds: float) -> str:
@@ -70,7 +129,32 @@ def in_words(seconds: float) -> str:
     return f"{seconds:.0f} seconds"
 
 
-def _mean_points(data: TaskDataModule) -> int:
+def _training_seconds(job: Job, data: TaskDataModule, pace: Pace) -> float:
+    trainer = job.settings.get("trainer", {})
+    try:
+        steps = int(trainer.get("max_steps") or job.settings.get("full_steps") or 0)
+        limit = int(job.settings.get("eval_batches") or max(FEWEST_TEST_BATCHES, steps // STEPS_PER_TEST_BATCH))
+        validations = math.ceil(steps / max(1, int(trainer.get("val_check_interval") or steps)))
+    except (TypeError, ValueError) as error:
+        settings = "trainer.max_steps, trainer.val_check_interval, full_steps and eval_batches"
+        raise UsageError(f"{job.name}: {settings} must be whole numbers.") from error
+    batches = validations * min(limit, data.hparams.get("val_batches") or TYPICAL_VALIDATION_BATCHES)
+    if job.kind == "test":
+        batches += len(data.test_splits) * min(limit, data.hparams.get("test_batches") or TYPICAL_TEST_BATCHES)
+    step = pace.gradient + pace.update[optimizer_of(job)] + AROUND_A_BATCH
+    return steps * step + batches * (EVAL_BATCH_SIZE * sum(_mean_sizes(data)) * pace.point + AROUND_A_BATCH)
+
+
+def _search_steps(sizes: dict[str, Any]) -> int:
+    return len(FUNCTIONS.get(sizes["dim"], ())) * sizes["runs"] * sizes["steps"]
+
+
+def _samples(model: NeuralProcess) -> int:
+    return getattr(model, "num_samples", 1)
+
+
+def _mean_sizes(data: TaskDataModule) -> tuple[int, int]:
+    """Of a context and of its targets."""
     if "max_points" in data.hparams:
-        return 3 * data.hparams["max_points"] // 4
-    return data.hparams.get("num_context", 50) + data.hparams.get("num_targets", 50)
+        return data.hparams["max_points"] // 2, data.hparams["max_points"] // 4
+    return data.hparams.get("num_context", 50), data.hparams.get("num_targets", 50)

@@ -15,7 +15,7 @@ RECORD_NAMES = {"test": "result", "validate": "val_result"}
 class Job:
     """A training or a measurement, with a folder of its own."""
 
-    kind: str  # of the record that it writes
+    kind: str  # "test", "validate", or the command that measures
     entry: str  # its name under the suite's ``models``
     task: str
     seed: int
@@ -34,6 +34,10 @@ class Job:
     @property
     def record(self) -> Path:
         return self.folder / f"{self.entry if self.kind == 'scaling' else RECORD_NAMES.get(self.kind, self.kind)}.json"
+
+    @property
+    def searches_test_functions(self) -> bool:
+        return self.kind == "bo" and self.options.get("dim", 1) != 1
 
     @property
     def parts(self) -> str:

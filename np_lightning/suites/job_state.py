@@ -48,6 +48,7 @@ def mark_begun(job: Job) -> None:
 
 def mark_failed(job: Job, model: NeuralProcess, reason: str) -> None:
     """A record, so that a report can say why a cell is empty."""
-    content = {"failed": job.kind, "task": job.task, "model": describe_model(model)}
+    kind = f"bo{job.options['dim']}d" if job.searches_test_functions else job.kind  # of the record that it lacks
+    content = {"failed": kind, "task": job.task, "model": describe_model(model)}
     content |= {"data": job.settings["data"]["class_path"], "reason": reason}
     write_record(job.folder / FAILURE, "failure", content, torch.device("cpu"))

@@ -1,5 +1,6 @@
 """A suite in its folder: which jobs are left, and working through them."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import torch
 
 from np_lightning.errors import UsageError
+from np_lightning.evaluation.function_search import require_botorch
 from np_lightning.records.record import describe_model, find_records, read_record
 from np_lightning.report import write_report
 from np_lightning.settings import config_files
@@ -42,12 +44,12 @@ class Study:
         jobs = chosen.of(every_job)
         self.built = {parts: _build(job) for parts, job in {job.parts: job for job in jobs}.items()}
 
-        self.left_out: dict[str, str] = {}  # optional tasks whose data is absent, and why
-        for task, job in {job.task: job for job in jobs if suite.tasks[job.task].get("optional")}.items():
-            try:
-                self.built[job.parts][1].prepare_data()
-            except UsageError as absent:
-                self.left_out[task] = str(absent).splitlines()[0]
+        self.left_out: dict[str, str] = {}  # optional tasks that lack their data or a library, and why
+        for task in dict.fromkeys(job.task for job in jobs):
+            if reason := self._lack(
+                [job for job in jobs if job.task == task], suite.tasks[task].get("optional", False)
+            ):
+                self.left_out[task] = reason
         self.jobs = [job for job in jobs if job.task not in self.left_out]
         self.rerun = rerun
         self.states = self._states(self.jobs)
@@ -57,11 +59,19 @@ class Study:
         """A rough guess at the time that is left."""
         threads = torch.get_num_threads()
         torch.set_num_threads(1)
-        parts = {job.parts for job in self.pending}
-        rates = {each: estimate.seconds_per_point(*self.built[each], device) for each in parts}
+        optimizers = defaultdict(set)
+        for job in self.pending:
+            optimizers[job.parts].add(estimate.optimizer_of(job))
+        paces = {parts: estimate.timed_pace(*self.built[parts], used, device) for parts, used in optimizers.items()}
         torch.set_num_threads(threads)
-        seconds = [estimate.job_seconds(job, *self.built[job.parts], rates[job.parts]) for job in self.pending]
-        return max([sum(seconds) / workers, *seconds])
+
+        seconds = {job: estimate.job_seconds(job, *self.built[job.parts], paces[job.parts]) for job in self.pending}
+        searched = {job.task for job in self.jobs if job.searches_test_functions and job not in seconds}
+        for job in self.pending:
+            if job.searches_test_functions and job.task not in searched:
+                seconds[job] += estimate.reference_seconds(job)
+                searched.add(job.task)
+        return estimate.suite_seconds(seconds, workers)
 
     def run(self, pool: list[Worker]) -> Iterator[tuple[Job, str | None]]:
         """Yield each job as it ends, with the reason if it failed."""
@@ -84,6 +94,22 @@ class Study:
     def no_better_than_no_context(self) -> list[Job]:
         tested = [job for job in self.jobs if job.kind == "test" and job.record.exists()]
         return [job for job in tested if (read_record(job.record).get("context_check") or {}).get("no_better")]
+
+    def _lack(self, jobs: list[Job], optional: bool) -> str | None:
+        """Why an optional task is left out. For any other, a lack of BoTorch is an error before the training."""
+        if any(job.searches_test_functions for job in jobs):
+            try:
+                require_botorch()
+            except UsageError as absent:
+                if not optional:
+                    raise
+                return str(absent)
+        if optional:
+            try:
+                self.built[jobs[-1].parts][1].prepare_data()
+            except UsageError as absent:
+                return f"{str(absent).splitlines()[0]} --data_root names its folder."
+        return None
 
     def _work_through(self, states: dict[Job, str], pool: list[Worker]) -> Iterator[tuple[Job, str | None]]:
         pending = [sweeps.with_pick(job) for job, state in states.items() if state not in DONE]

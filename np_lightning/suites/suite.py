@@ -1,6 +1,6 @@
 """A suite file, and the jobs that it stands for."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
@@ -16,19 +16,22 @@ from np_lightning.settings.defaults import with_defaults
 from np_lightning.storage import checkpoint_format
 from np_lightning.suites.job import Job
 from np_lightning.suites.sweeps import grid_of
+from np_lightning.training.decisions import OF_GP_DRAWS, OF_TEST_FUNCTIONS
 
 PARTS = ("ablation", "bandit", "bo", "diagnose", "scaling")
 KEYS = ("seeds", "tasks", "models", *PARTS, "stand_ins", "imports")
 #: The keys of an entry that are not settings of ``fit``.
 OF_A_MODEL, OF_A_TASK = ("config", "import", "sweep", "tasks", "skip"), ("config", "import", "sweep", "optional")
 IMAGE_TASKS = ("emnist", "digits", "celeba32", "celeba64", "celeba128")
+#: The tasks whose models `bo` searches with, and their numbers of inputs.
+SEARCHED_TASKS = {"gp": 1, "gp2d": 2, "gp3d": 3}
 #: The tables and figures that --tables can name: a kind of job, and the tasks that feed it.
 OUTPUTS = {
     **dict.fromkeys(("1", "scaling"), ("scaling", ("gp",))),
     **dict.fromkeys(("2", "4"), ("test", ("gp",))),
     **dict.fromkeys(("3", "5"), ("test", IMAGE_TASKS)),
     **dict.fromkeys(("6", "bandit"), ("bandit", ("wheel",))),
-    "bo": ("bo", ("gp",)),
+    "bo": ("bo", tuple(SEARCHED_TASKS)),
     "diagnose": ("diagnose", ()),  # any
 }
 
@@ -73,7 +76,7 @@ class Suite:
     def _measurements(self, fit: Job, out: Path, first_seed: bool) -> Iterator[Job]:
         applies = {
             "bandit": fit.task == "wheel",
-            "bo": fit.task == "gp",
+            "bo": fit.task in SEARCHED_TASKS,
             "diagnose": fit.task in (self.content.get("diagnose") or {}).get("tasks", self.tasks),
             "scaling": fit.task == "gp" and first_seed,
         }
@@ -82,6 +85,8 @@ class Suite:
             if not isinstance(asked, dict) or not applies[kind] or fit.entry in asked.get("skip", []):
                 continue
             options = _without(asked, ("skip", "tasks"))
+            if kind == "bo":
+                options = _search_options(options, SEARCHED_TASKS[fit.task])
             if kind == "scaling":  # of the untrained model
                 yield replace(fit, kind=kind, options=options, folder=out / kind / fit.entry)
             else:
@@ -190,7 +195,14 @@ class Suite:
         return config_files.load(path)
 
 
-def _without(settings: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
+def _search_options(options: dict[str, Any], dim: int) -> dict[str, Any]:
+    """A suite has one set for all dimensions, of which each search takes its own."""
+    if dim == 1:
+        return _without(options, OF_TEST_FUNCTIONS)
+    return _without(options, OF_GP_DRAWS) | {"dim": dim}
+
+
+def _without(settings: dict[str, Any], keys: Container[str]) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if key not in keys}
 
 

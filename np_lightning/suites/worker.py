@@ -67,8 +67,10 @@ def execute(job: Job, imports: list[Path], threads: int | None) -> str | None:
 def options_of(job: Job) -> dict[str, Any]:
     """The arguments of a measurement's function, and ``report``."""
     source = {"model": str(job.needs.folder)} if job.needs else {"configs": [str(job.folder / f"{job.entry}.yaml")]}
-    given = source | {"out": str(job.folder), "report": False} | job.options
-    return Options(job.kind, MEASUREMENTS[job.kind], report="").checked(given)
+    given = source | {"out": str(job.folder), "report": False}
+    if job.searches_test_functions:  # all models share the reference methods' searches
+        given["cache"] = str(job.folder.parents[2] / ".references")
+    return Options(job.kind, MEASUREMENTS[job.kind], report="").checked(given | job.options)
 
 
 def _work(job: Job, imports: list[Path], limit: dict[str, int]) -> None:

@@ -1,75 +1,34 @@
 """The bandit and Bayesian optimisation, from a checkpoint to a result record."""
 
-import hashlib
-import json
 import time
-import warnings
-from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from joblib import Memory
+
+from np_lightning import __version__
 from np_lightning.data.gp_prior import KERNELS, KernelName
-from np_lightning.errors import OutsideTraining, UsageError, require_positive
-from np_lightning.evaluation import bandit, bayesopt
+from np_lightning.errors import UsageError
+from np_lightning.evaluation import bandit, bayesopt, function_search
 from np_lightning.evaluation.bandit import DELTAS
 from np_lightning.evaluation.fitted_gp import FittedGP
 from np_lightning.models import NeuralProcess
 from np_lightning.models.restoring import restore
-from np_lightning.records.identity import identify
-from np_lightning.records.record import describe_model, listed, write_record
 from np_lightning.runtime.devices import choose_device
 from np_lightning.runtime.seeding import seed_torch
 from np_lightning.storage import checkpoint_format
-from np_lightning.storage.files import write_text
 from np_lightning.storage.ownership import require_free
+from np_lightning.training.rollouts import Rollouts
 
 FULL_BANDIT, FULL_BO = {"runs": 50, "steps": 2000}, {"functions": 100, "steps": 100}
+FULL_FUNCTION_SEARCH = {"runs": 30, "steps": 100}
 WALKTHROUGH_STEPS = (1, 3, 6, 10)
-
-
-class Rollouts:
-    """A model, and the parts of its record so far. An interrupted command starts again at its unfinished part."""
-
-    def __init__(
-        self, source: str, path: Path, device: str, samples: int | None, sizes: dict[str, int], seed: int
-    ) -> None:
-        require_positive(**sizes, samples=1 if samples is None else samples)
-        if seed < 0:
-            raise UsageError(f"seed must not be negative, got {seed}.")
-        checkpoint = checkpoint_format.read(source)
-        entry = checkpoint[checkpoint_format.KEY]
-        if samples and "num_samples" in entry["model"]["init_args"]:
-            entry["model"]["init_args"]["num_samples"] = samples
-        self.model, self.path, self.sizes = restore(checkpoint, NeuralProcess).to(device), path, sizes
-        weights = hashlib.sha256(checkpoint_format.locate(source).read_bytes()).hexdigest()[:12]
-        self.facts = {"model": describe_model(self.model), "run": entry.get("run", {}), "weights": weights}
-        self.facts["rollout"] = {**sizes, "seed": seed}
-        self.training = entry.get("training")
-        self.progress = path.with_name(f".{path.stem}-progress.json")
-
-    @cached_property
-    def parts(self) -> dict[str, Any]:
-        """Read at the first use, when ``facts`` is complete."""
-        saved = json.loads(self.progress.read_text(encoding="utf-8")) if self.progress.exists() else {}
-        return saved["parts"] if saved.get("facts") == self.facts else {}
-
-    def part(self, name: str, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-        if name not in self.parts:
-            started = time.monotonic()
-            with warnings.catch_warnings(action="ignore", category=OutsideTraining):  # a search starts from one point
-                self.parts[name] = compute() | {"seconds": time.monotonic() - started}
-            write_text(self.progress, json.dumps({"facts": self.facts, "parts": self.parts}, default=listed))
-        return self.parts[name]
-
-    def finish(self, kind: str, full: dict[str, int], contents: dict[Path, dict[str, Any]]) -> list[Path]:
-        shortened = any(self.sizes[name] < size for name, size in full.items())
-        for path, content in contents.items():
-            identity = identify(self.facts | {"kind": kind}, None, self.training)
-            record = {**self.facts, "identity": identity, "shortened_test": shortened, **content}
-            write_record(path, kind, record, self.model.device)
-        self.progress.unlink(missing_ok=True)
-        return list(contents)
+NO_REPEATS = "bo_no_repeats.json"
+RANDOM_SEARCH, FITTED_GP, KERNEL_NP = "Random search", "Fitted GP", "Shipped KernelNP"
+#: The options of ``optimise`` that only one of its two benchmarks has, and their defaults.
+OF_GP_DRAWS = {"functions": FULL_BO["functions"], "kernels": None, "repeats": None}
+OF_TEST_FUNCTIONS = {"runs": FULL_FUNCTION_SEARCH["runs"], "kernel_np": True, "cache": None}
 
 
 def play_bandit(
@@ -102,9 +61,8 @@ def play_bandit(
         raise UsageError(f"deltas must lie between 0 and 1, got {deltas}.")
     path, deltas = Path(out, "bandit.json").expanduser(), deltas or list(DELTAS)
     require_free([path], overwrite)
-    sizes = {"runs": runs, "steps": steps}
-    rollouts = Rollouts(model, path, choose_device(device, threads), samples, sizes, seed)
-    protocol = rollouts.facts["rollout"]
+    rollouts = Rollouts(model, path, choose_device(device, threads), samples)
+    protocol = rollouts.plan(seed, runs=runs, steps=steps)
     policy = bandit.UpperBoundPolicy(rollouts.model, **protocol)
     results = {str(d): rollouts.part(str(d), partial(bandit.play, policy, d, **protocol, show=True)) for d in deltas}
     references = {
@@ -118,45 +76,133 @@ def play_bandit(
 def optimise(
     model: str,
     out: str = "runs/bo",
-    functions: int = 100,
+    dim: int | None = None,
+    functions: int = FULL_BO["functions"],
+    runs: int = FULL_FUNCTION_SEARCH["runs"],
     steps: int = 100,
     kernels: list[KernelName] | None = None,
     fitted_gp: bool = True,
+    kernel_np: bool = True,
     repeats: bool | None = None,
     samples: int | None = None,
     seed: int = 0,
+    cache: str | None = None,
     device: str = "auto",
     threads: int | None = None,
     overwrite: bool = False,
 ) -> list[Path]:
-    """Minimise GP draws by expected improvement, beside random search and a fitted GP.
+    """Minimise GP draws in 1-D, or BoTorch's test functions in 2-D and 3-D, beside random search and a fitted GP.
 
     Args:
-        model: A checkpoint, a run folder or shipped weights, trained on 1-D GP draws.
+        model: A checkpoint, a run folder or shipped weights, trained on GP draws with as many inputs.
         out: The folder for the record, tables and figures.
-        functions: Objectives for each kernel.
-        steps: Evaluations after the random first one.
-        kernels: The objectives' kernels, by default all three.
+        dim: The objectives' number of inputs: 1, 2 or 3. By default the fewest that the model takes.
+        functions: In 1-D, objectives for each kernel.
+        runs: In 2-D and 3-D, searches of each function, each from random points of its own.
+        steps: Evaluations by expected improvement, after the random first ones.
+        kernels: In 1-D, the objectives' kernels, by default all three.
         fitted_gp: Also run the GP with fitted hyperparameters.
-        repeats: Whether the model may evaluate a point again. The paper's may, and random search and the fitted GP
-            may not, so by default it searches both ways.
+        kernel_np: In 2-D and 3-D, also run the shipped weights `kernel`.
+        repeats: In 1-D, whether the model may evaluate a point again. The paper's may, and random search and the
+            fitted GP may not, so by default it searches both ways.
         samples: Draws of a latent or bootstrap model, by default the checkpoint's.
         seed: Seed of the objectives and starting points.
+        cache: In 2-D and 3-D, a folder that keeps the reference methods' results for the next model's search.
         device: Such as cpu or cuda:1. auto takes a GPU if there is one.
         threads: CPU threads. By default torch chooses.
         overwrite: Replace a record that is in the folder.
     """
+    path = Path(out, "bo.json").expanduser()
+    require_free([path, path.with_name(NO_REPEATS)], overwrite)
+    rollouts = Rollouts(model, path, choose_device(device, threads), samples)
+    dim = _dimension(rollouts.model, dim)
+    if dim == 1:
+        _require_defaults(OF_TEST_FUNCTIONS, dim, runs=runs, kernel_np=kernel_np, cache=cache)
+        return _search_gp_draws(rollouts, kernels, fitted_gp, repeats, functions, steps, seed)
+    _require_defaults(OF_GP_DRAWS, dim, functions=functions, kernels=kernels, repeats=repeats)
+    wanted = {RANDOM_SEARCH: True, FITTED_GP: fitted_gp, KERNEL_NP: kernel_np}
+    references = [name for name in wanted if wanted[name]]
+    return _search_test_functions(rollouts, dim, references, cache, rollouts.plan(seed, runs=runs, steps=steps))
+
+
+def _dimension(model: NeuralProcess, asked: int | None) -> int:
+    known = [1, *function_search.FUNCTIONS]
+    if asked is not None and asked not in known:
+        raise UsageError(f"dim must be 1, 2 or 3, got {asked}.")
+    for dim in [asked] if asked else known:
+        if model.takes_inputs(dim) and model.dim_y == 1:
+            return dim
+    config = f"isanp_gp{asked}d" if asked in function_search.FUNCTIONS else "isanp_gp"
+    raise UsageError(
+        f"These objectives need a model with dim_x={asked or '1, 2 or 3'} and dim_y=1, and this one has "
+        f"dim_x={model.dim_x} and dim_y={model.dim_y}. Train one with a config such as {config}."
+    )
+
+
+def _require_defaults(defaults: dict[str, Any], dim: int, **given: Any) -> None:
+    for name, value in given.items():
+        if value != defaults[name]:
+            raise UsageError(f"--{name} does not apply to a search in {dim}-D. `np-lightning bo --help` says which do.")
+
+
+def _search_test_functions(
+    rollouts: Rollouts, dim: int, references: list[str], cache: str | None, protocol: dict[str, int]
+) -> list[Path]:
+    function_search.require_botorch()
+    memory = Memory(Path(cache, __version__).expanduser() if cache else None, verbose=0)
+    network = function_search.model_surrogate(rollouts.model)
+
+    def by_model(function: str, title: str) -> dict[str, Any]:
+        seed_torch(protocol["seed"], title, 0, rollouts.model.device)
+        return _regret(network, function, dim, protocol, title)
+
+    content: dict[str, Any] = {"results": {}, "references": {name: {} for name in references}}
+    for function in function_search.FUNCTIONS[dim]:
+        title = f"{function} {dim}-D, model"
+        content["results"][function] = rollouts.part(title, partial(by_model, function, title))
+        for name in references:
+            title = f"{function} {dim}-D, {name}"
+            by_reference = partial(memory.cache(_reference_regret), name, function, dim, protocol, title)
+            content["references"][name][function] = rollouts.part(title, by_reference)
+    return rollouts.finish(f"bo{dim}d", FULL_FUNCTION_SEARCH, {rollouts.path: content})
+
+
+def _reference_regret(name: str, function: str, dim: int, protocol: dict[str, int], title: str) -> dict[str, Any]:
+    surrogate: function_search.Surrogate | None = None
+    if name == FITTED_GP:
+        surrogate = function_search.fitted_gp
+    elif name == KERNEL_NP:
+        surrogate = function_search.model_surrogate(restore(checkpoint_format.read("kernel"), NeuralProcess))
+    return _regret(surrogate, function, dim, protocol, title)
+
+
+def _regret(
+    surrogate: function_search.Surrogate | None, function: str, dim: int, protocol: dict[str, int], title: str
+) -> dict[str, Any]:
+    objective = function_search.Objective(function, dim)
+    started = time.monotonic()
+    visited = function_search.search(surrogate, objective, **protocol, title=title)
+    return {**function_search.simple_regret(objective, visited), "seconds": time.monotonic() - started}
+
+
+def _search_gp_draws(
+    rollouts: Rollouts,
+    kernels: list[KernelName] | None,
+    fitted_gp: bool,
+    repeats: bool | None,
+    functions: int,
+    steps: int,
+    seed: int,
+) -> list[Path]:
     if steps >= 1000:
         raise UsageError(f"steps must be fewer than the grid's 1,000 points, got {steps}.")
-    path, second = (Path(out, name).expanduser() for name in ("bo.json", "bo_no_repeats.json"))
-    require_free([path, second], overwrite)
-    sizes = {"functions": functions, "steps": steps}
-    rollouts = Rollouts(model, path, choose_device(device, threads), samples, sizes, seed)
+    rollouts.plan(seed, functions=functions, steps=steps)
+    second = rollouts.path.with_name(NO_REPEATS)
     network = bayesopt.model_surrogate(rollouts.model)
-    references: dict[str, Any] = {"Random search": {}}
+    references: dict[str, Any] = {RANDOM_SEARCH: {}}
     if fitted_gp:
-        references["Fitted GP"] = {}
-    rules = {path: True, second: False} if repeats is None else {path: repeats}
+        references[FITTED_GP] = {}
+    rules = {rollouts.path: True, second: False} if repeats is None else {rollouts.path: repeats}
     contents: dict[Path, dict[str, Any]] = {
         record: {"repeats": rule, "results": {}, "references": references} for record, rule in rules.items()
     }
@@ -172,15 +218,13 @@ def optimise(
 
     for kernel in kernels or KERNELS:
         values, picks = bayesopt.draw_objectives(kernel, functions, seed)
-        references["Random search"][kernel] = bayesopt.simple_regret(values, picks[:, : steps + 1])
+        references[RANDOM_SEARCH][kernel] = bayesopt.simple_regret(values, picks[:, : steps + 1])
         for record, rule in rules.items():
             title = f"{kernel}, model" if rule else f"{kernel}, model, no repeats"
             contents[record]["results"][kernel] = rollouts.part(title, partial(search, network, rule, title))
         if fitted_gp:
             title = f"{kernel}, fitted GP"
-            references["Fitted GP"][kernel] = rollouts.part(
-                title, partial(search, FittedGP(kernel, seed), False, title)
-            )
+            references[FITTED_GP][kernel] = rollouts.part(title, partial(search, FittedGP(kernel, seed), False, title))
     written = rollouts.finish("bo", FULL_BO, contents)
     if second not in written:  # an earlier search's, which a report would mix with this one
         second.unlink(missing_ok=True)

@@ -8,8 +8,14 @@ from pathlib import Path
 
 import pytest
 
+from np_lightning.evaluation import function_search
 from np_lightning.records import fingerprint
+from np_lightning.records.record import find_records
+from np_lightning.report import write_report
+from np_lightning.report.paper.decision_figures import function_regrets
 from np_lightning.report.paper.published import published_scores
+from np_lightning.report.rows import Results
+from np_lightning.suites import estimate
 from np_lightning.suites.schedule import LocalWorker
 from np_lightning.suites.study import Study
 from np_lightning.suites.suite import Selection, Suite
@@ -118,6 +124,66 @@ def test_a_users_model_joins_the_tables_and_a_failure_stops_nothing_else(cli, mo
         monkeypatch.setattr(sys.modules["suite_model"].MeanPool, "decode", namespace["MeanPool"].decode)
         fingerprint._fingerprint.cache_clear()
         assert ("--rerun mine" in cli(*command, "--dry_run")) == flagged
+
+
+SEARCHES = """
+tasks:
+  gp2d: &tiny {trainer.max_steps: 1, eval_batches: 1, model.width: 16, model.num_layers: 1, data.batch_size: 2}
+  gp3d: *tiny
+models:
+  tnpd: {}
+  local_isanp: {tasks: [gp2d], model.query_layers: 1}
+bo: {functions: 3, repeats: true, runs: 2, steps: 1, fitted_gp: false}
+"""
+
+
+def test_a_suite_searches_in_each_tasks_dimension_and_runs_the_references_once(cli, in_this_process, monkeypatch):
+    pytest.importorskip("botorch")
+    searches, search = [], function_search.search
+
+    def counted(*args, title, **sizes):
+        searches.append(title)
+        return search(*args, title=title, **sizes)
+
+    monkeypatch.setattr(function_search, "search", counted)
+    monkeypatch.setattr(Study, "_report", lambda self, **options: None)  # after each job, which takes longer than they
+    Path("suite.yaml").write_text(SEARCHES)
+    cli("reproduce", "--suite=suite.yaml", "--workers=1")
+    assert [searches.count(f"Ackley 2-D, {name}") for name in ("model", "Shipped KernelNP")] == [2, 1]
+
+    records = find_records(Path("runs/suite"))
+    tables = {table.name: table for table in write_report(records, Path("report"), draw=False).tables}
+    header, *lines = tables["bo_functions"].grid()
+    references = ["Random search", "Shipped KernelNP"]
+    assert [line[0].split(" [")[0] for line in lines] == [
+        *["2-D, 2 runs of 1 step", "TNP-D", "LocalISANP (32)", *references],
+        *["3-D, 2 runs of 1 step", "TNP-D", *references],
+    ]
+    assert "bo" not in tables and "defaults" not in lines[2][0]
+    record = record_of("runs/suite/tnpd_gp3d/seed0/bo", "bo.json")
+    found, cells = record["results"]["Hartmann"], dict(zip(header, lines[6], strict=True))
+    assert cells["Hartmann"] == f"{found['mean'][-1]:.3f} ± {found['std'][-1] / 2**0.5:.3f} †" and not cells["Dropwave"]
+    assert {each["Hartmann"]["mean"][0] for each in record["references"].values()} == {found["mean"][0]}
+    assert all(each["source"]["official"] for each in records if each["kind"] == "test")
+    assert len(function_regrets(Results(records)).axes) == 8
+
+
+def test_without_botorch_a_suite_says_so_before_it_trains(cli, refusal, monkeypatch):
+    monkeypatch.setattr(function_search, "find_spec", lambda name: None)
+    Path("suite.yaml").write_text(SEARCHES)
+    assert "pip install botorch" in refusal("reproduce", "--suite=suite.yaml") and not Path("runs").exists()
+    assert "pip install botorch" in refusal("bo", "--model=kernel", "--dim=2")
+    output = cli("reproduce", "--suite=smoke", "--tables=bo", "--models=isanp", "--dry_run")
+    assert "Leaving out gp2d" in output and "2 jobs" in output
+
+
+def test_an_estimate_follows_the_order_of_the_jobs():
+    Path("suite.yaml").write_text(SUITE + "bo: {}\nscaling: {skip: [np]}")
+    jobs = Suite("suite.yaml").jobs(Path("out"), None)
+    assert [job.kind for job in jobs] == ["test", "bo", "scaling", "test", "bo"]
+    seconds = dict(zip(jobs, [10, 10, 7, 100, 20], strict=True))
+    for workers, expected in [(1, 140), (2, 130), (9, 120)]:
+        assert estimate.suite_seconds(seconds, workers) == estimate.SUITE_START_AND_REPORT + expected + 7
 
 
 def test_a_sweep_tests_only_its_pick_and_follows_a_new_one(cli, in_this_process):

@@ -10,10 +10,13 @@ from tests.helpers import FIRST_RELEASE, finish, fit_args, record_of, start
 @pytest.mark.parametrize("model", ["isanp-gp", "gp-1d", "general"])
 def test_shipped_weights_beat_random_search(cli, refusal, model):
     command = ["bo", f"--model={model}", "--functions=12", "--steps=20", "--kernels", "rbf", "--repeats", "--out=out"]
-    assert "shortened" in cli(*command)
+    reported = model == "isanp-gp"  # the report and the fitted GP are the same for all
+    printed = cli(*command, f"--report={reported}", f"--fitted_gp={reported}")
     record = record_of("out", "bo.json")
     assert record["results"]["rbf"]["mean"][-1] < record["references"]["Random search"]["rbf"]["mean"][-1]
-    assert Path("out/figure7.png").exists() and Path("out/figure8.png").exists()
+    assert record["shortened_test"]
+    if reported:
+        assert "shortened" in printed and Path("out/figure7.png").exists() and Path("out/figure8.png").exists()
     assert "--overwrite" in refusal(*command)
 
 
@@ -76,6 +79,10 @@ def test_an_interrupted_rollout_continues_with_the_same_result(cli, monkeypatch)
         (["bo", "--model=general", "--step=3"], "Did you mean 'steps'?"),
         (["bo", "--model=general", "--functions=0"], "functions must be positive"),
         (["bo", "--model=general", "--device=cuda:99"], "no device"),
+        (["bo", "--model=isanp-gp", "--dim=2"], "isanp_gp2d"),
+        (["bo", "--model=kernel", "--dim=4"], "1, 2 or 3"),
+        (["bo", "--model=kernel", "--runs=3"], "--runs does not apply to a search in 1-D"),
+        (["bo", "--model=kernel", "--dim=3", "--functions=3"], "--functions does not apply to a search in 3-D"),
         (["bo"], "model"),
         (["scaling", "--context_sizes=5"], "two sizes"),
         (["report", "."], "no result records"),

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Wedge
 
 from np_lightning.plots import draw_band
-from np_lightning.report.paper.decision_tables import with_references
+from np_lightning.report.paper.decision_tables import SEARCH_KINDS, with_references
 from np_lightning.report.paper.published import few
 from np_lightning.report.rows import Results
 from np_lightning.report.style import colour_of, finished, line_style, panels
@@ -104,6 +104,30 @@ def bo_regrets(results: Results) -> Figure | None:
     return finished(figure, rows)
 
 
+def function_regrets(results: Results) -> Figure | None:
+    """A line of panels for each dimension."""
+    shown = {kind: with_references(results, kind, few(results.rows(kind))) for kind in SEARCH_KINDS}
+    shown = {kind: rows for kind, rows in shown.items() if rows}
+    if not shown:
+        return None
+    most_functions = max(len(rows[0].first["results"]) for rows in shown.values())
+    figure, grid = panels(len(shown), most_functions, (1.8, 1.9), sharex=True)
+    for line, (kind, rows) in zip(grid, shown.items(), strict=True):
+        for axes, function in zip(line, rows[0].first["results"], strict=False):
+            for row in rows:
+                found = [record["results"][function] for record in row.records]
+                mean, std = (np.mean([each[part] for each in found], axis=0) for part in ("mean", "std"))
+                error, style = std / np.sqrt(row.first["rollout"]["runs"]), line_style(row, rows)
+                axes.plot(mean, linewidth=1.2, **style)
+                axes.fill_between(range(len(mean)), mean - error, mean + error, color=style["color"], alpha=0.12, lw=0)
+            axes.set_title(f"{function}, {SEARCH_KINDS[kind]}", fontsize=10)
+            axes.set_ylim(0, None)
+        line[0].set_ylabel("simple regret")
+    for axes in grid[-1]:
+        axes.set_xlabel("step")
+    return finished(figure, [row for rows in shown.values() for row in rows])
+
+
 FIGURES: dict[str, tuple[str, Callable[[Results], Figure | None]]] = {
     "figure5": ("Figure 5. Initial and eventual strategies on the wheel", strategies),
     "figure6": ("Figure 6. Cumulative regret on the wheel, whose dark rim pays 50", bandit_regrets),
@@ -112,4 +136,5 @@ FIGURES: dict[str, tuple[str, Callable[[Results], Figure | None]]] = {
         "Figure 8. Regret of Bayesian optimisation, for the main models",
         bo_regrets,
     ),
+    "bo_functions": ("Regret on test functions: its mean over the runs, ± one standard error", function_regrets),
 }

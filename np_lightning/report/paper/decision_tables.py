@@ -20,6 +20,9 @@ BOLD_NOTE = (
     "Bold: the best model of those that played the same runs, and any within the 95% interval of the difference."
 )
 
+#: The kinds of record of searches of test functions.
+SEARCH_KINDS = {"bo2d": "2-D", "bo3d": "3-D"}
+
 Column = Callable[[Row], Cell]
 
 
@@ -97,44 +100,66 @@ def bandit_tables(results: Results) -> Iterator[Table]:
         yield table.of_rows(rows)._replace(on_page=key == "radius")
 
 
-def bayesopt_table(results: Results) -> Table:
-    def cell(row: Row, kernel: str) -> Cell:
-        found = [record["results"][kernel] for record in row.records if kernel in record["results"]]
-        if not found:
-            return ""
-        error = np.mean([each["std"][-1] for each in found]) / np.sqrt(row.first["rollout"]["functions"])
-        seeds = len(found) if row.first["run"] else None
-        return Score(float(np.mean([each["mean"][-1] for each in found])), float(error), seeds, row.marks, 3)
+def _final_regret(row: Row, objective: str) -> Cell:
+    """With its standard error."""
+    found = [record["results"][objective] for record in row.records if objective in record["results"]]
+    if not found:
+        return ""
+    searches = row.first["rollout"].get("functions") or row.first["rollout"]["runs"]
+    error = np.mean([each["std"][-1] for each in found]) / np.sqrt(searches)
+    seeds = len(found) if row.first["run"] else None
+    return Score(float(np.mean([each["mean"][-1] for each in found])), float(error), seeds, row.marks, 3)
 
+
+def bayesopt_table(results: Results) -> Table:
     def seconds(row: Row) -> Cell:
         return Score(sum(each.get("seconds", 0) for each in row.first["results"].values()), decimals=0)
 
-    body = _sections(results, "bo", [partial(cell, kernel=kernel) for kernel in KERNEL_NAMES], seconds)
+    body = _sections(results, "bo", [partial(_final_regret, objective=kernel) for kernel in KERNEL_NAMES], seconds)
     notes = ["± is the standard error over the objectives.", *failure_notes(results.failures("bo"))]
     title, header = "Bayesian optimisation: final simple regret", ["Surrogate", *KERNEL_NAMES.values(), "Seconds"]
     return Table("bo", title, header, body, notes, bold_note=BOLD_NOTE).of_rows(results.rows("bo"))
 
 
-def _sections(results: Results, kind: str, ranked: Sequence[Column], *others: Column) -> list[list[Cell]]:
+def function_search_table(results: Results) -> Table:
+    rows = [row for kind in SEARCH_KINDS for row in results.rows(kind)]
+    functions = sorted({function for row in rows for function in row.first["results"]})
+    columns = [partial(_final_regret, objective=function) for function in functions]
+    body: list[list[Cell]] = []
+    for kind, dimension in SEARCH_KINDS.items():
+        body += _sections(results, kind, columns, heading=f"{dimension}, ")
+    notes = [
+        f"{trained_for(rows)} ± is the standard error over the runs, which start from the same points for all.",
+        *failure_notes([row for kind in SEARCH_KINDS for row in results.failures(kind)]),
+    ]
+    title = "Bayesian optimisation of test functions: final simple regret"
+    header = ["Surrogate", *(functions or ["Regret"])]
+    return Table("bo_functions", title, header, body, notes, bold_note=BOLD_NOTE).of_rows(rows)
+
+
+def _sections(
+    results: Results, kind: str, ranked: Sequence[Column], *others: Column, heading: str = ""
+) -> list[list[Cell]]:
     """One for each rollout, with its own references."""
     body: list[list[Cell]] = []
     for rows in rollouts(results, kind):
         listed = rows + references_of(rows)
         columns = [list(map(column, listed)) for column in ranked]
-        if kind == "bo":
+        if kind != "bandit":
             columns = [_lowest_marked(cells, rows) for cells in columns]
         columns += [list(map(column, listed)) for column in others]
-        body.append([rollout_size(rows[0].first["rollout"])])
+        body.append([heading + rollout_size(rows[0].first["rollout"])])
         body += [[row.label, *cells] for row, *cells in zip(listed, *columns, strict=True)]
     return body + [[row.label, "failed"] for row in results.failures(kind)]
 
 
 def _lowest_marked(cells: list[Cell], models: list[Row]) -> list[Cell]:
-    """The models' cells come first. Each spread, over the square root of any ``runs``, is a standard error."""
+    """The models' cells come first. A search's spread is a standard error, and the bandit's is a std over its runs."""
     scores = [cell for cell in cells[: len(models)] if isinstance(cell, Score)]
     if not scores:
         return cells
-    lowest, runs = min(scores, key=lambda score: score.mean), models[0].first["rollout"].get("runs", 1)
+    lowest, record = min(scores, key=lambda score: score.mean), models[0].first
+    runs = record["rollout"]["runs"] if record["kind"] == "bandit" else 1
     tied = [
         score
         for score in scores
