@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 import torch
+from matplotlib.figure import Figure
 
 from np_lightning.cli import main
 from np_lightning.settings.imports import IMPORTED
@@ -24,6 +25,12 @@ def isolated(tmp_path, monkeypatch):
     yield
     os.environ.clear()
     os.environ.update(environment)
+
+
+@pytest.fixture(autouse=True)
+def blank_pictures_in_tensorboard(monkeypatch):
+    """Drawing is much of a run of a few steps. Its folder still gets the real picture, by the same function."""
+    monkeypatch.setattr("np_lightning.training.board.draw_preview", lambda preview: Figure(figsize=(0.1, 0.1)))
 
 
 @pytest.fixture

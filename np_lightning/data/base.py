@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from lightning.pytorch import LightningDataModule
@@ -13,11 +13,15 @@ from torch.distributions import Distribution
 from torch.utils.data import DataLoader
 
 from np_lightning.batch import Batch
+from np_lightning.data.preview import task_preview
 from np_lightning.data.stream import TrainingIndices, batch_loader
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.runtime.seeding import stream_rng
 from np_lightning.storage import checkpoint_format
 from np_lightning.units import Units
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 TRAIN, VAL = "train", "val"
 # Validation and test tasks never depend on the training seed.
@@ -161,9 +165,12 @@ class TaskDataModule(LightningDataModule):
         """
         return None
 
-    def preview(self, condition: Condition) -> dict[str, Any] | None:
-        """A model's predictions on fixed examples, as the arrays that ``plots.draw_preview`` takes."""
-        return None
+    def preview(self, condition: Condition) -> "Figure | dict[str, Any] | None":
+        """The task's picture of a model, whose ``condition`` this is. With one or two inputs there is one by default.
+
+        Return a matplotlib figure for one of your own, or None for none. Our tasks return plain arrays.
+        """
+        return task_preview(self, condition)
 
     def absolute_root(self, root: str | Path) -> Path:
         """Resolve the ``root`` argument, so that a checkpoint finds its data from any working directory."""

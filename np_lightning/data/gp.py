@@ -22,6 +22,7 @@ from np_lightning.data.base import (
     shapes_within,
 )
 from np_lightning.data.gp_prior import KERNELS, X_LIMIT, GPPrior, KernelName, posterior_from, sample_from
+from np_lightning.data.preview import task_preview
 from np_lightning.distributions import IndependentNormal, JointNormal
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.runtime.seeding import stream_rng
@@ -145,7 +146,7 @@ class GPDataModule(TaskDataModule):
 
     def preview(self, condition: Condition) -> dict[str, Any] | None:
         if self.dim_x != 1:
-            return None
+            return task_preview(self, condition)
         curves = []
         for arrays in self.examples():
             model = condition(arrays["xc"], arrays["yc"])(arrays["x"])

@@ -23,7 +23,8 @@ from np_lightning.data.base import (
     digest_of,
 )
 from np_lightning.data.pooled_baseline import PooledBaseline
-from np_lightning.errors import UsageError, gathering_doubts, require_positive
+from np_lightning.data.preview import task_preview
+from np_lightning.errors import UsageError, require_positive
 from np_lightning.metrics import TaskScores
 from np_lightning.runtime.seeding import stream_rng
 from np_lightning.tables.columns import typed
@@ -211,20 +212,7 @@ class TableDataModule(TaskDataModule):
         }
 
     def preview(self, condition: Condition) -> dict[str, Any] | None:
-        if self.dim_x != 1:
-            return None
-        examples = []
-        for index, curve in enumerate(self.curves[VAL][:3]):
-            context, targets = map(torch.from_numpy, self._split(curve, stream_rng(EVALUATION_SEED, "preview", index)))
-            grid = torch.linspace(curve[0, 0], curve[-1, 0], 100, dtype=torch.float64)[None, :, None]
-            with gathering_doubts():  # the picture spans the whole curve, whatever the model is for
-                prediction = condition(context[None, :, :1], context[None, :, 1:])(grid)
-            arrays = {"xc": context, "yc": context[:, 1:], "xt": targets, "yt": targets[:, 1:], "x": grid[0]}
-            arrays |= {"mean": prediction.mean[0], "std": prediction.stddev[0]}
-            examples.append(
-                {name: array[:, 0].cpu().numpy() for name, array in arrays.items()} | {"axes": [self.x[0], self.y[0]]}
-            )
-        return {"kind": "curves", "examples": examples}
+        return task_preview(self, condition, self.x, self.y)
 
 
 def _sides_by_name(groups: list[Task], held_out: float) -> dict[Task, str]:

@@ -11,6 +11,7 @@ from np_lightning.report.paper import decision_figures, figures
 from np_lightning.report.paper.decision_tables import bandit_tables, bayesopt_table, function_search_table
 from np_lightning.report.paper.tables import paper_tables, paper_tasks
 from np_lightning.report.paper.verification import verification_table, what_it_confirms
+from np_lightning.report.predictions import prediction_figures
 from np_lightning.report.preface import what_was_run
 from np_lightning.report.rows import MARKS, Results
 from np_lightning.report.tables import general_tables
@@ -45,6 +46,7 @@ def write_report(records: Sequence[dict[str, Any]], folder: Path, draw: bool = T
     ]
     if draw:
         drawings = figures.FIGURES | decision_figures.FIGURES | diagnoses.diagnosis_figures(results)
+        drawings |= prediction_figures(results)
         for name, (caption, make) in drawings.items():
             if figure := make(results):
                 files |= {f"{name}.{suffix}": figure_bytes(figure, suffix) for suffix in ("png", "pdf")}

@@ -14,7 +14,7 @@ from np_lightning.data import TaskDataModule
 from np_lightning.data.base import VAL
 from np_lightning.models import NeuralProcess
 from np_lightning.models.step_log import send_to_loggers
-from np_lightning.plots import draw_preview
+from np_lightning.plots import as_recorded, draw_preview
 from np_lightning.runtime.seeding import seed_torch
 
 FIRST_PICTURE_GAP_SECONDS, LONGEST_PICTURE_GAP_SECONDS = 20.0, 600.0
@@ -99,4 +99,4 @@ def preview_of(model: NeuralProcess, data: TaskDataModule) -> dict[str, Any] | N
     with torch.no_grad():
         preview = data.preview(model.eval().condition)
     model.train(was_training)
-    return preview
+    return as_recorded(preview)

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter
 
-from np_lightning.plots import draw_curve, image_panels, literal, show_image
+from np_lightning.plots import draw_curve, image_panels, image_title, literal, show_image
 from np_lightning.report.paper.published import ABLATED, few, in_paper
 from np_lightning.report.rows import Results, Row
 from np_lightning.report.scores import over_seeds
@@ -40,7 +40,7 @@ def completions(results: Results, tasks: tuple[str, ...]) -> Figure | None:
         pictures += [model[index][part] for model in examples for part in ("completion", "std")]
         for axes, pixels in zip(line, pictures, strict=True):
             shown = show_image(axes, pixels, largest_std)
-        line[0].set_ylabel(f"{example['split']}, {np.sum(example['observed'])} px", fontsize=9)
+        line[0].set_ylabel(image_title(example), fontsize=9)
     titles = [
         "image",
         "context",
@@ -57,6 +57,7 @@ def curves(results: Results) -> Figure | None:
     """Of the benchmark, or else of the first other prior. A model shows its packaged run, where it has one."""
     tasks = [task for task in results.tasks if task.identity["key"] == "gp"]
     rows = [row for task in tasks[:1] for row in results.rows("test", task) if row.first["preview"]]
+    rows = [row for row in rows if row.first["preview"]["kind"] == "curves"]
     as_packaged = {row.family for row in rows if not row.differences and in_paper(row)}
     rows = [row for row in rows if row.family not in as_packaged or (not row.differences and in_paper(row))]
     if not rows:

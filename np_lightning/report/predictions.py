@@ -1,0 +1,45 @@
+"""For each task that the paper's figures leave out, its models' pictures, one above another."""
+
+from collections.abc import Callable
+from functools import partial
+
+from matplotlib.figure import Figure
+
+from np_lightning.plots import draw_into, preview_size
+from np_lightning.report.paper.tables import paper_tasks
+from np_lightning.report.rows import Results, Row, meanings
+from np_lightning.report.scores import over_seeds
+from np_lightning.report.tasks import Task
+
+MOST_MODELS = 6
+#: In inches. A wider figure would print with tiny text.
+NARROWEST, WIDEST, TITLE_HEIGHT = 6.5, 9, 0.4
+
+
+def prediction_figures(results: Results) -> dict[str, tuple[str, Callable[[Results], Figure | None]]]:
+    figures: dict[str, tuple[str, Callable[[Results], Figure | None]]] = {}
+    for task in results.tasks:
+        rows = [row for row in results.rows("test", task) if row.first["preview"]]
+        if rows and task not in paper_tasks(results):
+            shown = sorted(rows, key=partial(_precedence, task))[:MOST_MODELS]
+            share = f", by {len(shown)} of its {len(rows)} models" if len(shown) < len(rows) else ""
+            figures[f"task_{task.slug}_predictions"] = f"Predictions on {task.title}{share}", partial(_stacked, shown)
+    return figures
+
+
+def _precedence(task: Task, row: Row) -> tuple[bool, float]:
+    """A user's own models come first, and then the best."""
+    return row.model["packaged"], -over_seeds(row, "scores", task.splits[0], "log_likelihood").mean
+
+
+def _stacked(rows: list[Row], _: Results) -> Figure:
+    sizes = [preview_size(row.first["preview"]) for row in rows]
+    heights = [height * min(1, WIDEST / width) + TITLE_HEIGHT for width, height in sizes]
+    width = min(max(NARROWEST, *(width for width, _ in sizes)), WIDEST)
+    figure = Figure(figsize=(width, sum(heights)), layout="constrained")
+    for part, row in zip(figure.subfigures(len(rows), squeeze=False, height_ratios=heights).flat, rows, strict=True):
+        draw_into(part, row.first["preview"])
+        part.suptitle(row.marked_label, fontweight="bold")
+    if marks := meanings("".join(row.marks for row in rows)):
+        figure.supxlabel("\n".join(marks), fontsize=8)
+    return figure
