@@ -33,7 +33,7 @@ def as_recorded(preview: Any) -> dict[str, Any] | None:
             from matplotlib import pyplot
 
             pyplot.close(preview)
-        return {"kind": "figure", "examples": [packed(np.asarray(picture) / 255)]}
+        return {"kind": "figure", "examples": [packed(picture)]}
     if preview is not None and not isinstance(preview, dict):
         raise UsageError(f"preview must return a matplotlib Figure or None, got {type(preview).__name__}.")
     if not preview or preview["kind"] != "images":
@@ -48,7 +48,7 @@ def as_recorded(preview: Any) -> dict[str, Any] | None:
 def draw_preview(preview: dict[str, Any]) -> Figure:
     figure = Figure(figsize=preview_size(preview), dpi=DPI, layout="constrained")
     if preview["kind"] == "figure":  # pixel for pixel
-        figure.figimage(unpacked(preview["examples"][0]).clip(0, 1))
+        figure.figimage(unpacked(preview["examples"][0]).round().astype(np.uint8))
     else:
         draw_into(figure, preview)
     return figure
@@ -181,7 +181,7 @@ def _add_legend(figure: FigureBase) -> None:
 
 def _draw_own_figure(figure: FigureBase, pictures: list[dict[str, Any]]) -> None:
     axes = figure.subplots()
-    axes.imshow(unpacked(pictures[0]).clip(0, 1))
+    axes.imshow(unpacked(pictures[0]).round().astype(np.uint8))
     axes.set_axis_off()
 
 

@@ -12,7 +12,7 @@ from PIL import Image
 
 import np_lightning
 from np_lightning.batch import Batch
-from np_lightning.data import TaskDataModule
+from np_lightning.data import TableDataModule, TaskDataModule
 from np_lightning.distributions import IndependentNormal
 from np_lightning.errors import UsageError
 from np_lightning.plots import as_recorded, draw_preview, image_panels, image_title
@@ -90,6 +90,15 @@ def test_a_surface_has_its_second_input_upwards():
     assert Planes(dim_x=3).preview(None) is None
 
 
+def test_a_table_of_two_inputs_is_shown_with_its_own_names_and_units():
+    rows = [f"{site},{east},{north},{3 * north}" for site in range(12) for east in (1, 2, 3) for north in (50, 60, 70)]
+    Path("table.csv").write_text("\n".join(["site,east,north,heat", *rows]))
+    data = TableDataModule("table.csv", task=["site"], x=["east", "north"], y=["heat"])
+    data.setup("fit")
+    surface = data.preview(knowing(lambda x: 3 * x[..., 1:]))["examples"][0]
+    assert surface["axes"] == ["east", "north", "heat"] and set(np.round(surface["yc"], 3)) <= {150, 180, 210}
+
+
 def test_a_model_that_refuses_the_grid_loses_only_its_picture():
     def condition(xc, yc):
         return lambda xt: xt.view(1, 4, 1)
@@ -116,8 +125,9 @@ def test_a_picture_reaches_the_folder_the_board_and_the_report(monkeypatch, data
     assert {"val/rmse", "val/coverage_90"} <= set(board.Tags()["scalars"])
     write_report([run.record], Path("out"))
     assert f"(task_{slug}_predictions.png)" in Path("out/report.md").read_text(encoding="utf-8")
+    mean_blue = (0x1F, 0x77, 0xB4, 255)
     for file in ("run/predictions.png", f"out/task_{slug}_predictions.png"):
-        assert (0x1F, 0x77, 0xB4, 255) in [colour for _, colour in Image.open(file).getcolors(10**6)]  # the mean's blue
+        assert mean_blue in [colour for _, colour in Image.open(file).getcolors(10**6)]
     assert Image.open(io.BytesIO(board.Images("predictions")[-1].encoded_image_string)).size == (
         Image.open("run/predictions.png").size
     )
