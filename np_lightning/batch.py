@@ -9,7 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 
 class Batch(NamedTuple):
-    """B tasks. A mask is True at real points; None means that nothing is padding."""
+    """B tasks. A mask is True at real points; None means that nothing is padding. NaN in an output is a gap."""
 
     xc: Tensor  # [B, N, dx]
     yc: Tensor  # [B, N, dy]
@@ -70,13 +70,37 @@ class Batch(NamedTuple):
             yt_mean=torch.cat([self.yc, self.yt_mean], dim=1), yt_std=torch.cat([0 * self.yc, self.yt_std], dim=1)
         )
 
-    def count_targets(self) -> Tensor | int:
-        return self.xt.shape[1] if self.target_mask is None else self.target_mask.sum(dim=1)
+    def observed(self) -> Tensor:
+        """[B, M, dy]: the values of ``yt`` that are scored."""
+        return observed_values(self.yt, self.target_mask)
+
+    def count_targets(self) -> Tensor:
+        """[B]. A target counts by the share of its outputs that are observed. It is never zero, as it is a divisor."""
+        return self.observed().sum(dim=(1, 2)).clamp_min(1).to(self.yt.dtype) / self.yt.shape[-1]
+
+    def scored_tasks(self) -> Tensor:
+        """[B], False for a task with no observed target."""
+        return self.observed().flatten(1).any(dim=1)
 
 
 def full_mask(points: Tensor, mask: Tensor | None) -> Tensor:
     """[B, N] for points of shape [B, N, d], all True where there is no mask."""
     return points.new_ones(points.shape[:2], dtype=torch.bool) if mask is None else mask.to(points.device)
+
+
+def observed_values(y: Tensor, mask: Tensor | None) -> Tensor:
+    """[..., B, N, dy], False at padding and gaps."""
+    return ~y.isnan() if mask is None else ~y.isnan() & mask[..., None].to(y.device)
+
+
+def observed_points(y: Tensor, mask: Tensor | None) -> Tensor:
+    """[B, N], True for real points with at least one observed output."""
+    return observed_values(y, mask).any(dim=-1)
+
+
+def observed_mean(values: Tensor, seen: Tensor) -> Tensor:
+    """[..., B, M, dy] -> [..., B], over those that ``seen`` [B, M, dy] marks, or zero where it marks none."""
+    return values.where(seen, 0).sum(dim=(-2, -1)) / seen.sum(dim=(-2, -1)).clamp_min(1)
 
 
 def zero_padding(points: Tensor, mask: Tensor | None) -> Tensor:

@@ -8,9 +8,11 @@ from torch import Tensor
 from torch.distributions import Distribution
 from torchmetrics import Metric
 
-from np_lightning.batch import Batch, full_mask, masked_mean
-from np_lightning.distributions import IndependentNormal, Rescaled, as_prediction
+from np_lightning.batch import Batch, observed_mean
+from np_lightning.distributions import IndependentNormal, Prediction, Rescaled
 from np_lightning.errors import UsageError
+from np_lightning.marginals import as_prediction
+from np_lightning.supports import bounds
 from np_lightning.units import Units
 
 COVERAGE_PERCENTS = (50, 90, 95)
@@ -19,20 +21,51 @@ COVERAGES = tuple(f"coverage_{percent}" for percent in COVERAGE_PERCENTS)
 OWN_SCORES = ("log_likelihood", "gaussian_log_likelihood", "rmse", *COVERAGES, "tasks", "batches", "baselines")
 
 
+def log_likelihood_per_target(log_prob: Tensor, batch: Batch, units: Units | None = None) -> Tensor:
+    """[B] -> [B]. With ``units``, that of a standardised batch in the user's own."""
+    per_target = log_prob / batch.count_targets()
+    if not units:
+        return per_target
+    log_scales = units.y_map(batch.yt)[1].log().expand_as(batch.yt)
+    return per_target - batch.yt.shape[-1] * observed_mean(log_scales, batch.observed())
+
+
+def share_below(prediction: Prediction, y: Tensor, levels: Tensor) -> Tensor:
+    """[levels, B, M, dy]: whether each value's place in its distribution, from 0 to 1, is at most each level.
+
+    A value with a probability of its own covers a stretch of places, and counts by the share of it that is so low
+    (Czado, Gneiting and Held, 2009). For a prediction that is right, the mean is then the level, also on counts.
+    """
+    levels, upper = levels.to(y.device).view(-1, 1, 1, 1), prediction.cdf(y)
+    if prediction.is_density:
+        return (upper <= levels).to(y.dtype)
+    lower = prediction.cdf_below(y)
+    return ((levels - lower) / (upper - lower)).clamp(0, 1).where(upper > lower, upper <= levels)
+
+
+def has_intervals(prediction: Prediction) -> bool:
+    """Classes have none, nor has a choice of 0 or 1."""
+    _, high = bounds(prediction.support)
+    is_binary = prediction.support.is_discrete and isinstance(high, int) and high == 1
+    return prediction.is_ordered and not is_binary
+
+
 class TaskScores(Metric):
     """Log-likelihood per target, RMSE and the coverage of central intervals.
 
     ``gaussian_log_likelihood`` scores the mean and std alone, which is fair to compare with any Gaussian model.
 
     Each is averaged within a task and then over tasks. Pooling all targets instead would overweight the
-    tasks with many targets, which are those with the least context.
+    tasks with many targets, which are those with the least context. Gaps in ``yt`` are not scored, nor is a task
+    that has nothing else. A score that has no meaning for the kind of prediction is left out.
     """
 
     full_state_update = False
     totals: Tensor
     tasks: Tensor
-    #: The log-likelihood per target of each task in the last batch.
+    #: The log-likelihood per target of each scored task in the last batch.
     latest: Tensor
+    left_out: tuple[str, ...] = ()
 
     def __init__(self) -> None:
         super().__init__()
@@ -41,35 +74,40 @@ class TaskScores(Metric):
 
     def update(self, prediction: Distribution, batch: Batch, units: Units | None = None) -> None:
         """With ``units``, a standardised batch is scored in the user's own."""
-        scale = units.y_map(batch.yt)[1] if units else batch.yt.new_ones(())
-        error = batch.yt - prediction.mean
-        off_centre = (as_prediction(prediction).cdf(batch.yt) - 0.5).abs()
-        covered = [off_centre <= percent / 200 for percent in COVERAGE_PERCENTS]
-        per_target = torch.stack([(error * scale).square(), *covered], dim=-1).mean(dim=-2)  # [B, M, 1 + intervals]
+        prediction, seen = as_prediction(prediction, batch.target_mask), batch.observed()
+        y, scale = batch.yt.where(seen, 0), units.y_map(batch.yt)[1] if units else 1
         gaussian = IndependentNormal(prediction.mean, prediction.stddev, batch.target_mask)
-        log_probs = torch.stack([prediction.log_prob(batch.yt), gaussian.log_prob(batch.yt)])
-        scores = log_probs / batch.count_targets() - scale.log().sum()  # [2, B]
-        per_task = torch.cat([scores.T, masked_mean(per_target, batch.target_mask)], dim=-1)
-        self.totals += per_task.sum(dim=0)
-        self.tasks += len(per_task)
-        self.latest = per_task[:, 0]
+        scores = [log_likelihood_per_target(each.log_prob(batch.yt), batch, units) for each in (prediction, gaussian)]
+        half_widths = torch.tensor(COVERAGE_PERCENTS) / 200
+        lower, upper = share_below(prediction, y, 0.5 + torch.cat([-half_widths, half_widths])).chunk(2)
+        squared_error = ((y - prediction.mean) * scale).square()
+        per_task = torch.stack([*scores, observed_mean(squared_error, seen), *observed_mean(upper - lower, seen)])
+        per_task = per_task[:, batch.scored_tasks()]
+        self.totals += per_task.sum(dim=1)
+        self.tasks += per_task.shape[1]
+        self.latest = per_task[0]
+        meaningful = {"gaussian_log_likelihood": prediction.is_density, "rmse": prediction.is_ordered}
+        meaningful |= dict.fromkeys(COVERAGES, has_intervals(prediction))
+        self.left_out = tuple(name for name, has_meaning in meaningful.items() if not has_meaning)
 
     def compute(self) -> dict[str, Tensor]:
         log_likelihood, gaussian, squared_error, *coverages = self.totals / self.tasks
-        return {
+        scores = {
             "log_likelihood": log_likelihood,
             "gaussian_log_likelihood": gaussian,
             "rmse": squared_error.sqrt(),
             **dict(zip(COVERAGES, coverages, strict=True)),
             "tasks": self.tasks,
         }
+        return {name: value for name, value in scores.items() if name not in self.left_out}
 
 
 class UserMetrics:
     """Fresh copies of a user's torchmetrics, for one split.
 
     One whose ``update`` has an argument ``batch`` gets ``(prediction, batch)``. Any other gets the predicted means and
-    the true values of all real targets: [targets], or [targets, dy] for several outputs. All are in a table's units.
+    the true values of all targets without gaps: [targets], or [targets, dy] for several outputs. All are in a table's
+    units.
     """
 
     def __init__(self, metrics: Mapping[str, Metric], device: torch.device) -> None:
@@ -77,12 +115,14 @@ class UserMetrics:
 
     def update(self, prediction: Distribution, batch: Batch, units: Units | None = None) -> None:
         if units and self.metrics:
-            prediction = Rescaled(prediction, *units.y_map(batch.yt), batch.target_mask)
+            prediction = Rescaled(
+                as_prediction(prediction, batch.target_mask), *units.y_map(batch.yt), batch.target_mask
+            )
             batch = batch._replace(yc=prediction.rescaled(batch.yc), yt=prediction.rescaled(batch.yt))
         for name, metric in self.metrics.items():
             arguments: tuple = (prediction, batch)
             if "batch" not in inspect.signature(type(metric).update).parameters:
-                real = full_mask(batch.xt, batch.target_mask)
+                real = batch.observed().all(dim=-1)
                 arguments = (prediction.mean[real].squeeze(-1), batch.yt[real].squeeze(-1))
             try:
                 metric.update(*arguments)

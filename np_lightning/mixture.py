@@ -8,8 +8,6 @@ from torch.distributions import Categorical, Distribution
 
 from np_lightning.distributions import IndependentPrediction, Rescaled, mixture_quantile, normal_cdf, normal_log_density
 
-QUADRATURE_NODES = 9
-
 
 class IndependentMixture(IndependentPrediction):
     """``loc``, ``scale`` and the unnormalised log-weights ``logits`` are [K, B, M, dy] for K components."""
@@ -38,22 +36,9 @@ class IndependentMixture(IndependentPrediction):
     def _average(self, components: Tensor) -> Tensor:
         return (self.log_weights.exp() * components).sum(dim=0)
 
-    def _log_densities(self, value: Tensor) -> Tensor:
-        """[..., B, M, dy] -> the same"""
-        return (self.log_weights + normal_log_density(value.unsqueeze(-4), self.loc, self.scale)).logsumexp(dim=-4)
-
-    def _log_prob(self, value: Tensor) -> Tensor:
-        return self._sum_real(self._log_densities(value.to(self.loc.dtype)))
-
-    def expected_log_prob(self, mean: Tensor, std: Tensor) -> Tensor:
-        """By the trapezoid rule, on nodes one std apart that are shifted at random, which makes it unbiased.
-
-        With fixed nodes, a model in training learns to put narrow components on them.
-        """
-        grid = torch.arange(QUADRATURE_NODES, device=mean.device) - QUADRATURE_NODES / 2
-        nodes = grid[:, None, None, None] + torch.rand_like(mean)  # [nodes, B, M, dy]
-        weights = (-0.5 * nodes.square()).softmax(dim=0)
-        return self._sum_real((weights * self._log_densities(mean + std * nodes)).sum(dim=0))
+    def log_densities(self, value: Tensor) -> Tensor:
+        each = normal_log_density(value.to(self.loc.dtype).unsqueeze(-4), self.loc, self.scale)
+        return (self.log_weights + each).logsumexp(dim=-4)
 
     def cdf(self, value: Tensor) -> Tensor:
         parts = zip(self.log_weights.exp(), self.loc, self.scale, strict=True)
@@ -65,7 +50,7 @@ class IndependentMixture(IndependentPrediction):
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         """A draw y keeps its place F(y) as the parameters move, so dy = -dF / p(y). That reaches the weights too."""
         draw = self.sample(sample_shape)
-        place, density = self.cdf(draw), self._log_densities(draw).detach().exp()
+        place, density = self.cdf(draw), self.log_densities(draw).detach().exp()
         return draw - (place - place.detach()) / density.clamp_min(torch.finfo(density.dtype).tiny)
 
     @torch.no_grad()

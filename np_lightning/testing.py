@@ -2,32 +2,44 @@
 
 import copy
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.distributions import Distribution
+from torch.distributions.constraints import Constraint
 
 from np_lightning.batch import Batch
+from np_lightning.errors import UsageError
+from np_lightning.marginals import as_prediction
 from np_lightning.models import NeuralProcess
 from np_lightning.runtime.devices import float64_device
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.checkpoints import write_checkpoint
+from np_lightning.supports import moved_inside
 
 TASKS, CONTEXT, TARGETS, PADDING = 3, 7, 5, 4
 
 
 def check_model(
-    model: NeuralProcess | type[NeuralProcess], *, on_device: str | torch.device = "cpu", **init_args: Any
+    model: NeuralProcess | type[NeuralProcess],
+    *,
+    on_device: str | torch.device = "cpu",
+    skip: Collection[str] = (),
+    **init_args: Any,
 ) -> None:
     """Raise an AssertionError that names the first rule that a model breaks.
 
     Args:
         model: A model, which is left unchanged, or a class, which is built with ``init_args``.
         on_device: Where the checks run, such as "cuda".
+        skip: Rules that the model breaks on purpose, such as "context_order".
     """
+    checks = {check.__name__.removeprefix("check_"): check for check in CHECKS}
+    if unknown := set(skip) - set(checks):
+        raise UsageError(f"There is no rule '{min(unknown)}' to skip. The rules are {', '.join(checks)}.")
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         subject = model(**{"dim_x": 2, "dim_y": 3, **init_args}) if isinstance(model, type) else model
@@ -35,17 +47,19 @@ def check_model(
         points = [
             (torch.rand(TASKS, count, size) * 2 - 1).to(on_device) for count in (CONTEXT, TARGETS) for size in sizes
         ]
-        for check in CHECKS:
+        for name, check in checks.items():
+            if name in skip:
+                continue
             try:
-                check(copy.deepcopy(subject).cpu().float().to(on_device).eval(), Batch(*points))
+                fresh = copy.deepcopy(subject).cpu().float().to(on_device).eval()
+                check(fresh, _with_valid_outputs(fresh, Batch(*points)))
             except AssertionError as error:
-                raise AssertionError(f"{type(subject).__name__} breaks this rule: {check.__doc__}\n{error}") from error
+                rule = f"{type(subject).__name__} breaks the rule '{name}': {check.__doc__}"
+                raise AssertionError(f"{rule}\n{error}") from error
 
 
 def check_shapes(model: NeuralProcess, batch: Batch) -> None:
     """mean, stddev and a sample are [B, M, dy], log_prob is [B], all are finite, and stddev is positive."""
-    decoded = model.decode(model.encode(batch.xc, batch.yc, None), batch.xt, None)
-    assert isinstance(decoded, Distribution), f"decode returned a {type(decoded).__name__}"
     prediction = _predict(model, batch)
     for name, value, shape in [
         ("mean", prediction.mean, batch.yt.shape),
@@ -85,13 +99,26 @@ def check_padding(model: NeuralProcess, batch: Batch) -> None:
     torch.testing.assert_close((mean[:, real], std[:, real], log_prob), _outputs(model, batch))
 
 
+def check_gaps(model: NeuralProcess, batch: Batch) -> None:
+    """NaN in yt is not scored, and neither that nor NaN in a yc that may hold it reaches a gradient."""
+    model, batch = _in_float64(model, batch)
+    yc, yt = batch.yc.clone(), batch.yt.clone()
+    yt[:, -1] = torch.nan
+    if model.independent_targets:
+        only_observed = batch._replace(xt=batch.xt[:, :-1], yt=yt[:, :-1])
+        torch.testing.assert_close(_outputs(model, batch._replace(yt=yt))[2], _outputs(model, only_observed)[2])
+    if model.accepts_missing:
+        yc[:, 0] = yc[0, 1, 0] = torch.nan
+    check_gradients(model, batch._replace(yc=yc, yt=yt))
+
+
 def check_queries(model: NeuralProcess, batch: Batch) -> None:
     """Queries can be repeated after another conditioning and, where targets are independent, split into chunks."""
     model, batch = _in_float64(model, batch)
     predict = model.condition(batch.xc, batch.yc)
     first = predict(batch.xt)
     expected = first.mean, first.stddev
-    model.condition(-batch.xc, -batch.yc)
+    model.condition(-batch.xc, batch.yc.flip(0))
     parts = [predict(chunk) for chunk in batch.xt.split(2 if model.independent_targets else TARGETS, dim=1)]
     joined = torch.cat([part.mean for part in parts], dim=1), torch.cat([part.stddev for part in parts], dim=1)
     torch.testing.assert_close(joined, expected)
@@ -115,6 +142,8 @@ def check_tasks_apart(model: NeuralProcess, batch: Batch) -> None:
     first = slice(0, 1)
     expected = tuple(part[first] for part in _outputs(model, batch))
     others_changed = Batch(*(torch.cat([part[first], 0.5 - part[1:].flip(0) / 2]) for part in batch[:4]))
+    valid = _with_valid_outputs(model, others_changed)
+    others_changed = valid._replace(yc=torch.cat([batch.yc[first], valid.yc[1:]]), yt=batch.yt)
     torch.testing.assert_close(tuple(part[first] for part in _outputs(model, others_changed)), expected)
     torch.manual_seed(2)
     under_another_seed = model.condition(batch.xc, batch.yc)(batch.xt).mean[first]
@@ -127,10 +156,10 @@ def check_forward(model: NeuralProcess, batch: Batch) -> None:
     model, batch = _in_float64(model, batch)
     model.units = None  # in which only ``condition`` works
     expected = _outputs(model, batch)
-    for values in (batch.yt, 1 - 2 * batch.yt):
+    for values in (batch.yt, _with_valid_outputs(model, batch._replace(yt=1 - 2 * batch.yt)).yt):
         torch.manual_seed(1)
         with torch.no_grad():
-            prediction = model(batch._replace(yt=values))
+            prediction = as_prediction(model(batch._replace(yt=values)))
             torch.testing.assert_close((prediction.mean, prediction.stddev, prediction.log_prob(batch.yt)), expected)
 
 
@@ -187,9 +216,24 @@ CHECKS: tuple[Callable[[NeuralProcess, Batch], None], ...] = (
     check_forward,
     check_no_peeking,
     check_gradients,
+    check_gaps,
     check_checkpoint,
     check_bfloat16,
 )
+
+
+def _with_valid_outputs(model: NeuralProcess, batch: Batch) -> Batch:
+    """Counts for a model of counts, and so on."""
+    support = _support_of(model, batch)
+    return batch._replace(yc=moved_inside(support, batch.yc), yt=moved_inside(support, batch.yt))
+
+
+@torch.no_grad()
+def _support_of(model: NeuralProcess, batch: Batch) -> Constraint:
+    yc = moved_inside(model.output_likelihood.support, batch.yc.abs())
+    decoded = model.decode(model.encode(batch.xc, yc, None), batch.xt, None)
+    assert isinstance(decoded, Distribution), f"decode returned a {type(decoded).__name__}"
+    return as_prediction(decoded).support
 
 
 def _in_float64(model: NeuralProcess, batch: Batch) -> tuple[NeuralProcess, Batch]:

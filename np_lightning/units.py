@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from np_lightning.supports import is_real_line
+
 
 class Units(NamedTuple):
     """standard = (value - shift) / scale, for each column. Plain lists, so that a checkpoint can hold them."""
@@ -27,9 +29,18 @@ class Units(NamedTuple):
 
 
 def agree_on_units(model: Any, data: Any, training: bool) -> None:
-    """Training takes the data's units, or its lack of any. Afterwards any table is standardised with those."""
+    """Training takes the data's units, or its lack of any. Afterwards any table is standardised with those.
+
+    Counts, classes and amounts stay as they are, since a shift or a scale would move them out of their support.
+    """
     of_data = getattr(data, "units", None)
     if training or model.units is None:
+        if of_data is not None:
+            # The data remembers its own, for a later model of another kind.
+            of_data = data.own_units = getattr(data, "own_units", of_data)
+            if not is_real_line(model.output_likelihood.support):
+                of_data = of_data._replace(y_shift=[0.0] * len(of_data.y_shift), y_scale=[1.0] * len(of_data.y_scale))
+            data.units = of_data
         model.units = of_data
     elif of_data is not None:
         data.units = model.units

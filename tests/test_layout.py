@@ -27,9 +27,11 @@ ROOMS = """
     kernel
     nn
     metrics plots recipe
-    mixture muon units
+    likelihoods
+    value_distributions
+    marginals mixture muon units
     distributions
-    batch
+    batch supports
     storage
     runtime pretrained
     errors

@@ -71,6 +71,8 @@ class TaskDataModule(LightningDataModule):
     former_defaults: ClassVar[dict[str, Any]] = {}
     #: What ``origins`` numbers, in the plural, for summaries and reports.
     origin_name: str = "tasks"
+    #: Whether ``yc`` can hold NaN for "not observed". ``fit`` then builds a model that reads it. ``yt`` always can.
+    has_gaps: bool = False
     #: Set where batches are standardised from a user's own units. The model keeps it.
     units: Units | None = None
 

@@ -128,7 +128,7 @@ class GPDataModule(TaskDataModule):
             joint = posterior_from(factor, batch.yc.double())
             marginal = IndependentNormal(joint.mean, joint.stddev)
             log_probs = torch.stack([marginal.log_prob(batch.yt), joint.log_prob(batch.yt)])
-            totals += log_probs.mean(dim=1) / batch.count_targets()
+            totals += (log_probs / batch.count_targets()).mean(dim=1)
         return dict(zip(("exact_gp", "exact_gp_joint"), (totals / num_batches).tolist(), strict=True))
 
     def exact_prediction(self, stream: str, index: int) -> JointNormal:

@@ -13,10 +13,12 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
-from np_lightning.batch import Batch, full_mask, masked_mean
+from np_lightning.batch import Batch, full_mask, observed_mean
 from np_lightning.data import TaskDataModule
 from np_lightning.data.base import EVALUATION_SEED
-from np_lightning.distributions import IndependentNormal, as_prediction
+from np_lightning.distributions import IndependentNormal, IndependentPrediction, Prediction
+from np_lightning.marginals import as_prediction
+from np_lightning.metrics import has_intervals, log_likelihood_per_target, share_below
 from np_lightning.models import NeuralProcess
 from np_lightning.runtime.seeding import stream_rng
 
@@ -53,13 +55,20 @@ class Diagnostics:
         return self._stretched(size, 1.0)
 
     def calibration(self) -> Scores:
-        """CRPS = 2 ∫ pinball(τ) dτ over the LEVELS, and the share of targets ``below`` the quantile at each."""
+        """CRPS = 2 ∫ pinball(τ) dτ over the LEVELS, and the share of targets ``below`` the quantile at each.
+
+        It is empty for classes, which have no quantiles.
+        """
         found, levels = defaultdict(list), torch.tensor(LEVELS)[:, None, None, None]
         for batch, exact in self._tests(self.data.test_splits[0]):
+            y = batch.yt.where(batch.observed(), 0)
             for name, prediction in self._predictions(batch, exact):
-                gaps = batch.yt - as_prediction(prediction).icdf(levels).cpu().float()  # [levels, B, M, dy]
+                if not has_intervals(prediction):
+                    return {}
+                gaps = y - prediction.icdf(levels).cpu().float()  # [levels, B, M, dy]
                 crps = 2 * self.scale * (gaps * (levels - 1.0 * (gaps < 0))).mean(dim=0, keepdim=True)
-                found[name].append(masked_mean(torch.cat([crps, gaps <= 0]), batch.target_mask).mean(dim=-1))
+                below = share_below(prediction, y.to(prediction.mean.device), levels).cpu()
+                found[name].append(observed_mean(torch.cat([crps, below]), batch.observed())[:, batch.scored_tasks()])
         means = {name: torch.cat(parts, dim=1).mean(dim=1).tolist() for name, parts in found.items()}
         return {name: {"crps": crps, "below": below} for name, (crps, *below) in means.items()}
 
@@ -67,11 +76,13 @@ class Diagnostics:
         """Each target's true value joins the context of the next (Bruinsma et al., 2023), unless the model is joint."""
         found = defaultdict(list)
         for batch, exact in self._tests(split):
-            steps = [batch] if self.model.joint else _one_at_a_time(batch)
+            steps = [batch] if self.model.joint else _one_at_a_time(batch, self.model.accepts_missing)
             total = torch.stack([self._predict(s).log_prob(s.yt.to(self.model.device)) for s in steps]).sum(dim=0).cpu()
-            found["model"].append(total / batch.count_targets())
+            found["model"].append(self._per_target(total, batch))
             if exact is not None:
-                found["exact"].append(exact.log_prob(batch.yt) / batch.count_targets())
+                found["exact"].append(
+                    self._per_target(as_prediction(exact, batch.target_mask).log_prob(batch.yt), batch)
+                )
         return self._means(found)
 
     def _tests(self, split: str) -> Tasks:
@@ -91,29 +102,34 @@ class Diagnostics:
         found = defaultdict(list)
         for batch, exact in tasks:
             for name, prediction in self._predictions(batch, exact):
-                if name == "exact" or self.model.joint:
+                if not isinstance(prediction, IndependentPrediction) and (name == "exact" or self.model.joint):
                     prediction = IndependentNormal(prediction.mean.cpu(), prediction.stddev.cpu(), batch.target_mask)
                 log_prob = prediction.log_prob(batch.yt.to(prediction.mean.device))
-                found[name].append(log_prob.cpu() / batch.count_targets())
+                found[name].append(self._per_target(log_prob.cpu(), batch))
         return self._means(found)
 
-    def _predictions(self, batch: Batch, exact: Distribution | None) -> Iterator[tuple[str, Distribution]]:
+    def _predictions(self, batch: Batch, exact: Distribution | None) -> Iterator[tuple[str, Prediction]]:
         yield "model", self._predict(batch)
         if exact is not None:
-            yield "exact", exact
+            yield "exact", as_prediction(exact, batch.target_mask)
 
     @torch.no_grad()
-    def _predict(self, batch: Batch) -> Distribution:
-        return self.model(Batch(*(None if part is None else part.to(self.model.device) for part in batch)))  # type: ignore[arg-type]
+    def _predict(self, batch: Batch) -> Prediction:
+        batch = self.model._prepared(self.model.transfer_batch_to_device(batch, self.model.device, 0))
+        return as_prediction(self.model(batch), batch.target_mask)
+
+    def _per_target(self, log_prob: Tensor, batch: Batch) -> Tensor:
+        return log_likelihood_per_target(log_prob, batch, self.data.units)[batch.scored_tasks()]
 
     def _means(self, found: dict[str, list[Tensor]]) -> Scores:
-        means = {name: (torch.cat(parts).mean() - self.scale.log().sum()).item() for name, parts in found.items()}
+        means = {name: torch.cat(parts).mean().item() for name, parts in found.items()}
         return means | {"tasks": sum(map(len, found["model"]))}
 
 
-def _one_at_a_time(batch: Batch) -> Iterator[Batch]:
+def _one_at_a_time(batch: Batch, reads_gaps: bool) -> Iterator[Batch]:
     x, y = torch.cat([batch.xc, batch.xt], dim=1), torch.cat([batch.yc, batch.yt], dim=1)
     real = torch.cat([full_mask(batch.xc, batch.context_mask), full_mask(batch.xt, batch.target_mask)], dim=1)
+    readable = real if reads_gaps else real & ~y.isnan().any(dim=-1)
     for n in range(batch.xc.shape[1], x.shape[1]):
-        masks = (None, None) if real.all() else (real[:, :n], real[:, n, None])
+        masks = (None, None) if readable.all() else (readable[:, :n], real[:, n, None])
         yield Batch(x[:, :n], y[:, :n], x[:, n, None], y[:, n, None], *masks)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from np_lightning.batch import full_mask
+from np_lightning.batch import full_mask, observed_points, observed_values
 from np_lightning.distributions import GaussianMarginals, IndependentNormal
 from np_lightning.nn.attention import Memory
 
@@ -40,11 +40,19 @@ class AutoregressiveNormal(GaussianMarginals):
         return self.teacher_forced(value.to(self.xt.dtype)).log_prob(value)
 
     def teacher_forced(self, shown: Tensor) -> IndependentNormal:
-        """Each target's distribution given the values ``shown`` [B, M, dy] of the targets before it."""
+        """Each target's distribution given the values ``shown`` [B, M, dy] of the targets before it.
+
+        A target with a gap is not shown, unless the model reads gaps and some of its outputs are observed.
+        """
+        if self.model._flags_gaps:
+            visible = observed_points(shown, self.mask)
+        else:
+            visible = observed_values(shown, self.mask).all(dim=-1)
+            shown = shown.where(visible[..., None], 0)
         num_targets = self.xt.shape[1]
         # Rows: the M (x, y) tokens, which see up to themselves, then the M (x, 0) tokens, which see strictly before.
         up_to_self = torch.ones(num_targets, num_targets, dtype=torch.bool, device=self.xt.device).tril()
-        sees_target = torch.cat([up_to_self, up_to_self.tril(-1)]) & full_mask(self.xt, self.mask)[:, None, None]
+        sees_target = torch.cat([up_to_self, up_to_self.tril(-1)]) & visible[:, None, None]
         tokens = torch.cat([self._embed(self.xt, shown), self.model.embed_queries(self.xt)], dim=1)
         for layer, context in zip(self.model.layers, self.context, strict=True):
             targets = layer.remember(tokens[:, :num_targets], None)
@@ -75,7 +83,7 @@ class AutoregressiveNormal(GaussianMarginals):
         return samples.view(self._extended_shape(torch.Size(sample_shape)))
 
     def _embed(self, x: Tensor, y: Tensor) -> Tensor:
-        return self.model.embedding(torch.cat([x, y], dim=-1))
+        return self.model.embed_points(x, y, None)[0]
 
 
 def _visible(memory: Memory) -> Tensor:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import torch
 from lightning.pytorch import Callback, LightningModule
@@ -12,12 +12,14 @@ from torch import Tensor
 from torch.distributions import Distribution
 from torchmetrics import Metric
 
-from np_lightning.batch import Batch, zero_padding
-from np_lightning.distributions import IndependentPrediction
+from np_lightning.batch import Batch, full_mask, observed_points, zero_padding
+from np_lightning.distributions import IndependentPrediction, Prediction
 from np_lightning.errors import UsageError, require_positive
+from np_lightning.likelihoods import Likelihood, LikelihoodSpec, likelihood_from
+from np_lightning.marginals import as_prediction
 from np_lightning.models.compiled_step import CompiledStep
 from np_lightning.models.conditioned import Conditioned, Context
-from np_lightning.models.inputs import checked_context, warn_if_unlike_training
+from np_lightning.models.inputs import check_values, checked_context, warn_if_unlike_training
 from np_lightning.models.restoring import restore
 from np_lightning.models.sampling import draw_functions
 from np_lightning.models.scoreboard import Scoreboard
@@ -26,6 +28,7 @@ from np_lightning.nn.repeated import RepeatedBlock
 from np_lightning.recipe import Recipe
 from np_lightning.runtime.precision import clip_gradients
 from np_lightning.storage import checkpoint_format
+from np_lightning.supports import is_real_line
 from np_lightning.units import Units, agree_on_units
 
 
@@ -43,7 +46,7 @@ class NeuralProcess(LightningModule):
     #: The name in tables, where it differs from the class's.
     display_name: ClassVar[str | None] = None
     #: Whether NaN in ``yc`` means "not observed". Otherwise it is refused.
-    accepts_missing: ClassVar[bool] = False
+    accepts_missing: bool = False
     #: Whether ``log_prob`` is a joint density, and so not comparable with the marginal models' scores.
     joint: ClassVar[bool] = False
     #: Whether a target's mean and std are the same whichever other targets are asked for.
@@ -61,6 +64,10 @@ class NeuralProcess(LightningModule):
     #: The class and arguments of the data that it was trained on, where they are known.
     trained_on: dict[str, Any] | None = None
 
+    #: What ``set_outputs`` has chosen. Without it, an output is any real number.
+    output_likelihood: Likelihood = Likelihood()
+
+    _flags_gaps = False  # whether ``read_outputs`` says which values are missing
     _compiled_step: CompiledStep | None = None
 
     def __init__(self, dim_x: int = 1, dim_y: int = 1) -> None:
@@ -73,6 +80,37 @@ class NeuralProcess(LightningModule):
         self.units: Units | None = None  # of the table that it was trained on, in which ``condition`` then works
         self.scores: dict[str, dict[str, float]] = {}  # of the latest evaluation, by split
 
+    def set_outputs(self, likelihood: LikelihoodSpec, accepts_missing: bool = False, num_components: int = 1) -> None:
+        """For a constructor, before it sizes its embedding by ``dim_read`` and gives its head ``output_likelihood``."""
+        self.output_likelihood = likelihood_from(likelihood, num_components)
+        if not isinstance(self.hparams.get("likelihood"), str | None):  # a checkpoint holds it as text
+            self.hparams["likelihood"] = self._hparams_initial["likelihood"] = repr(self.output_likelihood)
+        if accepts_missing:
+            self.accepts_missing = self._flags_gaps = True
+
+    @property
+    def dim_features(self) -> int:
+        return self.dim_y * self.output_likelihood.num_features
+
+    @property
+    def dim_read(self) -> int:
+        return 2 * self.dim_features if self._flags_gaps else self.dim_features
+
+    def output_features(self, y: Tensor) -> Tensor:
+        """[B, N, dy] -> [B, N, dim_features], with NaN for all features of a gap."""
+        missing = y.isnan()
+        features = self.output_likelihood.features(y.masked_fill(missing, 0))
+        return features.masked_fill(missing[..., None], torch.nan).flatten(-2)
+
+    def read_outputs(self, y: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        """[B, N, dim_read] without NaN, and a mask that drops points with nothing observed, unless all are such."""
+        if not self._flags_gaps:
+            return self.output_likelihood.features(y).flatten(-2), mask
+        features, seen = self.output_features(y), observed_points(y, mask)
+        missing = features.isnan()
+        read = torch.cat([features.masked_fill(missing, 0), missing.to(features.dtype)], dim=-1)
+        return read, seen.where(seen.any(dim=1, keepdim=True), full_mask(y, mask))
+
     def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> Any:
         """Do all the context's work, random draws included, and return what ``decode`` needs."""
         raise NotImplementedError
@@ -83,14 +121,19 @@ class NeuralProcess(LightningModule):
 
     def loss(self, batch: Batch) -> Tensor:
         """Negative log-likelihood per target, averaged over tasks."""
-        prediction = self(batch)
-        if batch.yt_mean is not None and batch.yt_std is not None and isinstance(prediction, IndependentPrediction):
-            return -(prediction.expected_log_prob(batch.yt_mean, batch.yt_std) / batch.count_targets()).mean()
-        return -(prediction.log_prob(batch.yt) / batch.count_targets()).mean()
+        prediction = as_prediction(self(batch), batch.target_mask)
+        can_average = isinstance(prediction, IndependentPrediction) and is_real_line(prediction.support)
+        if can_average and batch.yt_mean is not None and batch.yt_std is not None:
+            mean = batch.yt_mean.masked_fill(batch.yt.isnan(), torch.nan)
+            log_prob = cast(IndependentPrediction, prediction).expected_log_prob(mean, batch.yt_std)
+        else:
+            log_prob = prediction.log_prob(batch.yt)
+        return -(log_prob / batch.count_targets()).mean()
 
-    def forward(self, batch: Batch) -> Distribution:
+    def forward(self, batch: Batch) -> Prediction:
         """``condition`` and one query, without the checks. Padding must hold zeros."""
-        return self.decode(self.encode(batch.xc, batch.yc, batch.context_mask), batch.xt, batch.target_mask)
+        state = self.encode(batch.xc, batch.yc, batch.context_mask)
+        return as_prediction(self.decode(state, batch.xt, batch.target_mask), batch.target_mask)
 
     def condition(self, xc: Tensor, yc: Tensor, mask: Tensor | None = None) -> Conditioned:
         """Read a context and return ``predict(xt, mask=None)``, which can be called many times, updated and pickled.
@@ -152,6 +195,12 @@ class NeuralProcess(LightningModule):
                 f"but the data has dim_x={batch.xc.shape[-1]} and dim_y={batch.yc.shape[-1]}."
             )
 
+    def on_before_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
+        """The values are checked while they are on the CPU, where that makes no GPU wait."""
+        if isinstance(batch, Batch):
+            check_values(self, batch)
+        return batch
+
     def _prepared(self, batch: Batch) -> Batch:
         self.check_sizes(batch)
         xc, yc = (zero_padding(part, batch.context_mask) for part in (batch.xc, batch.yc))
@@ -164,11 +213,11 @@ class NeuralProcess(LightningModule):
         return self.loss(self._prepared(batch))
 
     def validation_step(self, batch: Batch | None, batch_idx: int, dataloader_idx: int = 0) -> Tensor | None:
-        """Returns each task's log-likelihood per target."""
+        """Returns the log-likelihood per target of each task that has an observed one."""
         if batch is None:  # this rank has no batch left in the last round
             return None
         batch = self._prepared(batch)
-        return self._scoreboard.add(dataloader_idx, self(batch), batch, self.units)
+        return self._scoreboard.add(dataloader_idx, as_prediction(self(batch), batch.target_mask), batch, self.units)
 
     def on_validation_epoch_start(self) -> None:
         self._scoreboard = Scoreboard(self, self.extra_metrics)

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from np_lightning.batch import Batch, full_mask, masked_mean
+from np_lightning.batch import Batch, full_mask, observed_values
 from np_lightning.distributions import IndependentNormal, NormalMixture
+from np_lightning.errors import UsageError
+from np_lightning.likelihoods import Gaussian
 from np_lightning.models.conditional import ConditionalProcess, MixtureProcess
 from np_lightning.nn.decoder import linear_of_parts
 
@@ -20,6 +22,11 @@ class BootstrapState(NamedTuple):
 class BootstrapProcess(MixtureProcess):
     def __init__(self, dim_x: int = 1, dim_y: int = 1, **kwargs: Any) -> None:
         super().__init__(dim_x=dim_x, dim_y=dim_y, **kwargs)
+        if not isinstance(self.output_likelihood, Gaussian):
+            raise UsageError(
+                f"{type(self).__name__} resamples Gaussian residuals, so it cannot take the likelihood "
+                f"{self.output_likelihood}. CNP, CANP, NP and ANP can."
+            )
         self.adaptation = nn.Linear(2 * self.width, self.width, bias=False)
 
     def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> BootstrapState:
@@ -43,7 +50,7 @@ class BootstrapProcess(MixtureProcess):
         self, xc: Tensor, yc: Tensor, mask: Tensor | None, num_samples: int
     ) -> tuple[Tensor, Tensor, Tensor | None]:
         """K new contexts for each task, stacked as K B tasks."""
-        xc, yc, mask = _sorted(xc, yc, mask)
+        xc, yc, mask = _sorted(xc, yc, self.read_outputs(yc, mask)[1])
         # Drawn point by point on the CPU, so that padding does not change the real points' draws.
         # A CUDA graph can hold no work on the CPU.
         source = xc.device if torch.compiler.is_compiling() else "cpu"
@@ -55,7 +62,9 @@ class BootstrapProcess(MixtureProcess):
         state = ConditionalProcess.encode(self, xc.take_along_dim(points, 1), yc.take_along_dim(points, 1), mask)
         fit = ConditionalProcess.decode(self, state, xc, mask)
         residual = ((yc - fit.mean) / fit.stddev).take_along_dim(residuals, 1)
-        return xc, fit.mean + fit.stddev * (residual - masked_mean(residual, mask)[:, None]), mask
+        seen = observed_values(residual, mask)  # a gap moves with its residual
+        centre = residual.where(seen, 0).sum(dim=1, keepdim=True) / seen.sum(dim=1, keepdim=True).clamp_min(1)
+        return xc, fit.mean + fit.stddev * (residual - centre), mask
 
     def _encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None, num_samples: int) -> BootstrapState:
         # Autocast caches its casts of the weights, and would reuse those that the bootstrap made without gradient.

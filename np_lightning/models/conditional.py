@@ -5,8 +5,9 @@ from typing import Any, ClassVar
 from torch import Tensor
 
 from np_lightning.batch import Batch
-from np_lightning.distributions import IndependentNormal, Prediction
+from np_lightning.distributions import Prediction
 from np_lightning.errors import require_positive
+from np_lightning.likelihoods import LikelihoodSpec
 from np_lightning.models.base import NeuralProcess
 from np_lightning.nn.decoder import Decoder
 from np_lightning.nn.mlp import PositiveStd
@@ -28,6 +29,8 @@ class ConditionalProcess(NeuralProcess):
         decoder_depth: Layers of the decoder.
         num_heads: Attention heads, in the attentive models.
         std_floor: The std is floor + (1 - floor) softplus(s). The default caps the score at 1.38 per output.
+        likelihood: Of each output, such as mixture, hurdle or categorical(5). By default gaussian.
+        accepts_missing: Read NaN in ``yc`` as "not observed".
     """
 
     attentive: ClassVar[bool] = False
@@ -46,27 +49,34 @@ class ConditionalProcess(NeuralProcess):
         decoder_depth: int = 3,
         num_heads: int = 8,
         std_floor: float = 0.1,
+        likelihood: LikelihoodSpec = None,
+        accepts_missing: bool = False,
     ) -> None:
         super().__init__(dim_x, dim_y)
         require_positive(width=width, pre_depth=pre_depth, post_depth=post_depth, key_depth=key_depth)
-        self.width = width
+        self.set_outputs(likelihood, accepts_missing)
+        self.width, dim_read = width, self.dim_read
 
         def attention() -> ContextAttention:
             return ContextAttention(width, num_heads, self.hparams.get("num_latents"))  # only IPNP has any
 
         def pool(dim_out: int) -> Pool:
-            return Pool(dim_x + dim_y, width, dim_out, pre_depth, post_depth, attention() if self.attentive else None)
+            return Pool(
+                dim_x + dim_read, width, dim_out, pre_depth, post_depth, attention() if self.attentive else None
+            )
 
-        first = Cross(dim_x, dim_y, width, key_depth, value_depth, attention()) if self.attentive else pool(width)
+        first = Cross(dim_x, dim_read, width, key_depth, value_depth, attention()) if self.attentive else pool(width)
         self.paths: list[Path] = stack([first, pool(self.pooled_outputs * width)])
-        self.decoder = Decoder(dim_x, dim_y, width, decoder_depth, PositiveStd(std_floor, "softplus"))
+        std = PositiveStd(std_floor, "softplus")
+        self.decoder = Decoder(dim_x, dim_y, width, decoder_depth, std, self.output_likelihood)
 
     def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> Any:
-        return [path(xc, yc, mask) for path in self.paths]
+        y, mask = self.read_outputs(yc, mask)
+        return [path(xc, y, mask) for path in self.paths]
 
     def decode(self, state: Any, xt: Tensor, mask: Tensor | None) -> Prediction:
-        mean, std = self.decoder(self.decoder.preactivation(self.features(state, xt), xt))
-        return IndependentNormal(mean, std, mask)
+        parameters = self.decoder(self.decoder.preactivation(self.features(state, xt), xt))
+        return self.decoder.rest.predict(parameters, mask)
 
     def features(self, state: list[Any], xt: Tensor) -> list[Tensor]:
         return [path.query(path_state, xt) for path, path_state in zip(self.paths, state, strict=True)]

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from np_lightning.batch import full_mask
-from np_lightning.distributions import Prediction, Rescaled, as_prediction
+from np_lightning.distributions import Prediction, Rescaled
 from np_lightning.errors import UsageError
+from np_lightning.marginals import as_prediction
 from np_lightning.models.inputs import checked_targets, checked_update, start_of_forecasts, warn_if_before
 from np_lightning.runtime.devices import float64_device
 
@@ -48,7 +49,7 @@ class Conditioned:
         self.model.warn_of_targets(self.state, xt, mask)
         if self.start is not None:
             warn_if_before(self.start, xt, mask)
-        prediction = as_prediction(self.model.decode(self.state, xt, mask))
+        prediction = as_prediction(self.model.decode(self.state, xt, mask), mask)
         prediction = Rescaled(prediction, *self.y_map, mask) if self.y_map else prediction
         prediction._validate_args = True
         return prediction

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from np_lightning.batch import full_mask
+from np_lightning.batch import observed_values
 from np_lightning.distributions import IndependentPrediction
 from np_lightning.errors import UsageError, require_positive
+from np_lightning.likelihoods import LikelihoodSpec
 from np_lightning.models.base import NeuralProcess
-from np_lightning.models.local import marginal_head
 from np_lightning.nn.lattice import Lattice
-from np_lightning.nn.mlp import PositiveStd, StdTransform
+from np_lightning.nn.mlp import Head, PositiveStd, StdTransform
 from np_lightning.nn.repeated import stack
 
 #: Points of each task, and weights of all points on nodes, that are held at once.
@@ -40,6 +40,8 @@ class ConvCNP(NeuralProcess):
         num_components: Gaussians in the mixture that predicts each output. The original has one.
         std_floor: Each one's std is floor + (1 - floor) transform(s).
         std_transform: Makes s positive.
+        likelihood: Of each output, such as hurdle or categorical(5). By default num_components Gaussians.
+        accepts_missing: With False, NaN in ``yc`` is refused.
     """
 
     accepts_missing = True
@@ -59,26 +61,31 @@ class ConvCNP(NeuralProcess):
         num_components: int = 1,
         std_floor: float = 0.0,
         std_transform: StdTransform = "exp",
+        likelihood: LikelihoodSpec = None,
+        accepts_missing: bool = True,
     ) -> None:
         super().__init__(dim_x, dim_y)
         require_positive(points_per_unit=points_per_unit, margin=margin, max_nodes=max_nodes, width=width)
         require_positive(num_layers=num_layers, kernel_size=kernel_size)
         if dim_x > 2 or kernel_size % 2 == 0:
             raise UsageError(f"ConvCNP takes one or two inputs and an odd kernel_size, not {dim_x} and {kernel_size}.")
+        self.set_outputs(likelihood, num_components=num_components)
+        self.accepts_missing = accepts_missing
         self.spacing, self.margin, self.max_nodes = 1 / points_per_unit, margin, max_nodes
         self.log_scales = nn.Parameter(torch.zeros(2))  # of spreading and of reading, in spacings
-        self.embedding = nn.Linear(2 * dim_y, width)
+        self.embedding = nn.Linear(2 * self.dim_features, width)
         self.unet = UNet(dim_x, width, num_layers, kernel_size)
         std = PositiveStd(std_floor, std_transform)
-        self.head, self.prediction_class = marginal_head(width, 2 * width, dim_y, num_components, std)
+        self.head = Head(width, 2 * width, dim_y, 2, std, self.output_likelihood)
 
     def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> tuple[Lattice, Tensor]:
-        seen = full_mask(yc, mask)[..., None] & ~yc.isnan()
+        y = self.output_features(yc)
+        seen = observed_values(y, mask)
         anything, multiple = seen.any(dim=-1).to(xc.device), 2 ** len(self.unet.down)
         grid = Lattice.around(xc, anything, self.spacing, self.margin, self.max_nodes, multiple)
         if not torch.is_grad_enabled():
             grid.require_room(grid.size, LARGEST_GRIDS * self.max_nodes)
-        channels = torch.cat([seen.to(yc.dtype), yc.where(seen, 0)], dim=-1)
+        channels = torch.cat([seen.to(y.dtype), y.where(seen, 0)], dim=-1)
         formula = "bnc,bni->bic" if self.dim_x == 1 else "bnc,bni,bnj->bijc"
         with torch.autocast(yc.device.type, enabled=False):
             spread = (
@@ -96,7 +103,7 @@ class ConvCNP(NeuralProcess):
             torch.einsum(formula, features, *(w.to(features.dtype) for w in self._weights(grid, x, self.log_scales[1])))
             for x in _chunks(xt, grid)
         ]
-        return self.prediction_class(*self.head(torch.cat(read, dim=1)), mask)
+        return self.head.predict(self.head(torch.cat(read, dim=1)), mask)
 
     def _weights(self, grid: Lattice, x: Tensor, log_scale: Tensor) -> list[Tensor]:
         """exp(-(x - node)² / (2 s²)) along each input: [B, points, nodes]. Their product is the Gaussian kernel."""

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from np_lightning.batch import full_mask, seen_limits
 from np_lightning.distributions import IndependentPrediction
-from np_lightning.errors import warn_where
+from np_lightning.errors import UsageError, warn_where
 from np_lightning.models.inputs import warn_if_beyond, warn_if_constant
 from np_lightning.models.local import LocalISANP, Memory
 
@@ -43,6 +43,11 @@ class GeneralISANP(LocalISANP):
 
     def __init__(self, dim_x: int = 3, dim_y: int = 1, max_context: int = 300, **kwargs: Any) -> None:
         super().__init__(dim_x=dim_x, dim_y=dim_y, **kwargs)
+        if not self.output_likelihood.location_scale:
+            raise UsageError(
+                f"{type(self).__name__} shifts and scales its outputs by each context, so it cannot take the "
+                f"likelihood {self.output_likelihood}. LocalISANP can."
+            )
         self.max_context = max_context
         # By the number of varying inputs: the latents lie further apart in more dimensions.
         self.log_distance_weight = nn.Parameter((2.0 / torch.arange(dim_x + 1).clamp_min(1) ** 2.5).log())
@@ -60,9 +65,9 @@ class GeneralISANP(LocalISANP):
         self, state: tuple[Frame, Tensor, list[Memory]], xt: Tensor, mask: Tensor | None
     ) -> IndependentPrediction:
         frame, weights, memories = state
-        mean, std, *logits = (part.to(xt.device) for part in self.answer(memories, self._standard(frame, xt), weights))
+        mean, std, *others = (part.to(xt.device) for part in self.answer(memories, self._standard(frame, xt), weights))
         std = torch.where(frame.y_spread > 0, frame.y_spread * std, frame.fallback_std)
-        return self.prediction_class(frame.y_centre + frame.y_spread * mean, std, *logits, mask)
+        return self.head.predict([frame.y_centre + frame.y_spread * mean, std, *others], mask)
 
     def warn_of_context(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> None:
         super().warn_of_context(xc, yc, mask)

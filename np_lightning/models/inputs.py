@@ -8,10 +8,11 @@ import torch
 from lightning.pytorch import LightningDataModule
 from torch import Tensor
 
-from np_lightning.batch import full_mask, seen_limits, zero_padding
+from np_lightning.batch import Batch, full_mask, observed_values, seen_limits, zero_padding
 from np_lightning.errors import UsageError, warn_where
 from np_lightning.runtime.devices import float64_device
-from np_lightning.storage.checkpoint_format import class_path_of, subclasses
+from np_lightning.storage.checkpoint_format import class_path_of, init_parameters, subclasses
+from np_lightning.supports import is_real_line, require_inside
 
 if TYPE_CHECKING:
     from np_lightning.data.base import TrainingLimits
@@ -35,7 +36,7 @@ def checked_context(
     mask = _checked_mask(model, mask, "xc", xc)
     if mask is not None and not mask.any(dim=1).all():
         raise UsageError("mask leaves a task with an empty context. Every task needs at least one point.")
-    xc, yc = _cast(model, "xc", xc, mask), _cast(model, "yc", yc, mask, allow_nan=model.accepts_missing)
+    xc, yc = _cast(model, "xc", xc, mask), _cast(model, "yc", yc, mask)
     if model.scales_from_context and not (full_mask(yc, mask)[..., None] & ~yc.isnan()).any(dim=1).all():
         raise UsageError("yc has a task in which an output is never observed, so nothing tells its scale.")
     return xc, yc, mask
@@ -52,7 +53,7 @@ def checked_update(
     if y.shape[:2] != x.shape[:2]:
         raise UsageError(f"y must hold the tasks and points of x, {list(x.shape[:2])}, got {list(y.shape[:2])}.")
     mask = _checked_mask(model, mask, "x", x)
-    return _cast(model, "xc", x, mask), _cast(model, "yc", y, mask, allow_nan=model.accepts_missing), mask
+    return _cast(model, "xc", x, mask), _cast(model, "yc", y, mask), mask
 
 
 def checked_targets(
@@ -63,6 +64,29 @@ def checked_targets(
         raise UsageError(f"xt must hold the context's {num_tasks} tasks, got {len(xt)}.")
     mask = _checked_mask(model, mask, "xt", xt)
     return _cast(model, "xt", xt, mask), mask
+
+
+def check_values(model: NeuralProcess, batch: Batch) -> None:
+    """Of a batch for training or scoring, so that what would make the loss NaN is named."""
+    masks = (batch.context_mask, batch.context_mask, batch.target_mask, batch.target_mask)
+    for name, mask in zip(("xc", "yc", "xt", "yt"), masks, strict=True):
+        _check_points(model, name, getattr(batch, name), mask)
+
+
+def _check_points(model: NeuralProcess, name: str, points: Tensor, mask: Tensor | None) -> None:
+    if name in ("yc", "yt") and not is_real_line(support := model.output_likelihood.support):
+        owner = f"the likelihood {model.output_likelihood}"
+        require_inside(support, points, observed_values(points, mask), name, owner)
+    points = zero_padding(points, mask)
+    if points.isfinite().all():
+        return
+    if name in ("xc", "xt") or points.isinf().any():
+        raise UsageError(f"{name} holds NaN or infinite values. Leave those points out, or mask them.")
+    if name == "yc" and not model.accepts_missing:
+        remedy = "Leave those points out, or mask them."
+        if "accepts_missing" in init_parameters(type(model)):
+            remedy += " Or train it with accepts_missing=True, as fit does for a DataModule with has_gaps = True."
+        raise UsageError(f"yc holds NaN, which this {type(model).__name__} cannot read. {remedy}")
 
 
 def training_limits(model: NeuralProcess) -> TrainingLimits | None:
@@ -76,7 +100,7 @@ def training_limits(model: NeuralProcess) -> TrainingLimits | None:
 
 def warn_if_unlike_training(model: NeuralProcess, role: str, x: Tensor, y: Tensor | None = None) -> None:
     if model.units:  # its training inputs span [-2, 2], and the outputs have unit variance
-        x_limit, y_limit = 3.0, 10.0
+        x_limit, y_limit = 3.0, 10.0 if is_real_line(model.output_likelihood.support) else torch.inf
         cause = f"Some {role} points lie far outside the table that the model was trained on."
     elif not model.scales_from_context and (limits := training_limits(model)):
         x_limit, y_limit = torch.inf if model.follows_context else 1.25 * limits.x, 1.25 * limits.y
@@ -136,7 +160,7 @@ def _checked_mask(model: NeuralProcess, mask: Tensor | None, name: str, points: 
     return mask.to(model.device)
 
 
-def _cast(model: NeuralProcess, name: str, points: Tensor, mask: Tensor | None, allow_nan: bool = False) -> Tensor:
+def _cast(model: NeuralProcess, name: str, points: Tensor, mask: Tensor | None) -> Tensor:
     wide = float64_device(model.device)
     if model.units:
         points = (model.units.standard_y if name == "yc" else model.units.standard_x)(points.to(wide))
@@ -144,7 +168,5 @@ def _cast(model: NeuralProcess, name: str, points: Tensor, mask: Tensor | None, 
         points = points.to(wide) if points.dtype == torch.float32 else points.to(wide).double()
     else:
         points = points.to(cast(torch.dtype, model.dtype)).to(model.device)
-    points = zero_padding(points, mask)
-    if (points.isinf() if allow_nan else ~points.isfinite()).any():
-        raise UsageError(f"{name} holds NaN or infinite values. Leave those points out, or mask them.")
-    return points
+    _check_points(model, name, points, mask)
+    return zero_padding(points, mask)

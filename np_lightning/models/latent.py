@@ -5,8 +5,9 @@ from typing import Any
 from torch import Tensor
 from torch.distributions import Normal
 
-from np_lightning.batch import Batch
-from np_lightning.distributions import NormalMixture, log_mean_exp
+from np_lightning.batch import Batch, observed_values
+from np_lightning.distributions import DrawMixture, NormalMixture, log_mean_exp
+from np_lightning.likelihoods import Gaussian
 from np_lightning.models.conditional import MixtureProcess
 
 LATENT_STD_FLOOR = 0.1
@@ -17,25 +18,32 @@ class LatentProcess(MixtureProcess):
 
     def latent(self, x: Tensor, y: Tensor, mask: Tensor | None) -> Normal:
         """The latent's distribution given some points: [B, D]."""
-        mean, raw_std = self.paths[1](x, y, mask).to(self.dtype).chunk(2, dim=-1)
+        mean, raw_std = self.paths[1](x, *self.read_outputs(y, mask)).to(self.dtype).chunk(2, dim=-1)
         return Normal(mean, LATENT_STD_FLOOR + (1 - LATENT_STD_FLOOR) * raw_std.sigmoid(), validate_args=False)
 
     def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> tuple[Any, Tensor]:
-        return self.paths[0](xc, yc, mask), self.latent(xc, yc, mask).rsample((self.num_samples,))
+        deterministic = self.paths[0](xc, *self.read_outputs(yc, mask))
+        return deterministic, self.latent(xc, yc, mask).rsample((self.num_samples,))
 
-    def decode(self, state: tuple[Any, Tensor], xt: Tensor, mask: Tensor | None) -> NormalMixture:
+    def decode(self, state: tuple[Any, Tensor], xt: Tensor, mask: Tensor | None) -> DrawMixture:
         deterministic, z = state  # z is [K, B, D]
         features = [self.paths[0].query(deterministic, xt), z[:, :, None]]
-        mean, std = self.decoder(self.decoder.preactivation(features, xt))
-        return NormalMixture(mean, std, mask)
+        parameters, head = self.decoder(self.decoder.preactivation(features, xt)), self.decoder.rest
+        if isinstance(head.likelihood, Gaussian):
+            return NormalMixture(parameters[0], parameters[1], mask)
+        return DrawMixture(head.predict([part.flatten(-4, -3) for part in parameters], None), len(z), mask)
 
     def loss(self, batch: Batch) -> Tensor:
         """The importance-weighted bound, per point, with q(z | all points) as proposal and p(z | context) as prior."""
         batch = batch.with_context_as_targets()
         prior = self.latent(batch.xc, batch.yc, batch.context_mask)
-        posterior = self.latent(batch.xt, batch.yt, batch.target_mask)
+        if self._flags_gaps:
+            posterior = self.latent(batch.xt, batch.yt, batch.target_mask)
+        else:  # it can read only complete points
+            complete = observed_values(batch.yt, batch.target_mask).all(dim=-1)
+            posterior = self.latent(batch.xt, batch.yt.where(complete[..., None], 0), complete)
         z = posterior.rsample((self.train_samples,))
-        state = self.paths[0](batch.xc, batch.yc, batch.context_mask), z
+        state = self.paths[0](batch.xc, *self.read_outputs(batch.yc, batch.context_mask)), z
         log_likelihood = self.decode(state, batch.xt, batch.target_mask).component_log_prob(batch.yt)  # [K, B]
         if self.train_samples == 1:
             bound = log_likelihood[0] - _kl_divergence(posterior, prior).sum(dim=-1)

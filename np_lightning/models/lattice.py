@@ -4,14 +4,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from np_lightning.batch import full_mask
+from np_lightning.batch import full_mask, observed_points
 from np_lightning.distributions import IndependentPrediction
 from np_lightning.errors import UsageError, require_positive
+from np_lightning.likelihoods import LikelihoodSpec
 from np_lightning.models.base import NeuralProcess
-from np_lightning.models.local import marginal_head
 from np_lightning.nn.lattice import MOST_POINTS, Lattice, Patch
 from np_lightning.nn.located import LocatedSizes
-from np_lightning.nn.mlp import FullPrecisionMLP, PositiveStd, StdTransform
+from np_lightning.nn.mlp import FullPrecisionMLP, Head, PositiveStd, StdTransform
 from np_lightning.nn.relative import RelativeBlock
 from np_lightning.nn.repeated import stack
 
@@ -39,6 +39,8 @@ class LatticeISANP(NeuralProcess):
         num_components: Gaussians in the mixture that predicts each output.
         std_floor: Each one's std is floor + (1 - floor) transform(s).
         std_transform: Makes s positive.
+        likelihood: Of each output, such as hurdle or categorical(5). By default num_components Gaussians.
+        accepts_missing: With False, NaN in ``yc`` is refused.
     """
 
     accepts_missing = True
@@ -63,6 +65,8 @@ class LatticeISANP(NeuralProcess):
         num_components: int = 3,
         std_floor: float = 0.0,
         std_transform: StdTransform = "exp",
+        likelihood: LikelihoodSpec = None,
+        accepts_missing: bool = True,
     ) -> None:
         super().__init__(dim_x, dim_y)
         require_positive(spacing=spacing, max_tokens=max_tokens, width=width, feedforward=feedforward)
@@ -71,25 +75,26 @@ class LatticeISANP(NeuralProcess):
             raise UsageError(f"LatticeISANP takes one or two inputs, not {dim_x}. LocalISANP takes more.")
         if margin < 0 or reach <= spacing:
             raise UsageError(f"margin must not be negative, and reach must exceed spacing. Got {margin} and {reach}.")
+        self.set_outputs(likelihood, num_components=num_components)
+        self.accepts_missing = accepts_missing
         self.spacing, self.margin, self.reach, self.max_tokens = spacing, margin, reach, max_tokens
         sizes = LocatedSizes(width, num_heads, feedforward, True, initial_scales)
         self.token, self.query = (nn.Parameter(0.1 * torch.randn(width)) for _ in range(2))
-        self.embedding = FullPrecisionMLP(2 * dim_y, width, width, embedding_depth)
+        self.embedding = FullPrecisionMLP(2 * self.dim_features, width, width, embedding_depth)
         self.token_blocks, self.context_blocks, self.query_blocks = (
             stack(RelativeBlock(sizes, dim_x) for _ in range(count))
             for count in (num_layers, num_layers - 1, min(query_layers, num_layers))
         )
         self.norm = nn.LayerNorm(width)
         std = PositiveStd(std_floor, std_transform)
-        self.head, self.prediction_class = marginal_head(width, feedforward, dim_y, num_components, std)
+        self.head = Head(width, feedforward, dim_y, 2, std, self.output_likelihood)
 
     def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> tuple[Lattice, list[Tensor]]:
-        missing = yc.isnan()
-        seen = full_mask(xc, mask) & ~missing.all(dim=-1).to(xc.device)
+        y, seen = self.output_features(yc), observed_points(yc, mask).to(xc.device)
         lattice = Lattice.around(xc, seen, self.spacing, self.margin, self.max_tokens)
         lattice = lattice.near(xc, seen, self.reach, self.max_tokens)
         patches = lattice.patches(xc, seen, self.reach, self.token)
-        outputs = torch.cat([yc.masked_fill(missing, 0), missing.to(yc.dtype)], dim=-1)
+        outputs = torch.cat([y.masked_fill(y.isnan(), 0), y.isnan().to(y.dtype)], dim=-1)
         c = [self.embedding(patch.take(outputs)).clone() for patch in patches]  # a compiled block wants no views
         z = self.token.repeat(lattice.num_tokens, 1)
         kept: list[Tensor] = []  # the layers that queries read
@@ -113,7 +118,7 @@ class LatticeISANP(NeuralProcess):
             places.append(patch.points.flatten())
         order = torch.cat(places).argsort()[-xt.shape[0] * xt.shape[1] :]  # the unfilled slots come first
         parts = (torch.cat(each, dim=-2).index_select(-2, order) for each in zip(*answers, strict=True))
-        return self.prediction_class(*(part.unflatten(-2, xt.shape[:2]) for part in parts), mask)
+        return self.head.predict([part.unflatten(-2, xt.shape[:2]) for part in parts], mask)
 
 
 def _tokens_from_points(block: RelativeBlock, z: Tensor, c: list[Tensor], patches: list[Patch]) -> Tensor:

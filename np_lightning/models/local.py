@@ -1,19 +1,18 @@
 """LocalISANP: an ISANP whose pseudo-tokens have locations in input space."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.quasirandom import SobolEngine
 
-from np_lightning.batch import full_mask
-from np_lightning.distributions import IndependentNormal, IndependentPrediction
+from np_lightning.batch import observed_points
+from np_lightning.distributions import IndependentPrediction
 from np_lightning.errors import UsageError, require_positive
-from np_lightning.mixture import IndependentMixture
+from np_lightning.likelihoods import LikelihoodSpec
 from np_lightning.models.base import NeuralProcess
 from np_lightning.nn.located import OUT_OF_REACH, LatentsFromPoints, LocatedSizes, PointsFromLatents, squared_distances
-from np_lightning.nn.mlp import FullPrecisionMLP, GaussianHead, MixtureHead, PositiveStd, StdTransform
+from np_lightning.nn.mlp import FullPrecisionMLP, Head, PositiveStd, StdTransform
 from np_lightning.nn.repeated import RepeatedBlock, hot, stack
 
 #: Points of each task that pass through a block at once, which bounds the memory of large contexts and queries.
@@ -68,6 +67,8 @@ class LocalISANP(NeuralProcess):
         gated: GEGLU in place of GELU in the feed-forward networks.
         initial_scales: The distances over which a block's narrowest and widest heads attend at first.
         compress_outputs: Read asinh(y) and predict means through sinh, for outputs of very different sizes.
+        likelihood: Of each output, such as hurdle or categorical(5). By default num_components Gaussians.
+        accepts_missing: With False, NaN in ``yc`` is refused.
     """
 
     accepts_missing = True
@@ -90,6 +91,8 @@ class LocalISANP(NeuralProcess):
         gated: bool = False,
         initial_scales: tuple[float, float] = (0.15, 1.5),
         compress_outputs: bool = False,
+        likelihood: LikelihoodSpec = None,
+        accepts_missing: bool = True,
     ) -> None:
         super().__init__(dim_x, dim_y)
         require_positive(num_latents=num_latents, width=width, feedforward=feedforward, num_layers=num_layers)
@@ -99,30 +102,34 @@ class LocalISANP(NeuralProcess):
         low, high = input_range
         if not low < high:
             raise UsageError(f"input_range must have low < high, got [{low}, {high}].")
+        self.set_outputs(likelihood, num_components=num_components)
+        self.accepts_missing = accepts_missing
+        if compress_outputs and not self.output_likelihood.location_scale:
+            raise UsageError(f"compress_outputs needs a location, which the likelihood {self.output_likelihood} lacks.")
         self.compress_outputs = compress_outputs
         self.positions = nn.Parameter(low + (high - low) * _evenly_spread(num_latents, dim_x))
         self.latents = nn.Parameter(0.1 * torch.randn(num_latents, width))
-        self.context_embedding = FullPrecisionMLP(dim_x + 2 * dim_y, width, width, embedding_depth)
+        self.context_embedding = FullPrecisionMLP(dim_x + 2 * self.dim_features, width, width, embedding_depth)
         self.query_embedding = FullPrecisionMLP(dim_x, width, width, embedding_depth)
         self.layers = stack(LocalLayer(sizes, left == 1, left <= query_layers) for left in range(num_layers, 0, -1))
         self.norm = nn.LayerNorm(width)
         std = PositiveStd(std_floor, std_transform)
-        self.head, self.prediction_class = marginal_head(width, feedforward, dim_y, num_components, std)
+        self.head = Head(width, feedforward, dim_y, 2, std, self.output_likelihood)
 
     def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> Any:
         return self.read_context(self.latents.repeat(len(xc), 1, 1), xc, yc, mask)
 
     def decode(self, state: Any, xt: Tensor, mask: Tensor | None) -> IndependentPrediction:
-        return self.prediction_class(*self.answer(state, xt), mask)
+        return self.head.predict(self.answer(state, xt), mask)
 
     def read_context(
         self, z: Tensor, xc: Tensor, yc: Tensor, mask: Tensor | None, weights: Tensor | None = None
     ) -> list[Memory]:
-        yc, missing = yc.asinh() if self.compress_outputs else yc, yc.isnan()
-        points = torch.cat([xc, yc.masked_fill(missing, 0), missing.to(yc.dtype)], dim=-1)
+        y = self.output_features(yc.asinh() if self.compress_outputs else yc)
+        points = torch.cat([xc, y.masked_fill(y.isnan(), 0), y.isnan().to(y.dtype)], dim=-1)
         # Copies, since a compiled layer would be compiled again for views.
         c = [self.context_embedding(chunk).clone() for chunk in points.split(CHUNK, dim=1)]
-        seen = full_mask(xc, mask) & ~missing.all(dim=-1)
+        seen = observed_points(yc, mask)
         distances = [
             squared_distances(self.positions, chunk, weights).where(real[:, None, None], OUT_OF_REACH)
             for chunk, real in zip(xc.split(CHUNK, dim=1), seen.split(CHUNK, dim=1), strict=True)
@@ -135,7 +142,7 @@ class LocalISANP(NeuralProcess):
         return memories
 
     def answer(self, memories: list[Memory], xt: Tensor, weights: Tensor | None = None) -> list[Tensor]:
-        """The head's outputs: means, stds and, for a mixture, logits."""
+        """The likelihood's parameters."""
         parts, queried = [], [layer for layer in self.layers if layer.query_block]
         for chunk in xt.split(CHUNK, dim=1):
             q, distances = self.query_embedding(chunk).clone(), squared_distances(self.positions, chunk, weights)
@@ -144,16 +151,6 @@ class LocalISANP(NeuralProcess):
             parts.append(self.head(self.norm(q)))
         mean, *rest = (torch.cat(chunks, dim=-2) for chunks in zip(*parts, strict=True))
         return [mean.sinh() if self.compress_outputs else mean, *rest]
-
-
-def marginal_head(
-    dim_in: int, width: int, dim_y: int, num_components: int, std: PositiveStd
-) -> tuple[nn.Module, Callable[..., IndependentPrediction]]:
-    """A head, and the distribution that takes its outputs."""
-    require_positive(num_components=num_components)
-    if num_components == 1:
-        return GaussianHead(dim_in, width, dim_y, 2, std), IndependentNormal
-    return MixtureHead(dim_in, width, dim_y, num_components, std), IndependentMixture
 
 
 def _evenly_spread(count: int, dim: int) -> Tensor:

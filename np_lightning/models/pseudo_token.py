@@ -9,12 +9,13 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from np_lightning.distributions import IndependentNormal
+from np_lightning.distributions import IndependentPrediction
 from np_lightning.errors import require_positive
+from np_lightning.likelihoods import LikelihoodSpec
 from np_lightning.models.base import NeuralProcess
 from np_lightning.nn.attention import Memory
 from np_lightning.nn.blocks import BlockSizes, CrossBlock
-from np_lightning.nn.mlp import FullPrecisionMLP, GaussianHead, PositiveStd, StdTransform
+from np_lightning.nn.mlp import FullPrecisionMLP, Head, PositiveStd, StdTransform
 from np_lightning.nn.repeated import RepeatedBlock, hot, stack
 
 
@@ -100,21 +101,24 @@ class QueryStackProcess(NeuralProcess):
         embedding_depth: int,
         std_floor: float,
         std_transform: StdTransform,
+        likelihood: LikelihoodSpec = None,
+        accepts_missing: bool = False,
     ) -> None:
         super().__init__(dim_x, dim_y)
         require_positive(width=sizes.width, num_layers=num_layers, embedding_depth=embedding_depth)
-        self.context_embedding = FullPrecisionMLP(dim_x + dim_y, sizes.width, sizes.width, embedding_depth)
+        self.set_outputs(likelihood, accepts_missing)
+        self.context_embedding = FullPrecisionMLP(dim_x + self.dim_read, sizes.width, sizes.width, embedding_depth)
         self.query_embedding = FullPrecisionMLP(dim_x, sizes.width, sizes.width, embedding_depth)
         self.layers = stack(self.layer_class(sizes, index == num_layers - 1) for index in range(num_layers))
         self.norm = nn.LayerNorm(sizes.width)
-        self.head = GaussianHead(sizes.width, sizes.feedforward, dim_y, 2, PositiveStd(std_floor, std_transform))
+        std = PositiveStd(std_floor, std_transform)
+        self.head = Head(sizes.width, sizes.feedforward, dim_y, 2, std, self.output_likelihood)
 
-    def decode(self, state: list[Memory], xt: Tensor, mask: Tensor | None) -> IndependentNormal:
+    def decode(self, state: list[Memory], xt: Tensor, mask: Tensor | None) -> IndependentPrediction:
         q = self.query_embedding(xt)
         for layer, memory in zip(self.layers, state, strict=True):
             q = layer.decode(q, memory)
-        mean, std = self.head(self.norm(q))
-        return IndependentNormal(mean, std, mask)
+        return self.head.predict(self.head(self.norm(q)), mask)
 
 
 class PseudoTokenProcess(QueryStackProcess):
@@ -131,6 +135,8 @@ class PseudoTokenProcess(QueryStackProcess):
         embedding_depth: Linear layers in each embedding.
         std_floor: The std is floor + (1 - floor) transform(s).
         std_transform: Makes s positive.
+        likelihood: Of each output, such as mixture, hurdle or categorical(5). By default gaussian.
+        accepts_missing: Read NaN in ``yc`` as "not observed".
     """
 
     def __init__(
@@ -145,15 +151,20 @@ class PseudoTokenProcess(QueryStackProcess):
         embedding_depth: int = 4,
         std_floor: float = 0.0,
         std_transform: StdTransform = "exp",
+        likelihood: LikelihoodSpec = None,
+        accepts_missing: bool = False,
     ) -> None:
         require_positive(num_latents=num_latents)
         sizes = BlockSizes(width, num_heads, feedforward, num_latents)
-        super().__init__(dim_x, dim_y, sizes, num_layers, embedding_depth, std_floor, std_transform)
+        super().__init__(
+            dim_x, dim_y, sizes, num_layers, embedding_depth, std_floor, std_transform, likelihood, accepts_missing
+        )
         self.latents = nn.Parameter(torch.randn(num_latents, width))
 
     def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> list[Memory]:
         z = self.latents.repeat(len(xc), 1, 1)
-        c = self.context_embedding(torch.cat([xc, yc], dim=-1))
+        y, mask = self.read_outputs(yc, mask)
+        c = self.context_embedding(torch.cat([xc, y], dim=-1))
         memories = []
         for layer in self.layers:
             z, c, memory = layer.encode(z, c, mask)
@@ -193,6 +204,8 @@ class EQTNP(QueryStackProcess):
         embedding_depth: Linear layers in each embedding.
         std_floor: The std is floor + (1 - floor) transform(s).
         std_transform: Makes s positive.
+        likelihood: Of each output, such as mixture, hurdle or categorical(5). By default gaussian.
+        accepts_missing: Read NaN in ``yc`` as "not observed".
     """
 
     layer_class = EQTNPLayer
@@ -208,12 +221,17 @@ class EQTNP(QueryStackProcess):
         embedding_depth: int = 4,
         std_floor: float = 0.0,
         std_transform: StdTransform = "exp",
+        likelihood: LikelihoodSpec = None,
+        accepts_missing: bool = False,
     ) -> None:
         sizes = BlockSizes(width, num_heads, feedforward)
-        super().__init__(dim_x, dim_y, sizes, num_layers, embedding_depth, std_floor, std_transform)
+        super().__init__(
+            dim_x, dim_y, sizes, num_layers, embedding_depth, std_floor, std_transform, likelihood, accepts_missing
+        )
 
     def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> list[Memory]:
-        c = self.context_embedding(torch.cat([xc, yc], dim=-1))
+        y, mask = self.read_outputs(yc, mask)
+        c = self.context_embedding(torch.cat([xc, y], dim=-1))
         memories = []
         for layer in self.layers:
             c, memory = layer.encode(c, mask)

@@ -5,13 +5,14 @@ from typing import NamedTuple, cast
 import torch
 from torch import Tensor, nn
 
-from np_lightning.batch import full_mask
+from np_lightning.batch import observed_points
 from np_lightning.distributions import IndependentPrediction
 from np_lightning.errors import UsageError, require_positive
+from np_lightning.likelihoods import LikelihoodSpec
 from np_lightning.models.base import NeuralProcess
-from np_lightning.models.local import CHUNK, marginal_head
+from np_lightning.models.local import CHUNK
 from np_lightning.nn.located import LocatedSizes
-from np_lightning.nn.mlp import FullPrecisionMLP, PositiveStd, StdTransform
+from np_lightning.nn.mlp import FullPrecisionMLP, Head, PositiveStd, StdTransform
 from np_lightning.nn.relative import RelativeBlock
 from np_lightning.nn.repeated import stack
 from np_lightning.runtime.devices import float64_device
@@ -47,6 +48,8 @@ class StreamISANP(NeuralProcess):
         num_components: Gaussians in the mixture that predicts each output.
         std_floor: Each one's std is floor + (1 - floor) transform(s).
         std_transform: Makes s positive.
+        likelihood: Of each output, such as hurdle or categorical(5). By default num_components Gaussians.
+        accepts_missing: With False, NaN in ``yc`` is refused.
     """
 
     accepts_missing = True
@@ -69,21 +72,25 @@ class StreamISANP(NeuralProcess):
         num_components: int = 3,
         std_floor: float = 0.0,
         std_transform: StdTransform = "exp",
+        likelihood: LikelihoodSpec = None,
+        accepts_missing: bool = True,
     ) -> None:
         super().__init__(dim_x, dim_y)
         require_positive(num_latents=num_latents, width=width, feedforward=feedforward, reading_blocks=reading_blocks)
         require_positive(num_layers=num_layers, query_layers=query_layers, initial_scales=min(initial_scales))
+        self.set_outputs(likelihood, num_components=num_components)
+        self.accepts_missing = accepts_missing
         self.register_buffer("positions", _grid(num_latents, dim_x, *input_range)[None], persistent=False)
         sizes = LocatedSizes(width, num_heads, feedforward, True, initial_scales)
         narrower = sizes._replace(initial_scales=(initial_scales[0] / 2, initial_scales[1] / 4))
         self.token, self.query = (nn.Parameter(0.1 * torch.randn(width)) for _ in range(2))
-        self.embedding = FullPrecisionMLP(2 * dim_y, width, width, embedding_depth)
+        self.embedding = FullPrecisionMLP(2 * self.dim_features, width, width, embedding_depth)
         self.reading_blocks = stack(RelativeBlock(narrower, dim_x) for _ in range(reading_blocks))
         self.token_blocks = stack(RelativeBlock(sizes, dim_x) for _ in range(num_layers))
         self.query_blocks = stack(RelativeBlock(sizes, dim_x) for _ in range(min(query_layers, num_layers)))
         self.norm = nn.LayerNorm(width)
         std = PositiveStd(std_floor, std_transform)
-        self.head, self.prediction_class = marginal_head(width, feedforward, dim_y, num_components, std)
+        self.head = Head(width, feedforward, dim_y, 2, std, self.output_likelihood)
 
     def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> Summary:
         return self._summary(self._sums(xc, yc, mask))
@@ -99,13 +106,13 @@ class StreamISANP(NeuralProcess):
             for block, z in zip(self.query_blocks, state.tokens, strict=True):
                 q = self._read_tokens(block, q, x, z)  # Q = Block(Q, Z)
             answers.append(self.head(self.norm(q)))
-        return self.prediction_class(*(torch.cat(chunks, dim=-2) for chunks in zip(*answers, strict=True)), mask)
+        return self.head.predict([torch.cat(chunks, dim=-2) for chunks in zip(*answers, strict=True)], mask)
 
     def _sums(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> Tensor:
         """S = Σ Read(Z₀, point). The starting tokens Z₀ depend on no point, so neither does any other point's term."""
-        missing = yc.isnan()
-        outputs = torch.cat([yc.masked_fill(missing, 0), missing.to(yc.dtype)], dim=-1)
-        seen = (full_mask(xc, mask) & ~missing.all(dim=-1)).to(xc.dtype)
+        features, seen = self.output_features(yc), observed_points(yc, mask).to(xc.dtype)
+        missing = features.isnan()
+        outputs = torch.cat([features.masked_fill(missing, 0), missing.to(yc.dtype)], dim=-1)
         z, total = self._starting_tokens(len(xc)), 0
         for x, y, window in zip(*(part.split(CHUNK, dim=1) for part in (xc, outputs, seen)), strict=True):
             c = self.embedding(y).clone()  # a compiled block wants no views

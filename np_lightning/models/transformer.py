@@ -10,15 +10,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from np_lightning.batch import Batch, masked_mean
-from np_lightning.distributions import IndependentNormal, JointNormal, Prediction
+from np_lightning.batch import Batch, observed_mean, observed_values
+from np_lightning.distributions import JointNormal, Prediction
 from np_lightning.errors import UsageError, require_positive
+from np_lightning.likelihoods import Gaussian, LikelihoodSpec
 from np_lightning.models.autoregressive import AutoregressiveNormal
 from np_lightning.models.base import NeuralProcess
 from np_lightning.nn.attention import Memory
 from np_lightning.nn.covariance_head import CovarianceForm, CovarianceHead
 from np_lightning.nn.encoder_layer import EncoderLayer
-from np_lightning.nn.mlp import FullPrecisionMLP, GaussianHead, PositiveStd, StdTransform
+from np_lightning.nn.mlp import FullPrecisionMLP, Head, PositiveStd, StdTransform
 from np_lightning.nn.repeated import stack
 
 
@@ -35,6 +36,8 @@ class TransformerProcess(NeuralProcess):
         embedding_depth: Linear layers in the embedding.
         std_floor: The std is floor + (1 - floor) transform(s).
         std_transform: Makes s positive.
+        likelihood: Of each output, such as mixture, hurdle or categorical(5). By default gaussian.
+        accepts_missing: Read NaN in ``yc`` as "not observed".
     """
 
     def __init__(
@@ -48,18 +51,30 @@ class TransformerProcess(NeuralProcess):
         embedding_depth: int = 4,
         std_floor: float = 0.0,
         std_transform: StdTransform = "exp",
+        likelihood: LikelihoodSpec = None,
+        accepts_missing: bool = False,
     ) -> None:
         super().__init__(dim_x, dim_y)
         require_positive(width=width, num_layers=num_layers, embedding_depth=embedding_depth)
-        self.embedding = FullPrecisionMLP(dim_x + dim_y, width, width, embedding_depth)
+        self.set_outputs(likelihood, accepts_missing)
+        if self.joint and not isinstance(self.output_likelihood, Gaussian):
+            raise UsageError(
+                f"{type(self).__name__} predicts its targets together, as Gaussians, so it cannot take the likelihood "
+                f"{self.output_likelihood}. TNPD can."
+            )
+        self.embedding = FullPrecisionMLP(dim_x + self.dim_read, width, width, embedding_depth)
         self.layers = stack(EncoderLayer(width, num_heads, feedforward) for _ in range(num_layers))
-        self.head = self.make_head(width, feedforward, num_heads, PositiveStd(std_floor, std_transform))
+        self.head: Any = self.make_head(width, feedforward, num_heads, PositiveStd(std_floor, std_transform))
 
     def make_head(self, width: int, feedforward: int, num_heads: int, std: PositiveStd) -> nn.Module:
-        return GaussianHead(width, feedforward, self.dim_y, 2, std)
+        return Head(width, feedforward, self.dim_y, 2, std, self.output_likelihood)
+
+    def embed_points(self, x: Tensor, y: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        y, mask = self.read_outputs(y, mask)
+        return self.embedding(torch.cat([x, y], dim=-1)), mask
 
     def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> list[Memory]:
-        c = self.embedding(torch.cat([xc, yc], dim=-1))
+        c, mask = self.embed_points(xc, yc, mask)
         memories = []
         for layer in self.layers[:-1]:
             c, memory = layer.self_attend(c, mask)
@@ -67,7 +82,7 @@ class TransformerProcess(NeuralProcess):
         return [*memories, self.layers[-1].remember(c, mask)]
 
     def embed_queries(self, xt: Tensor) -> Tensor:
-        return self.embedding(F.pad(xt, (0, self.dim_y)))
+        return self.embedding(F.pad(xt, (0, self.dim_read)))
 
     def target_features(self, state: list[Memory], xt: Tensor) -> Tensor:
         q = self.embed_queries(xt)
@@ -77,28 +92,28 @@ class TransformerProcess(NeuralProcess):
 
     def context_features(self, batch: Batch) -> tuple[Tensor, list[Memory]]:
         """For a loss that asks for ``yc_clean``: the context's own tokens after the last layer, and the state."""
-        c, memories = self.embedding(torch.cat([batch.xc, batch.yc], dim=-1)), []
+        c, mask = self.embed_points(batch.xc, batch.yc, batch.context_mask)
+        memories = []
         for layer in self.layers:
-            c, memory = layer.self_attend(c, batch.context_mask)
+            c, memory = layer.self_attend(c, mask)
             memories.append(memory)
         return c, memories
 
     def _with_restored_context(self, batch: Batch, c: Tensor, targets: Tensor) -> Tensor:
         """The loss over targets, whose log-likelihoods are given, and over the context's clean values."""
         assert batch.yc_clean is not None
-        mean, std = self.head(c)
-        restored = IndependentNormal(mean, std, batch.context_mask).log_prob(batch.yc_clean)
-        return -((restored + targets) / batch.with_context_as_targets().count_targets()).mean()
+        restored = self.head.predict(self.head(c), batch.context_mask).log_prob(batch.yc_clean)
+        count = batch._replace(yc=batch.yc_clean).with_context_as_targets().count_targets()
+        return -((restored + targets) / count).mean()
 
 
 class TNPD(TransformerProcess):
-    """TNP with an independent Gaussian at each target."""
+    """TNP that predicts each target by itself."""
 
     display_name = "TNP-D"
 
     def decode(self, state: list[Memory], xt: Tensor, mask: Tensor | None) -> Prediction:
-        mean, std = self.head(self.target_features(state, xt))
-        return IndependentNormal(mean, std, mask)
+        return self.head.predict(self.head(self.target_features(state, xt)), mask)
 
     def loss(self, batch: Batch) -> Tensor:
         """Given ``yc_clean``, the context's own tokens predict it, and count as targets."""
@@ -122,6 +137,8 @@ class TNPND(TransformerProcess):
     display_name = "TNP-ND"
     joint = True
     independent_targets = False
+
+    _complete = False  # True during a training step whose targets have no gaps
 
     def __init__(
         self,
@@ -148,7 +165,7 @@ class TNPND(TransformerProcess):
         for layer in self.embedding:
             if isinstance(layer, nn.Linear):
                 nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")  # which keeps the points' differences
-        bias = self.head.projection[-1].bias  # type: ignore[index, union-attr]
+        bias = self.head.projection[-1].bias
         bias.copy_(torch.randn_like(bias).sign() * self.hparams["rank"] ** -0.5)  # rows of H start at length 1
 
     def make_head(self, width: int, feedforward: int, num_heads: int, std: PositiveStd) -> nn.Module:
@@ -157,7 +174,14 @@ class TNPND(TransformerProcess):
 
     def decode(self, state: list[Memory], xt: Tensor, mask: Tensor | None) -> Prediction:
         mean, factor = self.head(self.target_features(state, xt), mask)
-        return JointNormal(mean, factor, mask)
+        return JointNormal(mean, factor, mask, self._complete)
+
+    def on_before_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
+        self._complete = self.trainer.training and not batch.yt.isnan().any()
+        return super().on_before_batch_transfer(batch, dataloader_idx)
+
+    def on_train_batch_end(self, *args: Any) -> None:  # type: ignore[override]
+        self._complete = False
 
     def loss(self, batch: Batch) -> Tensor:
         """Given ``yc_clean``, it adds the squared error of the means that the context's own tokens give."""
@@ -165,7 +189,8 @@ class TNPND(TransformerProcess):
             return super().loss(batch) if self.loss_per_target else -self(batch).log_prob(batch.yt).mean()
         c, state = self.context_features(batch)
         log_prob = self.decode(state, batch.xt, batch.target_mask).log_prob(batch.yt)
-        error = masked_mean((self.head.mean(c) - batch.yc_clean).square(), batch.context_mask)  # type: ignore[operator]
+        seen = observed_values(batch.yc_clean, batch.context_mask)
+        error = observed_mean((self.head.mean(c) - batch.yc_clean.where(seen, 0)).square(), seen)
         return error.mean() - (log_prob / (batch.count_targets() if self.loss_per_target else 1)).mean()
 
 

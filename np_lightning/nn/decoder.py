@@ -1,27 +1,32 @@
 """The decoder of the pooling and attentive models."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from np_lightning.errors import UsageError
-from np_lightning.nn.mlp import GaussianHead, PositiveStd
+from np_lightning.likelihoods import Likelihood
+from np_lightning.nn.mlp import Head, PositiveStd
 
 
 class Decoder(nn.Module):
     """An MLP over two paths' features and the target input, in full precision."""
 
-    def __init__(self, dim_x: int, dim_y: int, width: int, depth: int, std: PositiveStd) -> None:
+    def __init__(
+        self, dim_x: int, dim_y: int, width: int, depth: int, std: PositiveStd, likelihood: Likelihood
+    ) -> None:
         super().__init__()
         if depth < 2:
             raise UsageError(f"decoder_depth must be at least 2, got {depth}.")
         self.first = nn.Linear(2 * width + dim_x, width)
-        self.rest = GaussianHead(width, width, dim_y, depth - 1, std)
+        self.rest = Head(width, width, dim_y, depth - 1, std, likelihood)
 
     def preactivation(self, features: list[Tensor], xt: Tensor) -> Tensor:
         return linear_of_parts([*features, xt], self.first.weight) + self.first.bias
 
-    def forward(self, preactivation: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, preactivation: Tensor) -> Sequence[Tensor]:
         return self.rest(F.relu(preactivation))
 
 

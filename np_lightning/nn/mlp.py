@@ -1,13 +1,16 @@
 """Point-wise networks. Those that touch inputs or outputs stay in full precision."""
 
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from np_lightning.distributions import IndependentPrediction
 from np_lightning.errors import UsageError, require_positive
+from np_lightning.likelihoods import Gaussian, Likelihood, Mixture
 
 StdTransform = Literal["exp", "softplus"]
 
@@ -44,31 +47,35 @@ class PositiveStd(nn.Module):
         return self.floor + (1 - self.floor) * (raw.exp() if self.transform == "exp" else F.softplus(raw))
 
 
-class GaussianHead(nn.Module):
-    """Features [..., D] -> mean and std, each [..., dy]."""
+class Head(nn.Module):
+    """Features [..., D] -> a likelihood's parameters, each [..., dy], of which ``predict`` makes a prediction."""
 
-    def __init__(self, dim_in: int, width: int, dim_y: int, depth: int, std: PositiveStd) -> None:
+    def __init__(
+        self, dim_in: int, width: int, dim_y: int, depth: int, std: PositiveStd, likelihood: Likelihood
+    ) -> None:
         super().__init__()
-        self.mlp = FullPrecisionMLP(dim_in, width, 2 * dim_y, depth)
-        self.std = std
+        self.mlp = FullPrecisionMLP(dim_in, width, likelihood.num_parameters * dim_y, depth)
+        self.std, self.likelihood = std, likelihood
+        if likelihood.scale_offsets is not None:
+            self.raw_std_offsets = nn.Parameter(torch.tensor(likelihood.scale_offsets))
 
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        mean, raw_std = self.mlp(features).chunk(2, dim=-1)
-        return mean, self.std(raw_std)
+    def forward(self, features: Tensor) -> Sequence[Tensor]:
+        parameters = self.likelihood.split(self.mlp(features))
+        if not self.likelihood.location_scale:
+            return parameters
+        loc, raw_scale, *others = parameters
+        if self.likelihood.scale_offsets is not None:  # one for each component, along the first dimension
+            raw_scale = raw_scale + self.raw_std_offsets.view(-1, *[1] * (raw_scale.ndim - 1))
+        return loc, self.std(raw_scale), *others
+
+    def predict(self, parameters: Sequence[Tensor], mask: Tensor | None) -> IndependentPrediction:
+        """For parameters of [B, M] targets."""
+        return self.likelihood.predict(parameters, mask)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "likelihood" not in state:  # a released pickle's
+            self.likelihood = Mixture(len(self.raw_std_offsets)) if hasattr(self, "raw_std_offsets") else Gaussian()
 
 
-class MixtureHead(nn.Module):
-    """Features [..., D] -> the means, stds and logits of K components, each [K, ..., dy]."""
-
-    def __init__(self, dim_in: int, width: int, dim_y: int, num_components: int, std: PositiveStd) -> None:
-        super().__init__()
-        self.mlp = FullPrecisionMLP(dim_in, width, 3 * num_components * dim_y, 2)
-        self.std, self.dim_y = std, dim_y
-        # Components that start equally wide are slow to take different jobs.
-        self.raw_std_offsets = nn.Parameter(torch.linspace(-1.5, -0.5, num_components))
-
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        mean, raw_std, logits = self.mlp(features).unflatten(-1, (3, self.dim_y, -1)).unbind(dim=-3)
-        parts = (mean, self.std(raw_std + self.raw_std_offsets), logits)
-        mean, std, logits = (part.movedim(-1, 0).contiguous() for part in parts)
-        return mean, std, logits
+GaussianHead = MixtureHead = Head  # released pickles name these

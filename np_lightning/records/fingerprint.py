@@ -13,6 +13,7 @@ from np_lightning.batch import Batch
 from np_lightning.models import MODELS, NeuralProcess
 from np_lightning.runtime.seeding import stream_rng
 from np_lightning.storage.checkpoint_format import plain
+from np_lightning.supports import moved_inside
 
 TASKS, CONTEXT, TARGETS = 2, 6, 3
 #: Far above what another machine's rounding gives.
@@ -58,6 +59,7 @@ def probe(model: NeuralProcess) -> list[float]:
     rng = stream_rng(0, "fingerprint")
     shapes = [(TASKS, count, size) for count in (CONTEXT, TARGETS) for size in (model.dim_x, model.dim_y)]
     xc, yc, xt, yt, mix = (torch.from_numpy(rng.uniform(-1, 1, shape)) for shape in (*shapes, shapes[-1]))
+    yc, yt = (moved_inside(model.output_likelihood.support, y) for y in (yc, yt))
     batch = Batch(xc, yc, xt, yt)
 
     torch.default_generator.manual_seed(0)

@@ -31,14 +31,15 @@ class KeepTaskScores(Callback):
 
     def __init__(self) -> None:
         self.splits: dict[str, SplitScores] = {}
-        self._batches: list[tuple[int, int, np.ndarray]] = []  # each with the numbers of its split and of itself
+        self._batches: list[tuple[int, int, np.ndarray, np.ndarray]] = []  # split, index, scores and whose they are
 
     def on_test_batch_end(
         self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
     ) -> None:
         if isinstance(outputs, Tensor) and trainer.state.fn != "fit":
             index = batch_idx * trainer.world_size + trainer.global_rank  # the ranks take turns
-            self._batches.append((dataloader_idx, index, outputs.float().cpu().numpy()))
+            scored = batch.scored_tasks().cpu().numpy()
+            self._batches.append((dataloader_idx, index, outputs.float().cpu().numpy(), scored))
 
     def on_test_end(self, trainer: Any, pl_module: Any) -> None:
         if trainer.state.fn == "fit":
@@ -47,8 +48,8 @@ class KeepTaskScores(Callback):
         if trainer.world_size > 1:
             distributed.all_gather_object(ranks, self._batches)
         found, names = defaultdict(list), list(pl_module.scores)
-        for split, _, scores in sorted((each for rank in ranks for each in rank), key=lambda each: each[:2]):
-            found[names[split]].append(scores)
+        for split, _, scores, scored in sorted((each for rank in ranks for each in rank), key=lambda each: each[:2]):
+            found[names[split]].append((scores, scored))
         self.splits = {split: _numbered(trainer.datamodule, split, batches) for split, batches in found.items()}
         self._batches = []
 
@@ -56,12 +57,15 @@ class KeepTaskScores(Callback):
     on_validation_end = on_test_end
 
 
-def _numbered(data: TaskDataModule, split: str, batches: list[np.ndarray]) -> SplitScores:
-    score = np.concatenate(batches)
-    batch = np.repeat(np.arange(len(batches), dtype=np.int32), [len(each) for each in batches])
+def _numbered(data: TaskDataModule, split: str, batches: list[tuple[np.ndarray, np.ndarray]]) -> SplitScores:
+    """Each batch has its scores, and which of its tasks have one."""
+    scores, scored = zip(*batches, strict=True)
+    score = np.concatenate(scores)
+    batch = np.repeat(np.arange(len(batches), dtype=np.int32), [len(each) for each in scores])
     if data.origins(split, 0) is None:
         return SplitScores(score, batch, np.arange(len(score)))
-    return SplitScores(score, batch, np.concatenate([data.origins(split, index) for index in range(len(batches))]))
+    origins = np.concatenate([data.origins(split, index) for index in range(len(batches))])
+    return SplitScores(score, batch, origins[np.concatenate(scored)])
 
 
 def file_beside(record: Path) -> Path:

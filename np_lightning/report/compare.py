@@ -21,6 +21,11 @@ def comparison(first: str, second: str) -> str:
         raise UsageError(f"Scores on different tasks cannot be compared: {'; '.join(t.title for t in both.tasks)}.")
     if a.joint != b.joint:
         raise UsageError("One model scores a joint density and the other marginal ones, which cannot be compared.")
+    if a.is_density != b.is_density:
+        raise UsageError(
+            "One model scores a density and the other probabilities, which cannot be compared. "
+            "`np-lightning diagnose` gives each a CRPS, which can."
+        )
     (task,) = both.tasks
     lines = [f"Log-likelihood per target on {task.title}"]
     for letter, name, row in (("A", first, a), ("B", second, b)):

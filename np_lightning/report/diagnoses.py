@@ -44,7 +44,7 @@ def diagnosis_tables(results: Results) -> Iterator[Table]:
             yield Table(f"{name}_{part}", title, header, body, [_marginals(rows)], on_page=False)  # a figure shows it
 
         body = []
-        for label, row, who in _lines(rows):
+        for label, row, who in _calibrated(rows):
             score = partial(over_seeds, row, "results", "calibration", who)
             body.append([label, score("crps", decimals=4), *(score("below", LEVELS.index(p)) for p in SHOWN_LEVELS)])
         header = ["Model", "CRPS", *(f"Below the {level:.0%} quantile" for level in SHOWN_LEVELS)]
@@ -95,6 +95,11 @@ def _lines(rows: list[Row]) -> list[tuple[str, Row, str]]:
     return [(row.label, row, "model") for row in rows] + [(labels[n], row, "exact") for n, row in exact.items()]
 
 
+def _calibrated(rows: list[Row]) -> list[tuple[str, Row, str]]:
+    """A model of classes has no quantiles to calibrate."""
+    return [(label, row, who) for label, row, who in _lines(rows) if who in row.first["results"]["calibration"]]
+
+
 def _score(row: Row, part: str, key: str, who: str) -> Cell:
     known = all(key in record["results"][part] for record in row.records)
     return over_seeds(row, "results", part, key, who) if known else ""
@@ -128,9 +133,12 @@ def _against(task: Task, part: str, results: Results) -> Figure | None:
     return finished(figure, rows)
 
 
-def _calibration(task: Task, results: Results) -> Figure:
-    rows, (figure, ((axes,),)) = results.rows("diagnose", task), panels(1, 1, (7, 3.2))
-    for _, row, who in _lines(rows):
+def _calibration(task: Task, results: Results) -> Figure | None:
+    rows = results.rows("diagnose", task)
+    if not _calibrated(rows):
+        return None
+    figure, ((axes,),) = panels(1, 1, (7, 3.2))
+    for _, row, who in _calibrated(rows):
         below = np.mean([record["results"]["calibration"][who]["below"] for record in row.records], axis=0)
         axes.plot(LEVELS, below - LEVELS, **line_style(row, rows))
     axes.axhline(0, color="0.7", linewidth=0.8)

@@ -71,6 +71,11 @@ class Row(NamedTuple):
         return untrained or (fewest is not None and self.first["rollout"]["steps"] < fewest)
 
     @property
+    def is_density(self) -> bool:
+        """False where it scores the probabilities of counts, classes or exact zeros."""
+        return self.first.get("is_density", True)
+
+    @property
     def joint(self) -> bool:
         return self.first["model"]["joint"]
 

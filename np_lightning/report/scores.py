@@ -94,9 +94,8 @@ def joined(name: str, title: str, rows: Mapping[Task, list[Row]], published: Pub
 def calibration(name: str, task: Task, rows: list[Row]) -> Table:
     """On the task's first split."""
     keys, split = [f"coverage_{percent}" for percent in COVERAGE_PERCENTS], task.splits[0]
-    body: list[list[Cell]] = [
-        [row.label, *(over_seeds(row, "scores", split, key, decimals=3) for key in (*keys, "rmse"))] for row in rows
-    ]
+    body: list[list[Cell]] = [[row.label, *(_if_scored(row, key, split) for key in (*keys, "rmse"))] for row in rows]
+    body = [line for line in body if any(line[1:])]  # classes have none of these
     header = ["Model", *(f"{percent}% interval" for percent in COVERAGE_PERCENTS), "RMSE"]
     title = f"Calibration on {task.title_with(split)}: the share of targets inside each interval"
     return Table(name, title, header, body)
@@ -105,14 +104,14 @@ def calibration(name: str, task: Task, rows: list[Row]) -> Table:
 def further_metrics(task: Task, rows: list[Row]) -> Table:
     names = {name: None for record in task.records for scores in record["scores"].values() for name in scores}
     columns = [(name, split) for name in names if name not in OWN_SCORES for split in task.splits]
-
-    def cell(row: Row, name: str, split: str) -> Cell:
-        known = all(name in record["scores"][split] for record in row.records)
-        return over_seeds(row, "scores", split, name, decimals=3) if known else ""
-
-    body: list[list[Cell]] = [[row.label, *(cell(row, *column) for column in columns)] for row in rows if columns]
+    body: list[list[Cell]] = [[row.label, *(_if_scored(row, *each) for each in columns)] for row in rows if columns]
     header = [f"{name}, {KERNEL_NAMES.get(split, split)}".removesuffix(", test") for name, split in columns]
     return Table(f"task_{task.slug}_metrics", f"{task.title}: further metrics", ["Model", *header], body)
+
+
+def _if_scored(row: Row, name: str, split: str) -> Cell:
+    known = all(name in record["scores"][split] for record in row.records)
+    return over_seeds(row, "scores", split, name, decimals=3) if known else ""
 
 
 def _values(row: Row, *keys: Any) -> np.ndarray:
@@ -137,6 +136,9 @@ def _assembled(name: str, title: str, rows: list[Row], columns: Columns, notes: 
         sections[joint].append([label, *(cells.get((joint, label), "") for cells in columns.values())])
     body = sections[False] + (sections[True] if len(sections[True]) > 1 else [])
     notes = notes + failure_notes([row for row in rows if row.failed])
+    if len({row.is_density for row in rows if not row.failed}) > 1:
+        names = ", ".join(dict.fromkeys(row.label for row in rows if not row.is_density))
+        notes.append(f"These score probabilities, which do not compare with the others' densities: {names}.")
     legend = [meaning for end, meaning in LEGEND.items() if any(title.endswith(end) for title in columns)]
     return Table(name, f"{title}: log-likelihood per target", ["Model", *columns], body, notes, legend, BOLD_NOTE)
 
@@ -145,7 +147,7 @@ def _score_columns(task: Task, rows: list[Row], published: Published, prefix: st
     scored = [row for row in rows if not row.failed]
     failed: dict[Line, Cell] = {_line(row): "failed" for row in rows if row.failed}
     is_ours = task.identity["key"] in BENCHMARKS  # on a user's task, what counts is the score that they would get
-    mixtures = [row for row in scored if is_ours and row.first["model"]["init_args"].get("num_components", 1) > 1]
+    mixtures = [row for row in scored if is_ours and _has_a_richer_head(row)]
     columns: Columns = {}
     for split in task.splits:
         title = f"{prefix}{KERNEL_NAMES.get(split, split)}".removesuffix(" test") if prefix else _title(split)
@@ -156,6 +158,14 @@ def _score_columns(task: Task, rows: list[Row], published: Published, prefix: st
         if not is_ours:
             columns[title + INTERVAL] = {_line(row): text for row in scored if (text := _interval(row, split))}
     return columns
+
+
+def _has_a_richer_head(row: Row) -> bool:
+    """Than one Gaussian, as which it can also be scored."""
+    arguments = row.first["model"]["init_args"]
+    if likelihood := arguments.get("likelihood"):
+        return row.is_density and likelihood != "gaussian"
+    return arguments.get("num_components", 1) > 1
 
 
 def _title(split: str) -> str:
@@ -179,8 +189,9 @@ def _ranked(task: Task, rows: list[Row], split: str, as_gaussians: Sequence[Row]
             return True
         return gap.mean <= gap.half_width or scores[_line(first)].digits == scores[_line(second)].digits
 
-    for joint in (False, True):
-        section = sorted((row for row in rows if row.joint == joint), key=lambda row: -scores[_line(row)].mean)
+    for kind in {(row.joint, row.is_density) for row in rows}:
+        section = [row for row in rows if (row.joint, row.is_density) == kind]
+        section.sort(key=lambda row: -scores[_line(row)].mean)
         best = section[:1] + [row for row in section[1:] if tied(section[0], row)]
         if len(best) < len(section):
             scores |= {_line(row): scores[_line(row)]._replace(best=True) for row in best}

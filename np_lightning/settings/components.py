@@ -4,13 +4,30 @@ from typing import Any
 
 from jsonargparse import ArgumentParser
 
+from np_lightning.data import TaskDataModule
 from np_lightning.errors import UsageError
 from np_lightning.models import NeuralProcess
 from np_lightning.settings.classes import BASES, check_keys, class_named
+from np_lightning.settings.config_files import merge
 from np_lightning.settings.defaults import with_defaults
 from np_lightning.settings.flags import arguments_for
 from np_lightning.settings.options import parsed
 from np_lightning.storage import checkpoint_format
+
+READING_GAPS = {"init_args": {"accepts_missing": True}}
+
+
+def needs_to_read_gaps(model: NeuralProcess, data: TaskDataModule) -> bool:
+    """Whether to build it again, with ``READING_GAPS`` under its settings."""
+    can_learn = "accepts_missing" in checkpoint_format.init_parameters(type(model))
+    return can_learn and not model.accepts_missing and data.has_gaps
+
+
+def new_model(given: dict[str, Any], data: TaskDataModule) -> NeuralProcess:
+    """As ``fit`` builds it for that data."""
+    settings = merge(given, {"init_args": {"dim_x": data.dim_x, "dim_y": data.dim_y}})
+    model = rebuild("model", None, settings)
+    return rebuild("model", None, merge(READING_GAPS, settings)) if needs_to_read_gaps(model, data) else model
 
 
 def rebuild(section: str, saved: dict[str, Any] | None, given: dict[str, Any]) -> Any:

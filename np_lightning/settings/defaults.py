@@ -51,6 +51,9 @@ def with_defaults(settings: Mapping[str, Any], classes: Mapping[str, type] | Non
             known: list[type] = list(subclasses(BASES[section]))
             if not any(name in init_parameters(cls) for cls in known):
                 raise UsageError(f"In {DEFAULTS_FOR}, no {section} takes '{name}'.{suggestion(name, accepted)}")
+        is_ours = section in classes and class_path_of(classes[section]).startswith("np_lightning.")
+        if is_ours and offered.get("likelihood") and "likelihood" not in accepted:
+            raise UsageError(f"{classes[section].__name__} cannot take the likelihood {offered['likelihood']}.")
         if taken := {name: value for name, value in offered.items() if name in accepted}:
             defaults[section] = {"init_args": taken}
     return merge(defaults, {key: value for key, value in settings.items() if key != DEFAULTS_FOR})

@@ -10,6 +10,7 @@ from np_lightning.errors import UsageError
 from np_lightning.models import NeuralProcess
 from np_lightning.settings import config_files
 from np_lightning.settings.classes import BASES, names_class
+from np_lightning.settings.components import READING_GAPS, needs_to_read_gaps
 from np_lightning.settings.defaults import classes_in, with_defaults
 from np_lightning.settings.fit_cli import FitCLI
 from np_lightning.settings.flags import arguments_for, take_flags
@@ -85,7 +86,11 @@ def make_plan(
         settings[section] = settings[section] | {"init_args": arguments}
 
     objects = _take_objects(settings)
-    cli = FitCLI("fit", checkpoint_format.plain(settings), flags, [each for each in BASES if each not in given])
+    built_here = [section for section in BASES if section not in given]
+    cli = FitCLI("fit", checkpoint_format.plain(settings), flags, built_here)
+    if "model" not in given and needs_to_read_gaps(cli.config_init.model, given.get("data") or cli.config_init.data):
+        settings = config_files.merge({"model": READING_GAPS}, settings)
+        cli = FitCLI("fit", checkpoint_format.plain(settings), flags, built_here)
     resolved = cli.resolved() | {section: checkpoint_format.spec_of(each) for section, each in given.items()}
     if resolved["init"]:
         del resolved["model"]
@@ -99,10 +104,10 @@ def make_plan(
 
 
 def _changed(settings: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """A class that takes another's place keeps those of its arguments that it takes too."""
+    """A class that takes another's place keeps those of its arguments that it takes too, and the task's likelihood."""
     for section, cls in classes_in(changes).items():
         earlier = (settings.get(section) or {}).get("init_args", {})
-        accepted = checkpoint_format.init_parameters(cls)
+        accepted = {*checkpoint_format.init_parameters(cls), "likelihood"}
         settings[section] = {"init_args": {name: value for name, value in earlier.items() if name in accepted}}
     return config_files.merge(settings, changes)
 

@@ -11,8 +11,7 @@ from np_lightning.errors import UsageError
 from np_lightning.evaluation.function_search import require_botorch
 from np_lightning.records.record import describe_model, find_records, read_record
 from np_lightning.report import write_report
-from np_lightning.settings import config_files
-from np_lightning.settings.components import rebuild
+from np_lightning.settings.components import new_model, rebuild
 from np_lightning.settings.imports import import_file
 from np_lightning.storage.run_folder import RunFolder
 from np_lightning.suites import estimate, job_state, stand_ins, sweeps
@@ -145,5 +144,4 @@ class Study:
 
 def _build(job: Job) -> tuple[Any, Any]:
     data = rebuild("data", None, job.settings["data"])
-    sizes = {"init_args": {"dim_x": data.dim_x, "dim_y": data.dim_y}}
-    return rebuild("model", None, config_files.merge(job.settings["model"], sizes)), data
+    return new_model(job.settings["model"], data), data

@@ -13,8 +13,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from np_lightning.batch import Batch, full_mask, masked_mean
+from np_lightning.batch import Batch
 from np_lightning.data import TaskDataModule
+from np_lightning.distributions import IndependentNormal
+from np_lightning.marginals import as_prediction
+from np_lightning.metrics import log_likelihood_per_target
 from np_lightning.models import NeuralProcess
 from np_lightning.records.task_scores import SplitScores
 from np_lightning.runtime.seeding import seed_torch
@@ -37,7 +40,8 @@ def check_context(model: NeuralProcess, data: TaskDataModule, kept: dict[str, Sp
         count = int(tasks.batch.max()) + 1
         batches = [data.batch(split, index) for index in range(min(count, MOST_BATCHES))]
         gains = {}
-        if (constant := _constant_scores(batches, data)) is not None:
+        is_density = "gaussian_log_likelihood" in model.scores[split]  # a probability does not compare with one
+        if is_density and (constant := _constant_scores(batches, data)) is not None:
             gains["constant"] = _mean_gain(tasks.score[: len(constant)] - constant)
             if model.joint:
                 gains["marginal"] = model.scores[split]["gaussian_log_likelihood"] - float(constant.mean())
@@ -52,23 +56,25 @@ def check_context(model: NeuralProcess, data: TaskDataModule, kept: dict[str, Sp
 
 def _constant_scores(batches: list[Batch], data: TaskDataModule) -> np.ndarray | None:
     """Of each task, by one Gaussian for all targets."""
-    targets = torch.cat([batch.yt[full_mask(batch.xt, batch.target_mask)] for batch in batches]).double()  # [all, dy]
-    mean, std = targets.mean(dim=0), targets.std(dim=0)
+    targets = torch.cat([batch.yt.where(batch.observed(), torch.nan).flatten(0, 1) for batch in batches]).double()
+    outputs = [column[~column.isnan()] for column in targets.T]
+    mean, std = torch.stack([each.mean() for each in outputs]), torch.stack([each.std() for each in outputs])
     if data.units:  # standardised by the training curves, whereas a few test curves would give their own level away
         mean, std = torch.zeros_like(mean), torch.ones_like(std)
-    elif torch.equal(targets, targets.round()) or not (std > 0).all():  # a density does not compare with a probability
+    elif not (targets.frac().abs() > 0).any() or not (std > 0).all():  # whole numbers have no density
         return None
-    constant = torch.distributions.Normal(mean, std)
-    scores = torch.cat([masked_mean(constant.log_prob(each.yt), each.target_mask).sum(dim=-1) for each in batches])
-    if data.units:
-        scores -= np.log(data.units.y_scale).sum()
-    return scores.numpy()
+    scores = []
+    for batch in batches:
+        constant = IndependentNormal(mean.expand_as(batch.yt), std.expand_as(batch.yt), batch.target_mask)
+        scores.append(log_likelihood_per_target(constant.log_prob(batch.yt), batch, data.units)[batch.scored_tasks()])
+    return torch.cat(scores).numpy()
 
 
 def _over_swapped(model: NeuralProcess, batches: list[Batch]) -> dict[str, float]:
     def scores(batch: Batch) -> Tensor:
         seed_torch(0, "context check", 0, model.device)  # a model that samples draws alike for both
-        return model(batch).log_prob(batch.yt) / batch.count_targets()
+        log_prob = as_prediction(model(batch), batch.target_mask).log_prob(batch.yt)
+        return log_likelihood_per_target(log_prob, batch)[batch.scored_tasks()]
 
     was_training, gains = model.training, []
     model.eval()

@@ -9,6 +9,7 @@ import torch
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.evaluation.diagnostics import CONTEXT_SIZES, SHIFTS, WIDTHS, Diagnostics
 from np_lightning.models import NeuralProcess
+from np_lightning.models.inputs import check_values
 from np_lightning.models.restoring import restore
 from np_lightning.records.identity import identify
 from np_lightning.records.record import describe_model, write_record
@@ -65,7 +66,8 @@ def diagnose(
     data.units = network.units
     data.prepare_data()
     data.setup("test")
-    network.check_sizes(data.batch(data.test_splits[0], 0))
+    network.check_sizes(first := data.batch(data.test_splits[0], 0))
+    check_values(network, first)
 
     tests = Diagnostics(network, data, batches)
     measures: dict[str, Any] = {"shift": tests.shifted, "width": tests.widened, "context": tests.with_context}

@@ -14,6 +14,7 @@ from np_lightning.data import TaskDataModule
 from np_lightning.data.base import TRAIN
 from np_lightning.errors import UsageError, explaining_memory
 from np_lightning.models import NeuralProcess
+from np_lightning.models.inputs import check_values
 from np_lightning.models.restoring import load_weights
 from np_lightning.models.start import align
 from np_lightning.models.step_log import StepLog
@@ -38,6 +39,7 @@ from np_lightning.training.sameness import require_same_data, require_same_setti
 from np_lightning.training.scoring import score, write_scored
 from np_lightning.training.summary import summary, verdict
 from np_lightning.training.threads import YieldThreads
+from np_lightning.units import agree_on_units
 
 STEPS_PER_TEST_BATCH, FEWEST_TEST_BATCHES = 10, 10
 SIZES = "data.batch_size, data.max_points, or the model's width or num_latents"
@@ -162,7 +164,9 @@ class Training:
         data.setup("fit")
         if digest := data.content_digest():
             self.facts["data_digest"] = digest
+        agree_on_units(self.plan.model, data, training=True)
         self.plan.model.check_sizes(data.batch(TRAIN, 0))
+        check_values(self.plan.model, data.batch(TRAIN, 0))
 
     def _test(self) -> None:
         model, data, validate = self.plan.model, self.plan.data, not self.plan.config["test"]

@@ -24,6 +24,7 @@ from np_lightning.records.record import describe_model, write_record
 from np_lightning.records.task_scores import KeepTaskScores, SplitScores, write_task_scores
 from np_lightning.storage.checkpoint_format import spec_of
 from np_lightning.storage.files import is_stream
+from np_lightning.supports import is_real_line
 from np_lightning.training.board import preview_of
 from np_lightning.training.context_check import check_context
 
@@ -49,7 +50,9 @@ def score(
     kept = _kept_scores(trainer)
     scores, intervals = {}, {}
     for split, count in batches.items():
-        baselines, rivals = _baselines(data, split, count)
+        # A table's baselines are densities of standardised values, which do not compare with other likelihoods.
+        has_baselines = not data.units or is_real_line(model.output_likelihood.support)
+        baselines, rivals = _baselines(data, split, count) if has_baselines else ({}, {})
         scores[split] = {**model.scores[split], "batches": count, "baselines": baselines}
         if split in kept:
             intervals[split] = _intervals(kept[split], rivals, data.origin_name)
@@ -60,6 +63,7 @@ def score(
         "precision": trainer.precision,
         "shortened_test": any(count < data.num_batches(split) for split, count in batches.items()),
         "scores": scores,
+        "is_density": all("gaussian_log_likelihood" in each for each in scores.values()),
         "intervals": intervals,
         "context_check": check_context(model, data, kept) if kept else {},
         "test_seconds": time.monotonic() - started,

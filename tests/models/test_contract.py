@@ -6,6 +6,7 @@ from np_lightning.data import GPDataModule
 from np_lightning.distributions import IndependentNormal
 from np_lightning.testing import check_model
 from tests.fixtures.my_model import MeanPool
+from tests.helpers import small
 
 PARAMETERS = {
     "CNP": 215_682,
@@ -27,7 +28,7 @@ PARAMETERS = {
 
 @pytest.mark.parametrize("cls", models.MODELS)
 def test_every_model_keeps_the_contract(cls):
-    check_model(cls, **{} if cls.static_shapes else {"width": 16})
+    check_model(small(cls, dim_x=2, dim_y=3) if cls.static_shapes else cls(dim_x=2, dim_y=3, width=16))
 
 
 @pytest.mark.parametrize(
@@ -43,7 +44,7 @@ def test_every_model_keeps_the_contract(cls):
     ],
 )
 def test_variants_keep_the_contract(cls, settings):
-    check_model(cls(**settings))
+    check_model(small(cls, **settings))
 
 
 @pytest.mark.parametrize(("name", "count"), PARAMETERS.items())
@@ -54,6 +55,12 @@ def test_parameter_counts_are_those_of_the_originals(name, count):
 class ReadsOrder(models.CNP):
     def encode(self, xc, yc, mask):
         return super().encode(xc, yc + yc[:, :1], mask)
+
+
+def test_a_rule_can_be_skipped():
+    check_model(ReadsOrder(width=8), skip=["context_order"])
+    with pytest.raises(ValueError, match="no rule 'order'"):
+        check_model(ReadsOrder, skip=["order"])
 
 
 class IgnoresMask(models.CNP):

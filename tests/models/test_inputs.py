@@ -16,13 +16,13 @@ GOOD = torch.zeros(2, 3, 1)
         ({"yc": torch.zeros(2, 4, 1)}, "yc must hold the tasks and points of xc"),
         ({"xc": torch.zeros(2, 0, 1), "yc": torch.zeros(2, 0, 1)}, "xc is empty"),
         ({"xc": GOOD + torch.inf}, "xc holds NaN or infinite"),
-        ({"yc": GOOD + torch.nan}, "yc holds NaN or infinite"),
+        ({"yc": GOOD + torch.nan}, "yc holds NaN, which this"),
         ({"mask": torch.ones(2, 3)}, "mask must be a bool tensor"),
         ({"mask": torch.tensor([[True] * 3, [False] * 3])}, "empty context"),
         ({"xt": torch.zeros(1, 3, 1)}, "xt must hold the context's 2 tasks"),
         ({"xt": GOOD + torch.nan}, "xt holds NaN"),
         ({"yt": torch.zeros(2, 3)}, "yt must have shape"),
-        ({"yt": GOOD + torch.nan}, "yt holds NaN"),
+        ({"yt": GOOD + torch.inf}, "yt holds infinite"),
     ],
 )
 def test_a_bad_argument_is_named(changes, message):

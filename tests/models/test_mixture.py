@@ -62,8 +62,8 @@ def test_coverage_follows_each_distributions_own_shape():
 
 @pytest.mark.parametrize(
     ("family", "quantile"),
-    [(D.Laplace, math.log(10)), (lambda loc, scale: D.StudentT(4.0, loc, scale), 1.64485 * math.sqrt(2))],
-    ids=["its own", "a Gaussian's, where torch has none"],
+    [(D.Laplace, math.log(10)), (lambda loc, scale: D.StudentT(4.0, loc, scale), 2.13185)],
+    ids=["torch's", "scipy's, where torch has none"],
 )
 def test_a_model_that_decodes_to_a_torch_distribution_has_quantiles_and_coverage(family, quantile):
     class Plain(NeuralProcess):

@@ -69,6 +69,25 @@ def test_every_models_step_is_one_graph_with_the_eager_loss(tracing_only, cls, s
     assert step == pytest.approx(eager, rel=1e-5, abs=1e-4)
 
 
+class WithGaps(OneShape):
+    def make_batch(self, stream, index, rng):
+        batch = super().make_batch(stream, index, rng)
+        yc, yt = (part.abs().round() for part in (batch.yc, batch.yt))
+        yc[:, 0] = yt[:, 0] = torch.nan
+        return batch._replace(yc=yc, yt=yt)
+
+
+@pytest.mark.parametrize(
+    ("cls", "likelihood"),
+    [(models.TNPND, None), (models.NP, "negative_binomial"), (models.CNP, "hurdle"), (models.CNP, "categorical(9)")],
+)
+def test_a_step_with_gaps_and_a_likelihood_is_one_graph(tracing_only, cls, likelihood):
+    make, data = partial(small, cls, likelihood=likelihood, accepts_missing=True), WithGaps(max_points=12, batch_size=2)
+    step, eager = (losses_of(make, data, 2, compiled) for compiled in (True, False))
+    assert counters["stats"]["unique_graphs"] == 1 and not counters["graph_break"]
+    assert step == pytest.approx(eager, rel=1e-5, abs=1e-4)
+
+
 def test_a_run_compiles_once_for_each_of_four_shapes(tracing_only):
     settings = {"trainer.max_steps": 40, "trainer.accelerator": "cpu", "model.width": 16, "eval_batches": 1}
     settings |= {"model.pre_depth": 1, "model.post_depth": 1, "model.decoder_depth": 2}

@@ -1,0 +1,149 @@
+"""NaN among the outputs, and padding under a distribution that knows of none."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from torch import distributions as D
+
+import np_lightning
+from np_lightning import models
+from np_lightning.batch import Batch
+from np_lightning.data import TaskDataModule
+from np_lightning.distributions import IndependentNormal, JointNormal
+from np_lightning.errors import UsageError
+from np_lightning.evaluation.diagnostics import Diagnostics
+from np_lightning.marginals import as_prediction
+from np_lightning.metrics import TaskScores
+from np_lightning.testing import check_model
+from np_lightning.units import Units
+from tests.helpers import small
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+BRIEF = {"trainer.max_steps": 2, "trainer.accelerator": "cpu", "eval_batches": 1, "threads": 1}
+
+
+def test_a_joint_gaussian_scores_the_marginal_of_what_is_observed():
+    factor = torch.rand(1, 6, 6, dtype=torch.float64).add(0.3).tril().requires_grad_()
+    loc, y = torch.rand(2, 1, 3, 2, dtype=torch.float64)
+    y[0, 0, 1] = y[0, 1, 0] = torch.nan
+    seen = ~y.isnan().flatten()
+    marginal = D.MultivariateNormal(loc.flatten()[seen], (factor @ factor.mT)[0][seen][:, seen])
+    found, expected = JointNormal(loc, factor).log_prob(y)[0], marginal.log_prob(y.flatten()[seen])
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(each, factor)[0].tril() for each in (found, expected)))
+
+
+def test_scores_count_only_observed_values_in_their_own_units():
+    y = torch.tensor([[[1.0, torch.nan], [1.0, 1.0]], [[torch.nan] * 2] * 2])
+    scores = TaskScores()
+    scores.update(IndependentNormal(torch.zeros(2, 2, 2), torch.ones(2, 2, 2)), Batch(y, y, y, y), units_of([2.0, 5.0]))
+    found, stds = scores.compute(), torch.tensor([2.0, 2.0, 5.0])
+    assert found["tasks"] == len(scores.latest) == 1
+    assert found["log_likelihood"].item() == pytest.approx(D.Normal(0, stds).log_prob(stds).sum().item() / 1.5)
+    assert found["rmse"] == pytest.approx(11**0.5) and (found["coverage_50"], found["coverage_90"]) == (0, 1)
+
+
+def units_of(scales):
+    return Units([0.0], [1.0], [0.0] * len(scales), scales)
+
+
+@pytest.mark.parametrize("cls", [models.TNPD, models.TNPND, models.TNPA, models.LBANP, models.ANP, models.BNP])
+def test_a_point_with_nothing_observed_is_as_if_absent_and_a_gap_is_no_zero(cls):
+    model, (x, y) = small(cls, dim_x=2, dim_y=2, accepts_missing=True).double(), torch.rand(2, 2, 5, 2).double()
+
+    def mean(xc, yc):
+        torch.manual_seed(0)
+        return model.condition(xc, yc)(x).mean
+
+    y[:, 0] = y[:, 1, 0] = torch.nan
+    torch.testing.assert_close(mean(x, y), mean(x[:, 1:], y[:, 1:]))
+    assert not torch.allclose(mean(x[:, 1:], y[:, 1:]), mean(x[:, 1:], y[:, 1:].nan_to_num()), atol=1e-9, rtol=0)
+    y[1] = torch.nan  # a task with nothing at all
+    model.loss(Batch(x, y, x, y, yt_mean=y.nan_to_num(), yt_std=x)).backward()
+    assert all(weight.grad.isfinite().all() for weight in model.parameters())
+
+
+class Plain(models.NeuralProcess):
+    FAMILIES = {
+        "poisson": lambda raw: D.Poisson(raw.exp()),
+        "bernoulli": lambda raw: D.Bernoulli(logits=raw),
+        "student_t": lambda raw: D.StudentT(4.0, raw),
+        "log_normal": lambda raw: D.LogNormal(raw, 1.0),
+    }
+
+    def __init__(self, dim_x=1, dim_y=1, family="poisson"):
+        super().__init__(dim_x, dim_y)
+        self.gain, self.family = torch.nn.Parameter(torch.tensor(0.5)), family
+
+    def encode(self, xc, yc, mask):
+        return None
+
+    def decode(self, state, xt, mask):
+        return D.Independent(self.FAMILIES[self.family](self.gain * xt), 2)
+
+
+@pytest.mark.parametrize("family", Plain.FAMILIES)
+def test_a_plain_torch_distribution_keeps_the_contract_and_its_padding_is_not_scored(family):
+    model, ones = Plain(family=family), torch.ones(3, 1)
+    check_model(model)
+    padded = Batch.pad([(ones, ones, ones[:count], ones[:count]) for count in (1, 3)])
+    torch.testing.assert_close(model.loss(padded), model.loss(Batch(*[ones[None]] * 4)))
+
+
+def test_a_joint_torch_distribution_refuses_padding():
+    whole = D.TransformedDistribution(D.Normal(torch.zeros(1, 2, 1), 1), D.AffineTransform(0, 2, event_dim=2))
+    with pytest.raises(UsageError, match="TransformedDistribution, which cannot leave padding"):
+        as_prediction(whole, torch.tensor([[True, False]])).log_prob(torch.zeros(1, 2, 1))
+
+
+class GappyCounts(TaskDataModule):
+    dim_x = dim_y = 1
+    has_gaps = True
+
+    def num_batches(self, stream):
+        return 1
+
+    def origins(self, stream, index):
+        return [7, 8, 9, 10]
+
+    def make_batch(self, stream, index, rng):
+        x, y = rng.uniform(-2, 2, (4, 9, 1)), rng.poisson(3, (4, 9, 1)).astype(float)
+        y[:, ::3] = y[1, 4:] = np.nan  # one task has no target
+        return Batch.split(torch.from_numpy(x), torch.from_numpy(y), 4)
+
+
+def test_a_task_of_counts_with_gaps_sets_its_model_up():
+    task = {"model": {"likelihood": "negative_binomial"}}
+    run = np_lightning.fit([task, "models/cnp.yaml"], BRIEF | {"model.width": 8}, data=GappyCounts())
+    model, scores = np_lightning.load(run.folder), run.record["scores"]["test"]
+    assert model.accepts_missing and str(model.output_likelihood) == "negative_binomial"
+    assert scores["tasks"] == 3 and np.isfinite(scores["log_likelihood"]) and not run.record["is_density"]
+    assert np.load(run.folder / "result.scores.npz")["test.origin"].tolist() == [7, 9, 10]
+    assert run.record["model"]["fingerprint"]
+    tests = Diagnostics(model, GappyCounts(), 1)
+    assert tests.shifted(0)["model"] == pytest.approx(scores["log_likelihood"], abs=1e-5)
+    assert np.isfinite([tests.joint("test")["model"], tests.calibration()["model"]["crps"]]).all()
+
+
+def test_a_model_that_cannot_read_a_tasks_gaps_or_take_its_likelihood_is_named():
+    with pytest.raises(UsageError, match="yc holds NaN, which this CNP cannot read.*has_gaps"):
+        np_lightning.fit({}, BRIEF, model=models.CNP(width=8), data=GappyCounts())
+    task = {"defaults_for": {"NeuralProcess": {"model.likelihood": "hurdle"}}, "model": "KernelNP"}
+    with pytest.raises(UsageError, match="KernelNP cannot take the likelihood hurdle"):
+        np_lightning.fit(task, BRIEF, data=GappyCounts())
+
+
+def test_a_tables_counts_stay_counts():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"shop": np.repeat(range(12), 5), "day": np.tile(range(5), 12), "sold": rng.poisson(30, 60)})
+    table.to_csv("sales.csv", index=False)
+    settings = {"data": {"path": "sales.csv", "task": "shop", "x": "day", "y": "sold"}, "start": "aligned"}
+    settings |= {"model": {"likelihood": "negative_binomial", "width": 8, "num_layers": 1}}
+    run = np_lightning.fit("table", BRIEF | settings)
+    assert run.record["scores"]["test"]["baselines"] == {}  # which are densities
+    x, y = torch.tensor([[[0.0], [3.0]]]), torch.tensor([[[28.0], [33.0]]])
+    prediction = np_lightning.load(run.folder).condition(x, y)(x)
+    for values in (prediction.sample((50,)), prediction.icdf(0.9)):
+        assert torch.equal(values, values.round()) and (values >= 0).all()
+    assert prediction.log_prob(y).isfinite().all()
