@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from np_lightning.data import TaskDataModule
     from np_lightning.models import NeuralProcess
     from np_lightning.prediction.predict import check, predict
-    from np_lightning.prediction.suggest import suggest
+    from np_lightning.proposals.suggest import suggest
     from np_lightning.settings.plan import Config
     from np_lightning.training.fit import Run
 
@@ -23,7 +23,7 @@ __version__ = "0.2.0"
 __all__ = ["check", "fit", "load", "predict", "results", "suggest"]
 
 #: These are imported when they are first asked for, since their modules need torch.
-_MODULES = {"predict": "prediction.predict", "check": "prediction.predict", "suggest": "prediction.suggest"}
+_MODULES = {"predict": "prediction.predict", "check": "prediction.predict", "suggest": "proposals.suggest"}
 
 
 def __getattr__(name: str) -> Any:

@@ -16,7 +16,7 @@ COMMANDS = {
     "validate": ("train", "Score a checkpoint on the validation tasks"),
     "test": ("train", "Score a checkpoint on the test tasks"),
     "predict": ("predict", "Predict from the points in a CSV or TSV file"),
-    "suggest": ("suggest", "Propose the next experiments, from the finished ones in such a file"),
+    "suggest": ("suggest", "Propose the next experiments or sensors, from those in such a file"),
     "bandit": ("measure", "Play the wheel bandit with a trained model"),
     "bo": ("measure", "Run Bayesian optimisation with a trained model"),
     "diagnose": ("measure", "Test a model on shifted, wider and larger tasks, and its calibration"),

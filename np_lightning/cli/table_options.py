@@ -20,7 +20,7 @@ COLUMNS = ("x", "y", "task", "log", "categories")
 SHELL_TYPES = {
     **dict.fromkeys(["context", "model"], str),
     **dict.fromkeys(["targets", "candidates", "out", "plot"], str | None),
-    **dict.fromkeys([*COLUMNS, "missing", "bounds", "period", "limits"], list[str] | None),
+    **dict.fromkeys([*COLUMNS, "only", "missing", "bounds", "period", "limits"], list[str] | None),
 }
 
 

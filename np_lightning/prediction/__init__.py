@@ -1,1 +1,1 @@
-"""A model and a DataFrame: predict, check, suggest and plot."""
+"""A model and a DataFrame: predict, check and plot."""

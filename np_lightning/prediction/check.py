@@ -1,12 +1,13 @@
 """``predict --check``: cross-validation on the context, beside simple baselines."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from np_lightning.errors import UsageError
+from np_lightning.errors import Doubts, UsageError
 from np_lightning.models import NeuralProcess
 from np_lightning.prediction.baselines import copied, least_squares, periods_to_copy
 from np_lightning.prediction.context import Context
@@ -30,6 +31,7 @@ class Check(NamedTuple):
     outputs: list[str]
     truth: np.ndarray  # [rows, dy], in the table's units
     predicted: dict[str, np.ndarray]  # by method: the mean, std, lower and upper end, [4, rows, dy]
+    doubts: Doubts  # of the whole tasks, which they number
 
     def scores(self) -> pd.DataFrame:
         rows = []
@@ -65,19 +67,21 @@ class Check(NamedTuple):
 
 
 def cross_validate(model: NeuralProcess, context: Context, interval: float, horizon: int | None = None) -> Check:
-    problems, truths, baselines = [], [], []
+    problems, truths, baselines, origins = [], [], [], []
     own_units, upper_share = context.outputs.to_numpy(), 0.5 + interval / 2
-    for task, rows in context.rows.items():
+    for number, (task, rows) in enumerate(context.rows.items()):
         x, y = context.points(task)
         splits = list(_forward(x, horizon) if horizon else _folds(x))
         problems += [Problem(x[kept], y[kept], x[held]) for kept, held in splits]
+        origins += [(number, kept) for kept, _ in splits]
         truths += [own_units[rows[held]] for _, held in splits]
         if splits:
             clock = context.clock if horizon else None
             baselines.append([_baselines(x, output, splits, upper_share, clock) for output in y.T])
     if not problems:
         raise UsageError(f"--check needs a task with more than {FEWEST_KEPT} different inputs.")
-    found = {MODEL: np.concatenate(marginals(model, problems, context.clock, interval, "Checking")[0], axis=1)}
+    results, doubts = marginals(model, problems, context.clock, interval, "Checking")
+    found = {MODEL: np.concatenate(results, axis=1)}
     for name in (MEAN, LINE, LAST_VALUE, LAST_CYCLE):
         if any(name in each for outputs in baselines for each in outputs):
             # Where a series has no cycle to copy, its last value stands in.
@@ -89,7 +93,24 @@ def cross_validate(model: NeuralProcess, context: Context, interval: float, hori
         f"forecasting up to {horizon:,} steps from up to {ORIGINS} earlier ends" if horizon else "by cross-validation"
     )
     predicted = {name: context.in_own_units(parts, interval) for name, parts in found.items()}
-    return Check(method, interval, context.columns.y, np.concatenate(truths), predicted)
+    return Check(method, interval, context.columns.y, np.concatenate(truths), predicted, _shared(doubts, origins))
+
+
+def _shared(doubts: Doubts, origins: list[tuple[int, np.ndarray]]) -> Doubts:
+    """Those of most of a task's splits. The others come from splitting, such as a target beyond the rows that are kept.
+
+    ``origins`` has each split's task, and which of its rows the split keeps.
+    """
+    splits, shared = Counter(task for task, _ in origins), {}
+    for cause, places in doubts.items():
+        counts: Counter = Counter()
+        for place in places:
+            task, kept = origins[place["task"]]
+            point = {"point": int(np.flatnonzero(kept)[place["point"]])} if "point" in place else {}
+            counts[tuple((place | {"task": task} | point).items())] += 1
+        if usual := [dict(key) for key, count in counts.items() if 2 * count > splits[dict(key)["task"]]]:
+            shared[cause] = usual
+    return shared
 
 
 def _baselines(

@@ -1,20 +1,23 @@
 """The observed rows of a table, by task, as a model reads them."""
 
+import copy
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from np_lightning.errors import UsageError, suggestion
+from np_lightning.errors import Doubts, OutsideTraining, UsageError, suggestion
 from np_lightning.models import NeuralProcess
 from np_lightning.prediction.limits import Limits
 from np_lightning.prediction.seasons import NO_CYCLES
 from np_lightning.prediction.traits import Periods, StatedLimits, clock_of, limits_of, zone_of
 from np_lightning.tables.columns import NO_FORMAT, is_discrete, kind_of, typed
 from np_lightning.tables.encoding import Encoding
+from np_lightning.tables.labels import labels
 from np_lightning.tables.reading import (
     Dialect,
     MissingColumn,
@@ -27,6 +30,9 @@ from np_lightning.tables.reading import (
 )
 from np_lightning.tables.summaries import without_summary
 from np_lightning.tables.tasks import Task, rows_by_task
+
+#: A warning names this many places.
+MOST_PLACES = 5
 
 
 class Columns(NamedTuple):
@@ -56,6 +62,7 @@ class Context:
         self.rows = rows_by_task(table, columns.task, observed.to_numpy(), exact=categories)
         if not self.rows:
             raise UsageError(f"{table.name} has no row with a value in each of: {', '.join(sum(columns, []))}.")
+        self.all_rows = self.rows  # also after keep_only
         self.used = np.concatenate(list(self.rows.values()))
         self.left_out = len(observed) - len(self.used)
         self.encoding = Encoding(self.inputs.iloc[self.used], self.logged)
@@ -66,6 +73,31 @@ class Context:
         """Until this is called it has no cycles and no limits."""
         self.clock = clock_of(model, period, self.encoding, zone_of(self.inputs))
         self.limits = limits_of(model, limits, self.outputs.iloc[self.used])
+
+    def keep_only(self, tasks: Any) -> None:
+        """A task is given by its label, or by several with commas between them. Ranges and limits stay the table's."""
+        if not self.columns.task:
+            raise UsageError("--only chooses among tasks. Name their column with --task.")
+        by_name = {",".join(task): task for task in self.rows}
+        given = labels(pd.Series(tasks if pd.api.types.is_list_like(tasks) else [tasks]))
+        self.rows = {}
+        for text in given:
+            name = text if len(self.columns.task) == 1 else ",".join(column_list(text))
+            found = [name] if name in by_name else [each for each in by_name if plain(each) == plain(name)]
+            if not found:
+                raise UsageError(
+                    f"--only names '{name}', and {self.table.name} has no value for such a task. Its tasks run from "
+                    f"'{next(iter(by_name))}' to '{next(reversed(by_name))}'.{suggestion(name, by_name)}"
+                )
+            self.rows[by_name[found[0]]] = self.all_rows[by_name[found[0]]]
+        if not self.rows:
+            raise UsageError("--only names no task.")
+
+    def as_one_task(self) -> "Context":
+        whole = copy.copy(self)
+        whole.columns = self.columns._replace(task=[])
+        whole.rows = whole.all_rows = {(): self.used}
+        return whole
 
     def points(self, task: Task) -> tuple[np.ndarray, np.ndarray]:
         """x [N, dx] and y [N, dy]."""
@@ -113,6 +145,15 @@ class Context:
         if "point" in place:
             words.append(self.table.place(self.inputs.index[self.rows[task][place["point"]]]))
         return ", ".join(words)
+
+    def warn_of(self, doubts: Doubts, tasks: list[Task]) -> None:
+        """The doubts number the ``tasks``."""
+        for cause, places in doubts.items():
+            names = [self.name_of(tasks[place["task"]], place) for place in places]
+            names = [name for name in dict.fromkeys(names) if name]
+            if len(names) > MOST_PLACES:
+                names[MOST_PLACES:] = [f"and {len(names) - MOST_PLACES:,} more"]
+            warnings.warn(f"{cause} See {'; '.join(names)}." if names else cause, OutsideTraining, stacklevel=4)
 
 
 def read_context(

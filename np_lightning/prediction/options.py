@@ -1,6 +1,6 @@
 """What ``predict``, ``check`` and ``suggest`` share: the help for their common options, and the checks of those."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from inspect import cleandoc
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,6 +10,7 @@ from np_lightning.storage import checkpoint_format
 from np_lightning.storage.ownership import output_file
 from np_lightning.tables.reading import check_kind
 
+PICTURE_SUFFIXES = (".png", ".pdf", ".svg", ".jpg")
 SHARED_HELP = """
     model: Shipped weights, a checkpoint or a run folder. The default needs no training.
     interval: The probability inside the interval.
@@ -24,6 +25,8 @@ SHARED_HELP = """
     threads: CPU threads. By default torch chooses.
 """
 
+#: Of tasks. In Python a label may also be a date.
+Labels = str | int | Sequence[str | int]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -45,3 +48,9 @@ def file_to_write(name: str | Path | None, option: str, model: Any, *also_used: 
     check_kind(Path(name))
     weights = checkpoint_format.locate(model) if isinstance(model, str | Path) else None
     return output_file(name, option, [each for each in (weights, *also_used) if isinstance(each, str | Path)])
+
+
+def picture_file(plot: str | Path | None, model: Any, *also_used: Any) -> Path | None:
+    if plot is not None and Path(plot).suffix.lower() not in PICTURE_SUFFIXES:
+        raise UsageError(f"--plot must end in one of {' '.join(PICTURE_SUFFIXES)}, got {plot}.")
+    return file_to_write(plot, "--plot", model, *also_used)

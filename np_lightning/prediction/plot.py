@@ -2,9 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable
 from functools import partial
-from textwrap import fill
 
 import numpy as np
 import pandas as pd
@@ -15,17 +13,18 @@ from np_lightning.models import NeuralProcess
 from np_lightning.plots import MODEL_COLOUR, literal
 from np_lightning.prediction.check import MODEL, Check
 from np_lightning.prediction.context import Context
+from np_lightning.prediction.maps import Map
+from np_lightning.prediction.panels import Panel, label_axes, laid_out, placed
 from np_lightning.prediction.problems import Problem, marginals
 from np_lightning.prediction.targets import Targets
 from np_lightning.tables import steps
 from np_lightning.tables.columns import is_discrete
+from np_lightning.tables.places import coordinates_in
 from np_lightning.tables.tasks import Task
 from np_lightning.tables.writing import as_text
 
 MOST_PANELS, MOST_POINTS = 12, 5000
 POINTS_ALONG, RECENT_SPANS = 100, 3
-
-Panel = Callable[[Axes], None]
 
 
 def draw_predictions(
@@ -39,32 +38,37 @@ def draw_predictions(
     """Panels for each task and output, and for each output of a ``check``.
 
     One input gets a band through the targets. Several get a panel each, with the others held at the values that its
-    title states. Two also get a map of the targets' means.
+    title states, and maps of the mean and the std where the targets allow. Coordinates get the maps alone.
     """
-    names, are_continuous = context.columns.x, not any(is_discrete(c) for _, c in context.inputs.items())
-    curves = [(task, output) for task in (targets or context).rows for output in range(len(context.columns.y))]
+    has_coordinates = coordinates_in(context.inputs) is not None
+    is_a_line = len(context.columns.x) == 1 and not is_discrete(context.inputs.iloc[:, 0])
+    tasks = targets.rows if targets and targets.rows else context.rows
+    curves = [(task, output) for task in tasks for output in range(len(context.columns.y))]
     panels: list[Panel] = []
-    shown = 0
+    shown, sheet = 0, None
     while shown < len(curves) and len(panels) < MOST_PANELS:
         curve, shown = _Curve(context, *curves[shown], interval), shown + 1
-        if not (targets and are_continuous and len(names) == 1):
+        if not targets or predicted is None or not targets.rows:
             panels += curve.along_each_input(model)
-        if targets and predicted is not None and are_continuous and len(names) <= 2:
+        elif is_a_line and targets.known is None:
             panels.append(partial(curve.at_targets, targets, predicted))
             if recent := curve.before_a_short_forecast(targets):
                 panels.append(partial(recent.at_targets, targets, predicted))
+        elif (own := Map(context, targets.inputs.iloc[tasks[curve.task]])).can_be_drawn():
+            sheet = own
+            panels += curve.on_maps(sheet, predicted[:, tasks[curve.task]])
+            if not has_coordinates:
+                panels += curve.along_each_input(model)
+        else:
+            panels += curve.along_each_input(model)
     if check:
         panels += [partial(_draw_check, check, *each) for each in enumerate(context.columns.y)]
 
-    across = max(1, min(len(panels), 2 if len(panels) == 4 else 3))
-    down = max(1, math.ceil(len(panels) / across))
-    figure = Figure(figsize=(max(4.5 * across, 7), 3.4 * down + 0.6), layout="constrained")
-    figure.suptitle(f"The first {shown} of {len(curves):,} curves" if shown < len(curves) else "")
-    for number, panel in enumerate(panels, start=1):
-        panel(figure.add_subplot(down, across, number))
-    entries = {label: handle for a in figure.axes for handle, label in zip(*a.get_legend_handles_labels(), strict=True)}
-    figure.legend(entries.values(), entries, loc="outside lower center", ncols=4, frameon=False)
-    return figure
+    title = f"The first {shown} of {len(curves):,} {'maps' if sheet else 'curves'}" if shown < len(curves) else ""
+    if has_coordinates and targets and targets.rows and not sheet:
+        title = f"{title}\nFor a map, pass --targets with one row for each place".strip()
+    across = max(1, min(len(panels), 2 if len(panels) == 4 else 4 if sheet else 3))
+    return laid_out(panels, across, title, sheet.height()) if sheet else laid_out(panels, across, title)
 
 
 class _Curve:
@@ -78,23 +82,22 @@ class _Curve:
     def at_targets(self, targets: Targets, predicted: np.ndarray, axes: Axes) -> None:
         rows = targets.rows[self.task][np.argsort(targets.x[targets.rows[self.task], 0], kind="stable")]
         rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), MOST_POINTS)).astype(int)]
-        x = [column for _, column in targets.inputs.iloc[rows].items()]
-        parts, (first, *others) = predicted[:, rows, self.output], self.inputs
-        if not others:
-            self._band(first, x[0], parts, "", axes)
-            return
-        shown = axes.scatter(_placed(x[0]), _placed(x[1]), c=parts[0], marker="s")
-        axes.figure.colorbar(shown, label=literal(f"{self.observed.name}, mean"))
-        axes.scatter(
-            _placed(self.inputs[first]), _placed(self.inputs[others[0]]), s=14, color="white", edgecolor="black"
-        )
-        self._label(axes, first, others[0], "")
+        ((name, x),) = targets.inputs.iloc[rows].items()
+        self._band(name, x, predicted[:, rows, self.output], "", axes)
+
+    def on_maps(self, sheet: Map, predicted: np.ndarray) -> list[Panel]:
+        mean, std, *_ = predicted[..., self.output]
+        name, seen = ", ".join([*self.task, self.observed.name]), self.observed.notna()
+        return [
+            partial(sheet.mean, f"{name}, mean", mean, self.inputs[seen], self.observed[seen]),
+            partial(sheet.std, f"{name}, std", std, self.inputs[seen]),
+        ]
 
     def before_a_short_forecast(self, targets: Targets) -> "_Curve | None":
         """The context's end alone, where the whole would leave the forecast too small to see."""
         x, ahead = self.context.points(self.task)[0], targets.x[targets.rows[self.task]]
         is_recent = x[:, 0] >= x.max() - RECENT_SPANS * (ahead.max() - x.max())
-        if x.shape[1] > 1 or ahead.min() <= x.max() or is_recent.mean() > 0.5:
+        if ahead.min() <= x.max() or is_recent.mean() > 0.5:
             return None
         recent = copy.copy(self)
         recent.inputs, recent.observed = self.inputs[is_recent], self.observed[is_recent]
@@ -130,32 +133,16 @@ class _Curve:
     def _band(self, name: str, x: pd.Series, parts: np.ndarray, held: str, axes: Axes) -> None:
         (mean, _, lower, upper), band = parts, f"{100 * self.interval:g}% interval"
         if is_discrete(x):
-            axes.vlines(_placed(x), lower, upper, color=MODEL_COLOUR, alpha=0.25, linewidth=12)
-            axes.plot(_placed(x), mean, "_", color=MODEL_COLOUR, markersize=12, markeredgewidth=2)
+            axes.vlines(placed(x), lower, upper, color=MODEL_COLOUR, alpha=0.25, linewidth=12)
+            axes.plot(placed(x), mean, "_", color=MODEL_COLOUR, markersize=12, markeredgewidth=2)
         else:
-            axes.plot(_placed(x), mean, ".-" if len(x) < 30 else "-", color=MODEL_COLOUR, label="mean", zorder=4)
-            axes.fill_between(_placed(x), lower, upper, color=MODEL_COLOUR, alpha=0.25, label=band)
+            axes.plot(placed(x), mean, ".-" if len(x) < 30 else "-", color=MODEL_COLOUR, label="mean", zorder=4)
+            axes.fill_between(placed(x), lower, upper, color=MODEL_COLOUR, alpha=0.25, label=band)
         some = slice(None, None, math.ceil(len(self.inputs) / MOST_POINTS))
         style: dict = {"color": "0.6" if held else "black", "s": 10 if len(self.inputs) < 200 else 2}
         style["label"] = "context, at any value of the other inputs" if held else "context"
-        axes.scatter(_placed(self.inputs[name].iloc[some]), self.observed.iloc[some], zorder=3, **style)
-        self._label(axes, name, self.observed.name, held and f"at {held}")
-
-    def _label(self, axes: Axes, x: str, y: str, note: str) -> None:
-        title = "\n".join(fill(line, 56, max_lines=4) for line in (", ".join(self.task), note) if line)
-        axes.set(xlabel=literal(x), ylabel=literal(y))
-        axes.set_title(literal(title), fontsize=9 if note else 11)
-        for name, set_scale in ((x, axes.set_xscale), (y, axes.set_yscale)):
-            if name in self.context.logged:
-                set_scale("log")
-        axes.tick_params("x", labelrotation=0 if self.inputs[x].dtype.kind == "f" else 30)
-
-
-def _placed(values: pd.Series) -> np.ndarray:
-    """For an axis. Times are shown as their own zone's clocks show them."""
-    if is_discrete(values):
-        return as_text(values).map(literal).to_numpy(str)
-    return (values.dt.tz_localize(None) if values.dtype.kind == "M" else values).to_numpy()
+        axes.scatter(placed(self.inputs[name].iloc[some]), self.observed.iloc[some], zorder=3, **style)
+        label_axes(axes, self.context, name, self.observed.name, ", ".join(self.task), held and f"at {held}")
 
 
 def _draw_check(check: Check, output: int, name: str, axes: Axes) -> None:

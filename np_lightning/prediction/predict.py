@@ -1,23 +1,22 @@
 """``predict`` and ``check``, for Python and for the command."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
+import numpy as np
 import pandas as pd
 
 from np_lightning.errors import UsageError
 from np_lightning.plots import save_figure
 from np_lightning.prediction.check import Check, cross_validate
 from np_lightning.prediction.context import Context, read_context
-from np_lightning.prediction.options import check_interval, file_to_write, with_shared_help
+from np_lightning.prediction.options import Labels, check_interval, file_to_write, picture_file, with_shared_help
 from np_lightning.prediction.plot import draw_predictions
 from np_lightning.prediction.targets import Targets
 from np_lightning.prediction.traits import Periods, StatedLimits
 from np_lightning.prediction.weights import DEFAULT_WEIGHTS, Weights, seeded, shared_model
 from np_lightning.runtime.devices import choose_device
 from np_lightning.tables.reading import Dialect, Marks, Names, Source
-
-PICTURE_SUFFIXES = (".png", ".pdf", ".svg", ".jpg")
 
 
 @with_shared_help
@@ -27,9 +26,11 @@ def predict(
     x: Names | None = None,
     y: Names | None = None,
     task: Names | None = None,
+    only: Labels | None = None,
     targets: Source | None = None,
     grid: int | None = None,
     horizon: int | None = None,
+    fill: bool = False,
     check: bool = False,
     out: str | Path | None = None,
     plot: str | Path | None = None,
@@ -55,28 +56,37 @@ def predict(
         x: The input columns: numbers, dates, categories, or yes and no. A model trained on a table knows its own.
         y: The output columns.
         task: The columns that tell curves apart.
-        targets: The rows to predict at.
+        only: The tasks to work on, such as one date. The labels of several task columns have commas between them.
+        targets: The rows to predict at. If they have no column of the task, they are predicted in every task.
         grid: In place of targets: this many values along each input, across the context's range.
         horizon: In place of targets: the next so many steps of a series.
+        fill: In place of targets: the context's own rows, with a row added wherever a task lacks a station that
+            others have. A value that was observed is its own mean, with a std of 0.
         check: Also cross-validate on the context, forward in time with a horizon.
         out: The file to write the result to, of the kind that its name ends in.
-        plot: Also draw the predictions to this picture file.
+        plot: Also draw the predictions to this picture file. Two inputs, or coordinates, make maps.
         period: The lengths of cycles that you know of, in the units of the first input, such as 24,168. With dates,
             whose calendar is tried anyway, give the unit, as in 14D. By default they are searched for, and with none
             they are left to the model.
         limits: The values that outputs can take, as COLUMN=LOW:HIGH, such as share=0:1 or sold=0:. In Python a dict
             of pairs also works. By default values that pile up at 0, 1 or 100 end there, and with none they do not.
     """
-    if sum(each is not None for each in (targets, grid, horizon)) != 1:
-        raise UsageError("Pass one of --targets FILE or --grid N or --horizon N. --check alone needs no --out.")
+    if sum(each is not None for each in (targets, grid, horizon)) + fill != 1:
+        raise UsageError(
+            "Pass one of --targets FILE or --grid N or --horizon N or --fill. --check alone needs no --out."
+        )
     check_interval(interval)
     out = file_to_write(out, "--out", model, context, targets, plot)
-    plot = _picture_file(plot, model, context, targets)
+    plot = picture_file(plot, model, context, targets)
     network = shared_model(model, choose_device(device, threads))
     dialect = Dialect(decimal, date_format, missing, encoding)
     observed = read_context(context, network, dialect, task, x, y, log, categories)
     observed.read_traits(network, period, limits)
-    if targets is not None:
+    if only is not None:
+        observed.keep_only(only)
+    if fill:
+        wanted = Targets.in_gaps(observed)
+    elif targets is not None:
         wanted = Targets.read(targets, observed)
     elif grid is not None:
         wanted = Targets.on_grid(grid, observed)
@@ -89,10 +99,11 @@ def predict(
         result = wanted.result(parts, out)
         if plot:
             save_figure(draw_predictions(network, observed, interval, wanted, parts, checked), plot)
-    if isinstance(targets, pd.DataFrame):
+    if isinstance(targets, pd.DataFrame) and len(targets) == len(result):
         result.index = targets.index
     empty = len(result) - sum(map(len, wanted.rows.values()))
-    result.attrs["summary"] = _summary(observed, empty, checked)
+    missing = _left_out(observed, empty) if wanted.known is None else _filled(wanted.known, parts[0])
+    result.attrs["summary"] = _summary(missing, checked)
     return result
 
 
@@ -103,6 +114,7 @@ def check(
     x: Names | None = None,
     y: Names | None = None,
     task: Names | None = None,
+    only: Labels | None = None,
     horizon: int | None = None,
     plot: str | Path | None = None,
     model: Weights = DEFAULT_WEIGHTS,
@@ -124,42 +136,43 @@ def check(
     the interval's ``coverage``. Its ``attrs["summary"]`` has the verdict in words.
 
     Args:
-        context: The observed rows, with ``x``, ``y``, ``task``, ``period`` and ``limits`` as for ``predict``.
+        context: The observed rows, with ``x``, ``y``, ``task``, ``only``, ``period`` and ``limits`` as for ``predict``.
         horizon: Forecast this many steps from earlier ends of each series, in place of random folds.
         plot: Also draw the held-out predictions to this picture file.
     """
     check_interval(interval)
-    plot = _picture_file(plot, model, context)
+    plot = picture_file(plot, model, context)
     network = shared_model(model, choose_device(device, threads))
     dialect = Dialect(decimal, date_format, missing, encoding)
     observed = read_context(context, network, dialect, task, x, y, log, categories)
     observed.read_traits(network, period, limits)
-    if horizon is None:
-        firsts = observed.inputs.iloc[[rows[0] for rows in observed.rows.values()]]
-        probe = Targets.for_each_task(firsts, observed)
-    else:
-        probe = Targets.ahead(horizon, observed)
+    if only is not None:
+        observed.keep_only(only)
 
     with seeded(0, "predict", network.device):
-        probe.predicted_by(network, interval)  # for its warnings, which are of the whole context and not of a fold
+        if horizon is not None:  # for the warnings of the latest rows, which no earlier end has seen
+            Targets.ahead(horizon, observed).predicted_by(network, interval)
         checked = cross_validate(network, observed, interval, horizon)
+        if horizon is None:
+            observed.warn_of(checked.doubts, list(observed.rows))
         if plot:
             save_figure(draw_predictions(network, observed, interval, check=checked), plot)
     result = checked.scores()
-    result.attrs["summary"] = _summary(observed, 0, checked)
+    result.attrs["summary"] = _summary(_left_out(observed, 0), checked)
     return result
 
 
-def _picture_file(plot: str | Path | None, model: Weights, *also_used: Any) -> Path | None:
-    if plot is not None and Path(plot).suffix.lower() not in PICTURE_SUFFIXES:
-        raise UsageError(f"--plot must end in one of {' '.join(PICTURE_SUFFIXES)}, got {plot}.")
-    return file_to_write(plot, "--plot", model, *also_used)
+def _left_out(context: Context, empty: int) -> str:
+    if not context.left_out and not empty:
+        return ""
+    return f"Missing values: {context.left_out:,} context rows left out, {empty:,} target rows left empty."
 
 
-def _summary(context: Context, empty: int, checked: Check | None) -> str:
-    lines = []
-    if context.left_out or empty:
-        lines.append(f"Missing values: {context.left_out:,} context rows left out, {empty:,} target rows left empty.")
-    if checked:
-        lines.append(checked.as_text())
-    return "\n".join(lines)
+def _filled(known: pd.DataFrame, mean: np.ndarray) -> str:
+    empty = int(np.isnan(mean).sum())
+    text = f"Filled {int(known.isna().sum().sum()) - empty:,} of {known.size:,} values."
+    return f"{text} {empty:,} stay empty: they lack an input, or their task has no value." if empty else text
+
+
+def _summary(missing: str, checked: Check | None) -> str:
+    return "\n".join([missing, checked.as_text()]).strip() if checked else missing

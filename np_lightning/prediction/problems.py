@@ -44,7 +44,7 @@ def marginals(
             for number, each in enumerate(batch):
                 results[each.problem][..., each.outputs] = found[:, number, : len(targets[number])]
             for cause, places in raised.items():
-                doubts[cause] += [_in_problem(place, batch[place["task"]]) for place in places]
+                doubts[cause] += [in_problem(place, batch[place["task"]]) for place in places]
     return results, doubts
 
 
@@ -58,7 +58,7 @@ def _batches(series: list[Series], problems: Sequence[Problem]) -> Iterator[list
         yield from (group[start : start + size] for start in range(0, len(group), size))
 
 
-def _in_problem(place: dict[str, int], series: Series) -> dict[str, int]:
+def in_problem(place: dict[str, int], series: Series) -> dict[str, int]:
     place = place | {"task": series.problem}
     if "output" in place:
         place["output"] = series.outputs[place["output"]]

@@ -6,9 +6,9 @@ from pytest import approx
 
 import np_lightning as npl
 from np_lightning.errors import UsageError
-from np_lightning.prediction.next_points import _Batch
-from np_lightning.prediction.search_space import spans_decades, totals_in
 from np_lightning.prediction.weights import shared_model
+from np_lightning.proposals.next_points import _Batch
+from np_lightning.proposals.search_space import spans_decades, totals_in
 
 
 @pytest.fixture

@@ -1,0 +1,1 @@
+"""A model and a DataFrame: the next experiments or sensors."""

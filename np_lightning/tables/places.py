@@ -1,0 +1,46 @@
+"""Inputs that are places: which two are a map's coordinates, and whether the tasks share their stations."""
+
+import math
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+LONGITUDE, LATITUDE = r"(?<![a-z])(lon|lng|long)(?![a-z])|longitude", r"(?<![a-z])lat(?![a-z])|latitude"
+#: Columns called x and y whose ranges differ by more than this factor are hardly in one unit.
+MOST_ELONGATED = 20
+
+
+class Coordinates(NamedTuple):
+    east: str
+    north: str
+    aspect: float  # the length of a unit northwards, in units eastwards
+
+
+def coordinates_in(inputs: pd.DataFrame) -> Coordinates | None:
+    """By the names of typed inputs: lon and lat, easting and northing, or such as x_km and y_km."""
+    spans = {name: column.max() - column.min() for name, column in inputs.select_dtypes(float).items()}
+    names = {name.casefold(): name for name, span in spans.items() if span > 0}
+    for word, east in names.items():
+        if re.search(LONGITUDE, word):
+            for north in (name for other, name in names.items() if re.search(LATITUDE, other)):
+                if north != east and inputs[north].abs().max() <= 90:
+                    middle = (inputs[north].min() + inputs[north].max()) / 2
+                    return Coordinates(east, north, 1 / math.cos(math.radians(middle)))
+        north = names.get(re.sub(r"^x|(?<![a-z])x(?![a-z])", "y", word).replace("east", "north"), east)
+        if north != east and 1 / MOST_ELONGATED < spans[north] / spans[east] < MOST_ELONGATED:
+            return Coordinates(east, north, 1.0)
+    return None
+
+
+def place_numbers(inputs: pd.DataFrame) -> np.ndarray:
+    """Rows with the same inputs get the same number, from 0 up. A row that lacks one gets -1."""
+    return inputs.groupby(list(inputs), sort=False).ngroup().fillna(-1).to_numpy(int)
+
+
+def is_network(places: np.ndarray, tasks: Iterable[np.ndarray]) -> bool:
+    """Whether most rows lie at a place that another task has too. ``tasks`` holds the rows of each."""
+    visits = np.concatenate([np.unique(places[rows]) for rows in tasks])
+    return bool((np.bincount(visits)[visits] > 1).mean() > 0.5)
