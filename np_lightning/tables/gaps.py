@@ -39,7 +39,7 @@ class Completion:
 
     def table(self, table: Table, task: Sequence[str], x: Sequence[str], y: Sequence[str]) -> Table:
         """An added row also gets what describes its place or its task, such as a station's name."""
-        sources = {}
+        sources: dict[int, np.ndarray] = {}
         for names, rows in ((task, self.of_task), (x, self.of_place), (y, self.own)):
             sources |= {table.position(name): rows for name in names}
         cells = {}

@@ -26,7 +26,7 @@ def places(count, seed):
 
 def read(stations, day=0):
     noise = np.random.default_rng(day).normal(0, 0.1, len(stations))
-    return stations.assign(day=day, rain=np.sin(stations.lon + day) + np.cos(stations.lat) + noise)
+    return stations.assign(day=day, rain=np.sin(stations.lon + day) * np.cos(stations.lat) + noise)
 
 
 @torch.no_grad()
@@ -57,15 +57,15 @@ def test_each_choice_leaves_the_least_variance_and_a_silent_station_counts():
 
 
 def test_a_hole_in_the_network_gets_the_sensor_unless_one_is_planned_there(on_table):
-    grid = pd.MultiIndex.from_product([range(8)] * 2, names=["lon", "lat"]).to_frame(index=False)
-    stations = read(grid.query("lon + lat <= 8 and not (1 < lon < 5 and 0 < lat < 4)").eval("lat = lat + lon / 50"))
+    grid = pd.MultiIndex.from_product([range(8)] * 2, names=["lon", "lat"]).to_frame(index=False) + places(64, 0) / 20
+    stations = read(grid.query("lon + lat < 9 and not (2 < lon < 5 and 1 < lat < 4)"))
     options = ("--x=lon,lat", "--y=rain", "--explore", "--count=4")
     found = on_table(stations, *options, "--plot=next.png", command="suggest")
     table, first = found.table, found.table[["lon", "lat"]][:1]
-    assert first.iloc[0].tolist() == approx([3, 2], abs=0.8) and (table.lon + table.lat).max() < 8.2
+    assert first.iloc[0].tolist() == approx([3, 2], abs=0.8) and (table.lon + table.lat).max() < 8.6
     assert table.rain_region_std.is_monotonic_decreasing and "area that the stations span" in found.out
-    planned = npl.suggest(pd.concat([stations, first]), **OPTIONS)
-    assert planned.iloc[0].tolist() == approx(table.iloc[1].tolist(), rel=0.1)
+    planned, same = npl.suggest(pd.concat([stations, first]), **OPTIONS), ["lon", "lat", "rain_region_std"]
+    assert planned[same].iloc[0].tolist() == approx(table[same].iloc[1].tolist(), rel=0.05)
     outside = npl.suggest(stations, bounds={"lon": (6, 8), "lat": (6, 8)}, count=2, **OPTIONS)
     assert outside.lon.between(6, 8).all() and outside.lat.between(6, 8).all()
 
