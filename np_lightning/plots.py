@@ -161,7 +161,8 @@ def _draw_surfaces(figure: FigureBase, surfaces: list[dict[str, Any]]) -> None:
         colours = {"cmap": "viridis", "vmin": values.min(), "vmax": values.max()}
         placed = {"extent": surface["extent"], "origin": "lower", "aspect": "auto", "interpolation": "nearest"}
         shown = column[0].imshow(centre, **placed, **colours)
-        figure.colorbar(shown, ax=column[0], label=f"{output}: {surface['meaning']}")
+        ticks = np.unique(values.round()) if surface["meaning"] == "likeliest class" else None
+        figure.colorbar(shown, ax=column[0], label=f"{output}: {surface['meaning']}", ticks=ticks)
         points = {"s": 26, "clip_on": False, **colours}
         column[0].scatter(*surface["xt"], c=surface["yt"], marker="D", edgecolors="tab:red", label="held out", **points)
         column[0].scatter(*surface["xc"], c=surface["yc"], edgecolors="black", label="context", **points)

@@ -22,6 +22,7 @@ QUICKER = {"fit": ["--trainer.max_steps=3", *QUICK], "test": QUICK, "reproduce":
         ("related-curves.md", ["forecast.csv"]),
         ("tutorial.md", ["runs/pooled_sines/seed0/result.json", "runs/study/report/task_sines.tex"]),
         ("api.md", []),
+        ("streams.md", []),
         ("ideas.md", []),
     ],
 )

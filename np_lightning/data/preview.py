@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, cast
 
 import torch
 from torch import Tensor
 
 from np_lightning.batch import Batch, full_mask
+from np_lightning.distributions import Prediction
 from np_lightning.errors import gathering_doubts
+from np_lightning.marginals import as_prediction
+from np_lightning.metrics import has_intervals
 from np_lightning.storage.pixels import packed
+from np_lightning.supports import bounds
 from np_lightning.units import Units
 
 if TYPE_CHECKING:
@@ -66,8 +70,10 @@ def _example(task: list[Tensor], output: int, condition: Condition) -> dict[str,
     sides = [_across(column, GRID_POINTS[xc.shape[1]]) for column in torch.cat([xc, xt]).T]
     grid = torch.cartesian_prod(*sides).reshape(-1, len(sides))
     with gathering_doubts():  # the picture spans the whole task, whatever the model is for
-        meaning, lines = _predicted(condition(xc[None], yc[None]), grid, output)
-    example: dict[str, Any] = {"meaning": meaning, "context_size": int((~yc[:, output].isnan()).sum())}
+        predict = condition(xc[None], yc[None])
+        meanings, parts = zip(*(_lines(as_prediction(predict(x[None]))) for x in grid.split(QUERY_SIZE)), strict=True)
+    lines = {name: torch.cat([part[name][0, :, output] for part in parts]).cpu().double() for name in parts[0]}
+    example: dict[str, Any] = {"meaning": meanings[0], "context_size": int((~yc[:, output].isnan()).sum())}
     example["xc"], example["yc"] = _shown(xc, yc[:, output])
     example["xt"], example["yt"] = _shown(xt, yt[:, output])
     if len(sides) == 1:
@@ -87,12 +93,15 @@ def _across(values: Tensor, count: int) -> Tensor:
     return torch.linspace(low - margin, high + margin, count, dtype=torch.float64)
 
 
-def _predicted(predict: Callable[..., Any], grid: Tensor, output: int) -> tuple[str, dict[str, Tensor]]:
-    """What the centre is, and at each point that centre and the ends of the 90% interval."""
-    parts = [predict(chunk[None]) for chunk in grid.split(QUERY_SIZE)]
-    meaning, lines = "mean", {"centre": [part.mean for part in parts]}
-    lines |= {"low": [part.icdf(0.05) for part in parts], "high": [part.icdf(0.95) for part in parts]}
-    return meaning, {name: torch.cat(chunks, dim=1)[0, :, output].cpu().double() for name, chunks in lines.items()}
+def _lines(prediction: Prediction) -> tuple[str, dict[str, Tensor]]:
+    """What the centre is, and at each point that centre and the ends of any 90% interval, each [1, M, dy]."""
+    if has_intervals(prediction):
+        return "mean", {"centre": prediction.mean, "low": prediction.icdf(0.05), "high": prediction.icdf(0.95)}
+    if prediction.is_ordered:
+        return "probability of 1", {"centre": prediction.mean}
+    _, last = bounds(prediction.support)
+    up_to = torch.stack([prediction.cdf(torch.tensor(float(label))) for label in range(-1, cast(int, last) + 1)])
+    return "likeliest class", {"centre": up_to.diff(dim=0).argmax(dim=0)}
 
 
 def _shown(x: Tensor, y: Tensor) -> tuple[list, list]:

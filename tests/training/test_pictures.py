@@ -15,13 +15,14 @@ from np_lightning.batch import Batch
 from np_lightning.data import TableDataModule, TaskDataModule
 from np_lightning.distributions import IndependentNormal
 from np_lightning.errors import UsageError
+from np_lightning.models import ISANP
 from np_lightning.plots import as_recorded, draw_preview, image_panels, image_title
 from np_lightning.records.record import read_record
 from np_lightning.report import write_report
 from np_lightning.storage.pixels import unpacked
 from np_lightning.units import Units
 from tests.fixtures.my_model import MeanPool
-from tests.helpers import REPOSITORY, board_of
+from tests.helpers import REPOSITORY, board_of, small
 
 Z_90 = 1.6449
 
@@ -88,6 +89,24 @@ def test_a_surface_has_its_second_input_upwards():
     np.testing.assert_allclose(unpacked(surface["width"]), 2 * Z_90, atol=1e-3)
     assert surface["xc"][1] == pytest.approx(surface["yc"], abs=1e-3)
     assert Planes(dim_x=3).preview(None) is None
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "meaning", "values"),
+    [("categorical(3)", "likeliest class", {2}), ("bernoulli", "probability of 1", {0.5}), ("hurdle", "mean", None)],
+)
+def test_each_kind_of_output_is_shown_in_its_own_terms(likelihood, meaning, values):
+    data, model = Planes(), small(ISANP, likelihood=likelihood).requires_grad_(False)
+    data.truth = lambda x: (x > 1.5).double()
+    *_, last = (module for module in model.head.modules() if isinstance(module, torch.nn.Linear))
+    last.weight.zero_()
+    last.bias.copy_(torch.tensor([0.0, -0.1, 0.1])[: len(last.bias)])  # the median class would be 1
+    curve = data.preview(model.condition)["examples"][0]
+    assert curve["meaning"] == meaning
+    if values:
+        assert set(curve["centre"]) == values and "low" not in curve
+    else:
+        assert set(curve["low"]) == {0}  # where a Gaussian's would be negative
 
 
 def test_a_table_of_two_inputs_is_shown_with_its_own_names_and_units():
