@@ -1,5 +1,5 @@
-# Related curves in a CSV or TSV file: pass --data.path, --data.task, --data.x and --data.y.
+# Related curves, or a network of sensors: pass --data.path, --data.task, --data.x and --data.y.
 include: [tasks/table.yaml]
-model:
-  class_path: LocalISANP
-  num_latents: 16
+model: PooledNP
+defaults_for:
+  NeuralProcess: {model.num_latents: 16}

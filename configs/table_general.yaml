@@ -1,6 +1,9 @@
 # As table.yaml, starting from the shipped weights: the better choice for a few hundred curves or fewer.
 # It takes up to three inputs and one output.
-include: [table.yaml]
+include: [tasks/table.yaml]
+model:
+  class_path: LocalISANP
+  num_latents: 16
 init: general
 data:
   batch_size: 16

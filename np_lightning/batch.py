@@ -83,6 +83,16 @@ class Batch(NamedTuple):
         return self.observed().flatten(1).any(dim=1)
 
 
+class Survey(NamedTuple):
+    """What a model may know of all of a table's training tasks at once, standardised as its batches are."""
+
+    inputs: Tensor  # [n, dx], a sample of the distinct ones
+    recurring: Tensor  # [k, dx], those that several tasks have, the most frequent first
+    spread: Tensor  # [dy], the std of each output within a task
+    places: int  # the number of distinct inputs
+    rows: int
+
+
 def full_mask(points: Tensor, mask: Tensor | None) -> Tensor:
     """[B, N] for points of shape [B, N, d], all True where there is no mask."""
     return points.new_ones(points.shape[:2], dtype=torch.bool) if mask is None else mask.to(points.device)

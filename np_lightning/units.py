@@ -15,6 +15,8 @@ class Units(NamedTuple):
     x_scale: list[float]
     y_shift: list[float]
     y_scale: list[float]
+    #: Where the table has categories: each input column's labels, or None for numbers. ``Encoding`` makes them inputs.
+    x_levels: list[list[str] | None] | None = None
 
     # In float64: float32 cannot tell two timestamps a minute apart.
     def standard_x(self, x: Tensor) -> Tensor:

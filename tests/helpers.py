@@ -22,13 +22,14 @@ SILENT = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar",
 
 
 def small(cls, **settings):
-    depth = {"num_layers": 2, "feedforward": 16, "num_rounds": 2}
-    depth = {name: size for name, size in depth.items() if name in init_parameters(cls)}
-    return cls(width=16, **depth | settings)
+    sizes = {"width": 16, "num_layers": 2, "feedforward": 16, "num_rounds": 2, "max_inputs": 64}
+    return cls(**{name: size for name, size in sizes.items() if name in init_parameters(cls)} | settings)
 
 
 def fit_args(config, steps, run_dir="run", *more):
     small = ["--model.width=16"] if config.partition("_")[0] in POOLING else SMALL_TRANSFORMER
+    if config == "table":
+        small = []
     return ["fit", "--config", config, f"--trainer.max_steps={steps}", f"--run_dir={run_dir}", *small, *QUICK, *more]
 
 

@@ -23,7 +23,7 @@ NAMES = {
     ".integrations.sklearn:NPRegressor": "fit predict predict_quantiles sample_y",
     ".mixture": "IndependentMixture covariance_of",
     ".models": "CNP CANP IPNP NP ANP BNP BANP TNPD TNPND TNPA EQTNP LBANP ISANP ISANP2 LocalISANP LatticeISANP ConvCNP "
-    "GeneralISANP KernelNP",
+    "GeneralISANP KernelNP PooledNP",
     ".models:NeuralProcess": "encode decode loss condition sample_functions display_name joint independent_targets "
     "accepts_missing follows_context static_shapes",
     ".nn.mlp": "FullPrecisionMLP",

@@ -1,43 +1,57 @@
 """Related curves in a table: a task is the rows that share their task columns."""
 
-import hashlib
+import copy
 import math
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
-from np_lightning.batch import Batch
-from np_lightning.data.base import (
-    EVAL_BATCH_SIZE,
-    EVALUATION_SEED,
-    TRAIN,
-    VAL,
-    Condition,
-    TaskDataModule,
-    TrainingLimits,
-    digest_of,
-)
-from np_lightning.data.pooled_baseline import PooledBaseline
+from np_lightning.batch import Batch, Survey
+from np_lightning.data.base import EVAL_BATCH_SIZE, TRAIN, VAL, Condition, TaskDataModule, TrainingLimits, digest_of
 from np_lightning.data.preview import task_preview
+from np_lightning.data.table_split import (
+    FEWEST_TASKS,
+    TEST,
+    choose_new_places,
+    count_inputs,
+    dates_of,
+    shuffled_sides,
+    sides_by_date,
+    sides_by_name,
+)
 from np_lightning.errors import UsageError, require_positive
-from np_lightning.metrics import TaskScores
-from np_lightning.runtime.seeding import stream_rng
-from np_lightning.tables.columns import typed
-from np_lightning.tables.encoding import as_numbers
-from np_lightning.tables.reading import Dialect, column_list, read_table
+from np_lightning.tables.columns import kind_of, typed
+from np_lightning.tables.encoding import Encoding
+from np_lightning.tables.labels import spelt_like
+from np_lightning.tables.reading import Dialect, Table, column_list, plain, read_table
 from np_lightning.tables.summaries import without_summary
 from np_lightning.tables.tasks import Task, rows_by_task
 from np_lightning.units import Units
 
-TEST = "test"
+NEW_PLACES = "new_places"
 #: A small held-out set is split into context and targets several times, to score at least this many tasks.
-FEWEST_EVAL_TASKS = {VAL: 320, TEST: 1600}
-MOST_BASELINE_TASKS = 1000
+FEWEST_EVAL_TASKS = {VAL: 320, TEST: 1600, NEW_PLACES: 1600}
+#: A task with more points than this counts for several.
+POINTS_PER_TASK = 25
+#: With each category as an input of its own.
+MOST_INPUTS = 64
+SURVEYED_INPUTS = 2000
+
+
+class Contents(NamedTuple):
+    """All that is read from the file."""
+
+    curves: list[np.ndarray]  # each [points, dx + dy], in the file's units
+    groups: list[Task]  # each curve's
+    dates: dict[Task, pd.Timestamp] | None  # each group's
+    encoding: Encoding
+    left_out: dict[str, int]
 
 
 class TableDataModule(TaskDataModule):
@@ -46,11 +60,12 @@ class TableDataModule(TaskDataModule):
     Args:
         path: A CSV, TSV, .xlsx or .parquet file of at most 200 MB, with a header.
         task: The columns that say which curve a row belongs to, with commas between them.
-        x: The input columns: numbers or dates.
+        x: The input columns: numbers, dates or categories.
         y: The output columns.
         split_by: Columns whose values never straddle two sets. By default the task columns.
         context: A random subset of each curve, or for forecasting a prefix in the order of the first input.
-        held_out: The share of tasks, or of split_by's groups, for validation, and again for the test.
+        held_out: The share of tasks, or of split_by's groups, for validation, and again for the test. Also the share
+            of new places.
         max_points: A longer curve is sampled: at random, or as a window for a prefix.
         decimal: The decimal mark. The other mark may then group thousands. By default a point, or a comma where
             semicolons separate numbers that have one.
@@ -59,12 +74,17 @@ class TableDataModule(TaskDataModule):
         encoding: The file's text encoding.
         batch_size: Tasks in a training step, shared among all devices.
         num_workers: Processes that make batches. With 0 the training process makes them.
-        split: With by_name a task's labels alone decide its set, which it keeps as the table grows. shuffled gives
-            exact shares, and deals all tasks anew when one is added.
+        split: auto tests on the latest dates if a column of split_by holds dates, and is otherwise by_name. With
+            by_name a task's labels alone decide its set, which it keeps as the table grows. shuffled gives exact
+            shares, and deals all tasks anew when one is added.
         exact_labels: Keep labels apart that differ only in case or spacing.
+        new_places: Keep some recurring inputs, such as stations, out of training, and test on them apart. By default
+            where the context is random and at least 10 recur, or 30 along a single input.
+        categories: Input columns that are labels, whatever they look like.
+        partial_rows: Keep a row that has some of several outputs.
     """
 
-    former_defaults = {"split": "shuffled", "exact_labels": True}
+    former_defaults = {"split": "shuffled", "exact_labels": True, "new_places": False, "partial_rows": False}
 
     def __init__(
         self,
@@ -82,8 +102,11 @@ class TableDataModule(TaskDataModule):
         encoding: str = "utf-8-sig",
         batch_size: int = 32,
         num_workers: int = 0,
-        split: Literal["by_name", "shuffled"] = "by_name",
+        split: Literal["auto", "by_name", "shuffled"] = "auto",
         exact_labels: bool = False,
+        new_places: bool | None = None,
+        categories: list[str] | str | None = None,
+        partial_rows: bool = True,
     ) -> None:
         super().__init__(batch_size, num_workers)
         self.task, self.x, self.y, self.split_by = (column_list(names) for names in (task, x, y, split_by or task))
@@ -94,68 +117,189 @@ class TableDataModule(TaskDataModule):
             )
         if shared := {name.casefold() for name in self.x} & {name.casefold() for name in self.y}:
             raise UsageError(f"The column '{shared.pop()}' cannot be both an input and an output.")
+        self.categories = [plain(name) for name in column_list(categories)]
+        if others := set(self.categories) - set(map(plain, self.x)):
+            raise UsageError(f"categories names '{min(others)}', which is not among the inputs, {', '.join(self.x)}.")
+        if new_places and context == "prefix":
+            raise UsageError("new_places needs a random context. A prefix is tested on what follows it.")
         self.path = Path(path).expanduser().resolve()
         self.hparams["path"] = str(self.path)
-        self.dim_x, self.dim_y = len(self.x), len(self.y)
+        self.dim_y = len(self.y)
         self.context, self.held_out, self.max_points = context, held_out, max_points
         self.split, self.exact_labels = split, exact_labels
+        self.new_places, self.partial_rows = new_places, partial_rows
         self.dialect = Dialect(decimal, date_format, missing, encoding, "--data.")
-        self.curves: dict[str, list[np.ndarray]] = {}  # each [points, dx + dy], in the file's units
-        self.left_out: dict[str, int] = {}
+        self.curves: dict[str, list[np.ndarray]] = {}  # by stream. Those of NEW_PLACES are only the contexts
+        self.at_new_places: list[np.ndarray] = []  # and these are their targets
+        self._sides: list[str] = []  # of all curves in the file
         self._groups: dict[str, list[int]] = {}  # the number of each curve's group
+        self._held_out: dict[str, Any] = {}  # for the record
+
+    @property
+    def dim_x(self) -> int:  # type: ignore[override]
+        """Only the file tells how many categories it has. One that is absent is refused at ``setup``."""
+        return len(self.contents.encoding.sources) if self._is_readable() else len(self.x)
+
+    @property
+    def has_gaps(self) -> bool:  # type: ignore[override]
+        may_have = self.dim_y > 1 and self.partial_rows and self._is_readable()
+        return may_have and any(np.isnan(curve).any() for curve in self.contents.curves)
+
+    def _is_readable(self) -> bool:
+        return "contents" in vars(self) or self.path.is_file()
+
+    @cached_property
+    def contents(self) -> Contents:
+        """The curves with two usable rows. The order of the file's rows changes nothing."""
+        names = [*self.task, *self.x, *self.y, *self.split_by]
+        table = without_summary(read_table(self.path, names, self.dialect, "training"))
+        levels = self.units.x_levels if self.units else None  # a trained model's
+        inputs = pd.concat([self._input(table, name, levels and levels[at]) for at, name in enumerate(self.x)], axis=1)
+        encoding = Encoding(inputs, levels=levels)
+        encoding.check_width(MOST_INPUTS)
+        x, y = encoding(inputs), np.stack([typed(table, name, "numbers").to_numpy() for name in self.y], axis=1)
+        lacks_outputs = np.isnan(y).all(axis=1) if self.partial_rows else np.isnan(y).any(axis=1)
+        usable, labelled = ~np.isnan(x).any(axis=1) & ~lacks_outputs, list(dict.fromkeys([*self.task, *self.split_by]))
+        tasks = rows_by_task(table, labelled, usable, labelled if self.exact_labels else [])
+        own_columns = len(set(self.task))
+        if len({labels[:own_columns] for labels in tasks}) < len(tasks):
+            raise UsageError(f"split_by ({', '.join(self.split_by)}) must be the same for all rows of a task.")
+        left_out = {
+            "rows with missing values": len(x) - sum(map(len, tasks.values())),
+            "tasks with one row": sum(len(rows) == 1 for rows in tasks.values()),
+        }
+        kept = [labels for labels in sorted(tasks) if len(tasks[labels]) > 1]
+        curves = [np.hstack([x[tasks[labels]], y[tasks[labels]]]) for labels in kept]
+        groups = [tuple(labels[labelled.index(name)] for name in self.split_by) for labels in kept]
+        dates = dates_of(sorted(set(groups)), table, self.split_by) if self.split == "auto" and groups else None
+        return Contents([curve[np.lexsort(curve.T[::-1])] for curve in curves], groups, dates, encoding, left_out)
+
+    def _input(self, table: Table, name: str, known_labels: list[str] | None) -> pd.Series:
+        if known_labels:
+            return spelt_like(known_labels, typed(table, name, "categories"))
+        if plain(name) in self.categories:
+            return typed(table, name, "categories")
+        try:
+            return typed(table, name, "numbers or dates")
+        except UsageError:
+            if kind_of(column := typed(table, name)) != "categories":
+                raise
+            return column
 
     def setup(self, stage: str | None = None) -> None:
         if self.curves:
             return
-        usable = self._read_curves()
-        groups = sorted({group for _, group in usable})
-        sides = _sides_by_name(groups, self.held_out) if self.split == "by_name" else _shuffled(groups, self.held_out)
+        curves, groups = self.contents.curves, self.contents.groups
+        numbers = {group: number for number, group in enumerate(sorted(set(groups)))}
+        sides = self._deal(list(numbers))
+        self._sides = [sides[group] for group in groups]
+        streams: dict[str, list[np.ndarray]] = {TRAIN: [], VAL: [], TEST: []}
+        are_new, count = self._choose_new_places()
+        for curve, group, is_new in zip(curves, groups, are_new, strict=True):
+            known, uses = curve[~is_new] if is_new.any() else curve, [sides[group]]
+            if len(known) < 2:
+                continue
+            if sides[group] == TEST and is_new.any():
+                uses.append(NEW_PLACES)
+                self.at_new_places.append(curve[is_new])
+            for stream in uses:
+                streams.setdefault(stream, []).append(known)
+                self._groups.setdefault(stream, []).append(numbers[group])
+        if not all(streams.values()) or (self.new_places and NEW_PLACES not in streams):
+            raise UsageError(
+                f"{self.path} has too few recurring inputs to hold some out. Pass --data.new_places false."
+            )
+        if NEW_PLACES in streams:
+            self.test_splits, self._held_out["places"] = (TEST, NEW_PLACES), count
+        self.origin_name = "curves" if len(numbers) == len(curves) else "groups"
+        if self.contents.dates and len(self.split_by) == 1:
+            self.origin_name = "dates"
+        self.units = self.units or self._units_of(np.concatenate(streams[TRAIN]))
+        self.curves = streams
+
+    def _deal(self, groups: list[Task]) -> dict[Task, str]:
+        if dates := self.contents.dates:
+            sides = sides_by_date(dates, self.held_out)
+            first = min(date for group, date in dates.items() if sides[group] == TEST)
+            self._held_out["from"] = str(first).removesuffix(" 00:00:00")
+        else:
+            sides = (shuffled_sides if self.split == "shuffled" else sides_by_name)(groups, self.held_out)
         if len(set(sides.values())) < 3:
             raise UsageError(
                 f"{self.path} has {len(groups)} tasks or groups with two complete rows, too few to hold some out. "
                 "For a single curve, use `np-lightning predict`, which needs no training."
             )
-        numbers = {group: number for number, group in enumerate(groups)}
-        for side in (TRAIN, VAL, TEST):
-            self.curves[side] = [curve for curve, group in usable if sides[group] == side]
-            self._groups[side] = [numbers[group] for _, group in usable if sides[group] == side]
-        self.origin_name = "curves" if len(groups) == len(usable) else "groups"
-        self.units = self.units or _units_of(np.concatenate(self.curves[TRAIN]), self.dim_x)
+        return sides
 
-    def _read_curves(self) -> list[tuple[np.ndarray, Task]]:
-        """Those with two complete rows, each with its group. The order of the file's rows changes nothing."""
-        names = [*self.task, *self.x, *self.y, *self.split_by]
-        table = without_summary(read_table(self.path, names, self.dialect, "training"))
-        columns = [typed(table, name, "numbers or dates") for name in self.x]
-        columns += [typed(table, name, "numbers") for name in self.y]
-        values = np.stack([as_numbers(column) for column in columns], axis=1)
-        labelled = [*self.task, *self.split_by]
-        tasks = rows_by_task(table, labelled, ~np.isnan(values).any(axis=1), labelled if self.exact_labels else [])
-        if len({labels[: len(self.task)] for labels in tasks}) < len(tasks):
-            raise UsageError(f"split_by ({', '.join(self.split_by)}) must be the same for all rows of a task.")
-        self.left_out = {
-            "rows with missing values": len(values) - sum(map(len, tasks.values())),
-            "tasks with one row": sum(len(rows) == 1 for rows in tasks.values()),
-        }
-        curves = [(values[tasks[labels]], labels[len(self.task) :]) for labels in sorted(tasks)]
-        return [(curve[np.lexsort(curve.T[::-1])], group) for curve, group in curves if len(curve) > 1]
+    def _choose_new_places(self) -> tuple[list[np.ndarray], int]:
+        """A place is the inputs that are not categories, so all kinds of reading at a station go together."""
+        curves, encoding = self.contents.curves, self.contents.encoding
+        columns = [at for at, source in enumerate(encoding.sources) if encoding.levels[source] is None]
+        if self.new_places is False or self.context == "prefix" or not columns:
+            return [np.zeros(len(curve), dtype=bool) for curve in curves], 0
+        inputs, is_tested = [curve[:, columns] for curve in curves], [side == TEST for side in self._sides]
+        return choose_new_places(inputs, is_tested, self.held_out, always=bool(self.new_places))
+
+    def _units_of(self, points: np.ndarray) -> Units:
+        """Inputs span [-2, 2], like the GP tasks', and outputs have unit variance. A constant is only shifted."""
+        x, y = points[:, : self.dim_x], points[:, self.dim_x :]
+        for name, is_empty in zip(self.y, np.isnan(y).all(axis=0), strict=True):
+            if is_empty:
+                raise UsageError(f"{self.path} has no value of '{name}' in the tasks that train. Leave it out.")
+        x_scale = np.where(np.ptp(x, axis=0) > 0, np.ptp(x, axis=0) / 4, 1)
+        y_scale = np.where(np.nanmax(y, axis=0) > np.nanmin(y, axis=0), np.nanstd(y, axis=0), 1)
+        parts = ((x.min(axis=0) + x.max(axis=0)) / 2, x_scale, np.nanmean(y, axis=0), y_scale)
+        return Units._make([*(part.tolist() for part in parts), self.contents.encoding.labels()])
+
+    def is_dealt_anew(self) -> bool:
+        """Whether a change of the file can move a task or a place from training into the test."""
+        self.setup()
+        return self.split == "shuffled" or bool(self._held_out)
+
+    def on_all_rows(self) -> Self:
+        """A copy that trains on all that this one holds out, too."""
+        whole = copy.copy(self)
+        whole.curves = {TRAIN: self.contents.curves}
+        return whole
+
+    def survey(self) -> Survey:
+        assert self.units
+        curves, dim_x = self.curves[TRAIN], self.dim_x
+        distinct, tasks, numbers = count_inputs([curve[:, :dim_x] for curve in curves])
+        distinct = self.units.standard_x(torch.from_numpy(distinct)).float()
+        frequent_first = np.argsort(-tasks, kind="stable")[: (tasks >= FEWEST_TASKS).sum()]
+        y = pd.DataFrame(np.concatenate([curve[:, dim_x:] for curve in curves]) / self.units.y_scale)
+        within = y - y.groupby(np.repeat(np.arange(len(curves)), list(map(len, curves)))).transform("mean")
+        sample, spread = distinct[:: len(distinct) // SURVEYED_INPUTS + 1], torch.tensor(within.std(ddof=0).tolist())
+        return Survey(sample, distinct[frequent_first], spread, len(distinct), len(numbers))
 
     def num_batches(self, stream: str) -> int:
-        tasks = len(self.curves[stream])
-        return math.ceil(tasks * math.ceil(FEWEST_EVAL_TASKS[stream] / tasks) / EVAL_BATCH_SIZE)
+        tasks, fewest = len(self.curves[stream]), float(FEWEST_EVAL_TASKS[stream])
+        if self.split != "shuffled":  # whose stored runs keep their tests
+            points = np.mean([min(len(curve), self.max_points) for curve in self.curves[stream]])
+            fewest *= min(1.0, POINTS_PER_TASK / float(points))
+        return math.ceil(tasks * math.ceil(fewest / tasks) / EVAL_BATCH_SIZE)
 
     def make_batch(self, stream: str, index: int, rng: np.random.Generator) -> Batch:
-        curves = self.curves[stream]
-        if stream == TRAIN:
-            chosen = [curves[task] for task in rng.integers(len(curves), size=self.batch_size)]
-        else:
-            chosen = [curves[task] for task in self._held_out_tasks(stream, index)]
-        return Batch.pad([self._standard(*self._split(curve, rng)) for curve in chosen])
+        assert self.units
+        if self.units.x_levels != self.contents.encoding.labels():
+            raise UsageError(
+                f"{self.path} has other categories than the model's table. In Python, set data.units = model.units "
+                "before the table is read."
+            )
+        curves, tasks = self.curves[stream], []
+        chosen = rng.integers(len(curves), size=self.batch_size) if stream == TRAIN else self._scored(stream, index)
+        for task in chosen:
+            context, targets = self._split(curves[task], rng)
+            if stream == NEW_PLACES:
+                targets = rng.permutation(self.at_new_places[task])[: self.max_points]
+            tasks.append(self._standard(context, targets))
+        return Batch.pad(tasks)
 
     def origins(self, stream: str, index: int) -> list[int]:
-        return [self._groups[stream][task] for task in self._held_out_tasks(stream, index)]
+        return [self._groups[stream][task] for task in self._scored(stream, index)]
 
-    def _held_out_tasks(self, stream: str, index: int) -> np.ndarray:
+    def _scored(self, stream: str, index: int) -> np.ndarray:
         return (index * EVAL_BATCH_SIZE + np.arange(EVAL_BATCH_SIZE)) % len(self.curves[stream])
 
     def _split(self, curve: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -170,8 +314,9 @@ class TableDataModule(TaskDataModule):
     def _standard(self, context: np.ndarray, targets: np.ndarray) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         assert self.units
         shift, scale = self.units.x_shift + self.units.y_shift, self.units.x_scale + self.units.y_scale
+        dim_x = len(self.units.x_shift)
         c, t = (torch.from_numpy(((points - shift) / scale).astype(np.float32)) for points in (context, targets))
-        return c[:, : self.dim_x], c[:, self.dim_x :], t[:, : self.dim_x], t[:, self.dim_x :]
+        return c[:, :dim_x], c[:, dim_x:], t[:, :dim_x], t[:, dim_x:]
 
     @classmethod
     def training_limits(cls, arguments: Mapping[str, Any]) -> TrainingLimits:
@@ -179,66 +324,19 @@ class TableDataModule(TaskDataModule):
 
     def source(self) -> dict[str, Any]:
         tasks = {split: len(curves) for split, curves in self.curves.items()}
-        return {
-            "task": self.path.stem,
-            "name": self.path.name,
-            "official": True,
-            "tasks": tasks,
-            "left_out": self.left_out,
-        }
+        source = {"task": self.path.stem, "name": self.path.name, "official": True, "tasks": tasks}
+        if self._held_out:
+            source["held_out"] = self._held_out
+        return source | {"left_out": self.contents.left_out}
 
     def digest(self, streams: Iterable[str]) -> str:
-        return digest_of(curve.tobytes() for stream in streams for curve in self.curves[stream])
+        curves = self.curves | {NEW_PLACES: self.at_new_places}
+        return digest_of(curve.tobytes() for stream in streams for curve in curves[stream])
 
     def content_digest(self) -> str:
-        return self.digest([TRAIN, VAL, TEST])
-
-    @cached_property
-    def pooled(self) -> PooledBaseline:
-        rng = stream_rng(EVALUATION_SEED, "pooled baseline")
-        tasks = rng.permutation(len(self.curves[TRAIN]))[:MOST_BASELINE_TASKS]
-        return PooledBaseline([self._standard(*self._split(self.curves[TRAIN][task], rng)) for task in tasks])
-
-    def baselines(self, stream: str, num_batches: int) -> dict[str, float]:
-        scores = TaskScores()
-        for index in range(num_batches):
-            batch = self.batch(stream, index)
-            scores.update(self.pooled.predict(batch), batch, self.units)
-        found = {name: value.item() for name, value in scores.compute().items()}
-        return {
-            "pooled": found["log_likelihood"],
-            "pooled_rmse": found["rmse"],
-            "pooled_coverage_90": found["coverage_90"],
-        }
+        dealt = list(zip(self.contents.curves, self._sides, strict=True))
+        return digest_of(curve.tobytes() for stream in (TRAIN, VAL, TEST) for curve, side in dealt if side == stream)
 
     def preview(self, condition: Condition) -> dict[str, Any] | None:
-        return task_preview(self, condition, self.x, self.y)
-
-
-def _sides_by_name(groups: list[Task], held_out: float) -> dict[Task, str]:
-    """A hash of its labels places each group between 0 and 1. In a small table, an empty set takes the nearest."""
-    places = {group: int.from_bytes(hashlib.sha256("\n".join(group).encode()).digest()) / 2**256 for group in groups}
-    test_end = min(max(sum(place < held_out for place in places.values()), 1), len(groups) - 2)
-    val_end = min(max(sum(place < 2 * held_out for place in places.values()), test_end + 1), len(groups) - 1)
-    return _dealt(sorted(groups, key=places.__getitem__), test_end, val_end)
-
-
-def _shuffled(groups: list[Task], held_out: float) -> dict[Task, str]:
-    count = max(1, round(held_out * len(groups)))
-    order = stream_rng(EVALUATION_SEED, "table split").permutation(len(groups))
-    return _dealt([groups[index] for index in order], count, 2 * count)
-
-
-def _dealt(groups: list[Task], test_end: int, val_end: int) -> dict[Task, str]:
-    return {group: TEST if at < test_end else VAL if at < val_end else TRAIN for at, group in enumerate(groups)}
-
-
-def _units_of(points: np.ndarray, dim_x: int) -> Units:
-    """Inputs span [-2, 2], like the GP tasks', and outputs have unit variance. A constant column is only shifted."""
-    x, y = points[:, :dim_x], points[:, dim_x:]
-    x_scale, y_scale = (
-        np.where(np.ptp(part, axis=0) > 0, scale, 1) for part, scale in ((x, np.ptp(x, axis=0) / 4), (y, y.std(axis=0)))
-    )
-    return Units(
-        ((x.min(axis=0) + x.max(axis=0)) / 2).tolist(), x_scale.tolist(), y.mean(axis=0).tolist(), y_scale.tolist()
-    )
+        names = [self.x[source] for source in self.contents.encoding.sources]
+        return task_preview(self, condition, names, self.y)

@@ -50,7 +50,7 @@ class NPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             table = _table(X, X.columns)
             kinds: list[Wanted] = ["numbers" if dtype.kind in "iuf" else "any" for dtype in X.dtypes]
             inputs = pd.DataFrame({n: typed(table, n, kind) for n, kind in zip(table.header, kinds, strict=True)})
-            encoding, zone = Encoding(inputs), zone_of(inputs)
+            encoding, zone = Encoding(inputs, levels=network.units.x_levels if network.units else None), zone_of(inputs)
             encoding.check_width(network.dim_x)
             X, y = check_X_y(encoding(_complete(inputs)), y, **wanted)
         else:

@@ -9,6 +9,7 @@ from np_lightning.models.kernel import KernelNP
 from np_lightning.models.latent import ANP, NP
 from np_lightning.models.lattice import LatticeISANP
 from np_lightning.models.local import LocalISANP
+from np_lightning.models.pooled import PooledNP
 from np_lightning.models.pseudo_token import EQTNP, ISANP, ISANP2, LBANP
 from np_lightning.models.stream import StreamISANP
 from np_lightning.models.transformer import TNPA, TNPD, TNPND
@@ -16,7 +17,7 @@ from np_lightning.models.transformer import TNPA, TNPD, TNPND
 #: In the order of the paper's tables, and then those that it lacks.
 MODELS = (
     *(CNP, CANP, NP, ANP, BNP, BANP, IPNP, TNPD, TNPND, TNPA, EQTNP, LBANP, ISANP, ISANP2),
-    *(ConvCNP, LocalISANP, LatticeISANP, StreamISANP, GeneralISANP, KernelNP),
+    *(ConvCNP, LocalISANP, LatticeISANP, StreamISANP, GeneralISANP, KernelNP, PooledNP),
 )
 
 __all__ = [
@@ -41,5 +42,6 @@ __all__ = [
     "LatticeISANP",
     "LocalISANP",
     "NeuralProcess",
+    "PooledNP",
     "StreamISANP",
 ]

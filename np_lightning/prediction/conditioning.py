@@ -10,7 +10,7 @@ from torch import Tensor
 from np_lightning.distributions import Prediction
 from np_lightning.errors import UsageError
 from np_lightning.mixture import covariance_of
-from np_lightning.models import NeuralProcess
+from np_lightning.models import NeuralProcess, PooledNP
 
 #: A batch's tasks times the targets that it is asked for at once.
 MOST_TARGETS = 4096
@@ -33,6 +33,7 @@ def split_outputs(model: NeuralProcess, x: np.ndarray, y: np.ndarray, problem: i
         seen = ~np.isnan(y[:, outputs])
         # Reading a partly observed point has to be learned, unless the model itself reads its outputs apart.
         reads_apart = model.accepts_missing and model.scales_from_context and seen.any(axis=0).all()
+        reads_apart = reads_apart or isinstance(model, PooledNP)
         points = np.flatnonzero(seen.any(axis=1) if reads_apart else seen.all(axis=1))
         if len(points):
             series.append(Series(problem, outputs, points, x[points], y[points][:, outputs]))

@@ -16,8 +16,8 @@ from np_lightning.prediction.limits import Limits
 from np_lightning.prediction.seasons import NO_CYCLES
 from np_lightning.prediction.traits import Periods, StatedLimits, clock_of, limits_of, zone_of
 from np_lightning.tables.columns import NO_FORMAT, is_discrete, kind_of, typed
-from np_lightning.tables.encoding import Encoding
-from np_lightning.tables.labels import labels
+from np_lightning.tables.encoding import Encoding, Labels
+from np_lightning.tables.labels import labels, spelt_like
 from np_lightning.tables.reading import (
     Dialect,
     MissingColumn,
@@ -47,14 +47,24 @@ class Context:
     Args:
         logged: The columns to work with on a log scale.
         categories: The columns that are labels just as they are written, whatever they look like.
+        levels: Each input's categories in the table that the model was trained on.
     """
 
     def __init__(
-        self, table: Table, columns: Columns, logged: Sequence[str] = (), categories: Sequence[str] = ()
+        self,
+        table: Table,
+        columns: Columns,
+        logged: Sequence[str] = (),
+        categories: Sequence[str] = (),
+        levels: Labels = None,
     ) -> None:
         self.table, self.columns, self.logged = table, columns, tuple(logged)
         self.clock, self.limits = NO_CYCLES, [Limits()] * len(columns.y)
-        self.inputs = pd.DataFrame({n: typed(table, n, "categories" if n in categories else "any") for n in columns.x})
+        inputs = {}
+        for name, known in zip(columns.x, levels or [None] * len(columns.x), strict=True):
+            column = typed(table, name, "categories" if known or name in categories else "any")
+            inputs[name] = spelt_like(known, column) if known else column
+        self.inputs = pd.DataFrame(inputs)
         self.outputs = pd.DataFrame({name: typed(table, name, "numbers") for name in columns.y})
         if durations := list(self.inputs.select_dtypes("timedelta")):
             raise UsageError(f"The column '{durations[0]}' holds durations. Make numbers of them: .dt.total_seconds()")
@@ -65,7 +75,7 @@ class Context:
         self.all_rows = self.rows  # also after keep_only
         self.used = np.concatenate(list(self.rows.values()))
         self.left_out = len(observed) - len(self.used)
-        self.encoding = Encoding(self.inputs.iloc[self.used], self.logged)
+        self.encoding = Encoding(self.inputs.iloc[self.used], self.logged, levels)
         for frame in (self.inputs, self.outputs):
             self.check_logged(table, frame.iloc[self.used])
 
@@ -184,7 +194,7 @@ def read_context(
         if task is None and error.column in columns.task:
             raise UsageError(f"{error} For a single curve, pass --task ''.") from error
         raise
-    context = Context(without_summary(table), columns, logged, labelled)
+    context = Context(without_summary(table), columns, logged, labelled, _levels_of(model))
     _check_categories(model, context, labelled)
     return context
 
@@ -194,6 +204,10 @@ def among(given: str, names: list[str], option: str) -> str:
     if found := [name for name in names if name == given] or [name for name in names if plain(name) == plain(given)]:
         return found[0]
     raise UsageError(f"{option} names '{given}', which is not among {', '.join(names)}.{suggestion(given, names)}")
+
+
+def _levels_of(model: NeuralProcess) -> Labels:
+    return model.units.x_levels if model.units else None
 
 
 def _check_columns(model: NeuralProcess, columns: Columns, trained: dict) -> None:
@@ -209,8 +223,10 @@ def _check_columns(model: NeuralProcess, columns: Columns, trained: dict) -> Non
         if ours != theirs and sorted(ours) == sorted(theirs):
             raise UsageError(f"The model was trained with --{key} in the order {','.join(order)}.")
     takes_any_outputs = model.dim_y == 1 and not model.units
-    if not model.takes_inputs(len(columns.x)) or not (takes_any_outputs or len(columns.y) == model.dim_y):
-        inputs = f"up to {model.dim_x}" if model.scales_from_context else model.dim_x
+    levels = _levels_of(model)
+    takes_inputs = len(columns.x) == len(levels) if levels else model.takes_inputs(len(columns.x))
+    if not takes_inputs or not (takes_any_outputs or len(columns.y) == model.dim_y):
+        inputs = f"up to {model.dim_x}" if model.scales_from_context else len(levels or range(model.dim_x))
         raise UsageError(
             f"The model takes {inputs} inputs and predicts {model.dim_y} outputs, not {len(columns.x)} and "
             f"{len(columns.y)}. Train one on your data with `np-lightning fit --config configs/table.yaml`."
@@ -218,8 +234,9 @@ def _check_columns(model: NeuralProcess, columns: Columns, trained: dict) -> Non
 
 
 def _check_categories(model: NeuralProcess, context: Context, asked_for: list[str]) -> None:
-    for name, levels in zip(context.columns.x, context.encoding.levels, strict=True):
-        if levels is None:
+    trained = _levels_of(model) or [None] * len(context.columns.x)
+    for name, levels, known in zip(context.columns.x, context.encoding.levels, trained, strict=True):
+        if levels is None or known:
             continue
         if model.units or not model.scales_from_context:
             raise UsageError(

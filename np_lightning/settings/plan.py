@@ -114,7 +114,7 @@ def _changed(settings: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any
 
 def _initial_model(init: str, changes: dict[str, Any], instance: NeuralProcess | None) -> NeuralProcess:
     """A flag may name its class, but change nothing about it."""
-    model, asked = NeuralProcess.load_from_checkpoint(init), changes.get("model")
+    model, asked = NeuralProcess.load_from_checkpoint(checkpoint_format.locate(init, tested=True)), changes.get("model")
     is_same = not asked or (not asked.get("init_args") and classes_in(changes).get("model") is type(model))
     if instance is not None or not is_same:
         raise UsageError(

@@ -45,6 +45,7 @@ OF_FIT = {
     "recompute": Setting("operation", False, bool, "Activation checkpointing: less memory, more time."),
     "checkpoint_seconds": Setting("operation", 60.0, float, "Time between saves of last.ckpt."),
     "keep_best": Setting("training", False, bool, "Test and keep the best weights by validation."),
+    "refit": Setting("training", False, bool, "After its test, a table's model trains on all rows, into final.ckpt."),
     "init": Setting("training", None, str | None, "Start from this checkpoint's or these shipped weights' model."),
     "start": Setting(
         "training", "default", Literal["default", "aligned"], "A new model's weights. aligned ones learn images faster."

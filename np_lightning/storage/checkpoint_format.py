@@ -5,9 +5,10 @@ Under the key ``np_lightning``:
     format_version  1
     model           {class_path, init_args}
     data            {class_path, init_args} or None
-    units           {x_shift, x_scale, y_shift, y_scale} of a model trained on a table, or None
+    units           {x_shift, x_scale, y_shift, y_scale, x_levels} of a model trained on a table, or None
     run             name, seed, steps and time, when written by ``fit``
     training        that run's settings, where they are known
+    refitted        true if the weights have also trained on what the run held out
 
 A checkpoint holds tensors and plain values only. Its class paths are looked up among the classes that are
 already imported, so opening one never runs code that it names.
@@ -126,13 +127,16 @@ def imported_class(class_path: str, base: type[T]) -> type[T]:
     )
 
 
-def locate(path_or_name: str | Path) -> Path:
-    """A checkpoint file, a run folder's best or else last checkpoint, or shipped weights."""
+def locate(path_or_name: str | Path, tested: bool = False) -> Path:
+    """A checkpoint file, shipped weights, or the first that a run's folder has of final, best and last.ckpt.
+
+    ``tested`` passes over final.ckpt, which has trained on the run's test.
+    """
     path = Path(path_or_name).expanduser()
     if path.is_file():
         return path
-    for inside in (path / "best.ckpt", path / "last.ckpt"):
-        if inside.is_file():
+    for name in ("best", "last") if tested else ("final", "best", "last"):
+        if (inside := path / f"{name}.ckpt").is_file():
             return inside
     names = pretrained_names()
     if str(path_or_name) in names:

@@ -21,6 +21,7 @@ RUN_FILES = (
     "config.yaml",
     "last.ckpt",
     "best.ckpt",
+    "final.ckpt",
     "result.json",
     "result.scores.npz",
     "val_result.json",

@@ -19,6 +19,7 @@ class RunFolder:
         self.config = path / "config.yaml"
         self.checkpoint = path / "last.ckpt"
         self.best = path / "best.ckpt"
+        self.final = path / "final.ckpt"
         self.record = path / "result.json"
         self.validation = path / "val_result.json"
         self.picture = path / "predictions.png"

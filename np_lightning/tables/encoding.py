@@ -14,6 +14,8 @@ from np_lightning.tables.reading import Table
 
 DAY = pd.Timedelta(days=1)
 
+Labels = list[list[str] | None] | None
+
 
 def as_numbers(column: pd.Series) -> np.ndarray:
     """NaN where missing. Durations are days, and times are days since 1970: in UTC, if they have no zone."""
@@ -30,12 +32,13 @@ class Encoding:
     Args:
         context: The typed inputs.
         logged: The names of those to take the logarithm of.
+        levels: A trained model's ``labels()``, in place of the context's.
     """
 
     #: What is added to a logged input first, where it has zeros.
     offsets: Mapping[str, float] = {}
 
-    def __init__(self, context: pd.DataFrame, logged: tuple[str, ...] = ()) -> None:
+    def __init__(self, context: pd.DataFrame, logged: tuple[str, ...] = (), levels: Labels = None) -> None:
         self.names, self.logged = list(context.columns), logged
         self.kinds = [kind_of(column) for _, column in context.items()]
         self.levels = [
@@ -44,9 +47,16 @@ class Encoding:
             else None
             for _, column in context.items()
         ]
-        widths = [1 if levels is None or len(levels) <= 2 else len(levels) for levels in self.levels]
+        if levels:
+            self.levels = [None if own is None else pd.Index(own, dtype=object) for own in levels]
+        widths = [1 if own is None or len(own) <= 2 else len(own) for own in self.levels]
         #: For each of the model's inputs, the position of the column that it comes from.
         self.sources = np.repeat(np.arange(len(widths)), widths)
+
+    def labels(self) -> Labels:
+        """Each column's categories, as a checkpoint can hold them. None if no column has any."""
+        labels = [None if levels is None else levels.tolist() for levels in self.levels]
+        return labels if any(labels) else None
 
     def check_width(self, most: int) -> None:
         if len(self.sources) > max(most, len(self.names)):

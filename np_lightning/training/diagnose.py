@@ -57,12 +57,13 @@ def diagnose(
         raise UsageError("shifts and widths must be finite.")
     path = Path(out, "diagnose.json").expanduser()
     require_free([path], overwrite)
-    checkpoint = checkpoint_format.read(model)
+    weights = checkpoint_format.locate(model, tested=True)
+    checkpoint = checkpoint_format.read(weights)
     saved = checkpoint[checkpoint_format.KEY]
     network = restore(checkpoint, NeuralProcess).to(choose_device(device, threads))
     settings = config_files.load(config_files.find(config)) if config else {}
     data = rebuild_data(saved.get("data"), settings, network)
-    require_same_split(checkpoint_format.locate(model), saved.get("data"), data)
+    require_same_split(weights, saved, data)
     data.units = network.units
     data.prepare_data()
     data.setup("test")

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from np_lightning.data import TableDataModule
 from np_lightning.errors import UsageError
 from np_lightning.models.restoring import load_weights
 from np_lightning.records.task_scores import KeepTaskScores, require_own_task_scores
@@ -34,18 +35,21 @@ def evaluate(kind: str, configs: list[str], flags: list[str]) -> tuple[dict[str,
         cli = NeuralProcessCLI(kind, own, flags, sections=())  # those come from the checkpoint
         if cli.config.ckpt_path is None:
             raise UsageError(f"{kind} needs --ckpt_path: without one it would score random weights.")
-        checkpoint = checkpoint_format.read(cli.config.ckpt_path)
+        path = checkpoint_format.locate(cli.config.ckpt_path, tested=True)
+        checkpoint = checkpoint_format.read(path)
         saved = checkpoint[checkpoint_format.KEY]
         model = rebuild("model", saved["model"], settings.get("model") or {})
         data = rebuild_data(saved.get("data"), settings, model)
-        require_same_split(checkpoint_format.locate(cli.config.ckpt_path), saved.get("data"), data)
+        require_same_split(path, saved, data)
         load_weights(model, checkpoint)
+        if isinstance(data, TableDataModule):  # before it reads its categories
+            data.units = model.units
         model.extra_metrics = cli.config_init.metrics or {}
         data.max_eval_batches = cli.config.eval_batches
 
         out = None
         if cli.config.out:
-            inputs = [checkpoint_format.locate(cli.config.ckpt_path), data.hparams.get("path"), *IMPORTED]
+            inputs = [path, checkpoint_format.locate(cli.config.ckpt_path), data.hparams.get("path"), *IMPORTED]
             out = output_file(cli.config.out, "--out", [*inputs, *map(config_files.find, configs)])
         if out and kind == "test":
             require_own_task_scores(out)

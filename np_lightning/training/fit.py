@@ -1,5 +1,6 @@
 """One training run, from an empty or half-finished folder to its result record."""
 
+import math
 import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
@@ -10,10 +11,10 @@ import torch
 from lightning.pytorch import Trainer
 from lightning.pytorch.utilities import rank_zero_only
 
-from np_lightning.data import TaskDataModule
+from np_lightning.data import TableDataModule, TaskDataModule
 from np_lightning.data.base import TRAIN
 from np_lightning.errors import UsageError, explaining_memory
-from np_lightning.models import NeuralProcess
+from np_lightning.models import NeuralProcess, PooledNP
 from np_lightning.models.inputs import check_values
 from np_lightning.models.restoring import load_weights
 from np_lightning.models.start import align
@@ -34,6 +35,7 @@ from np_lightning.training.best import KeepBest
 from np_lightning.training.board import Board, RunLogger
 from np_lightning.training.guard import OutOfTime, RunGuard
 from np_lightning.training.progress import StepProgress
+from np_lightning.training.refit import refit
 from np_lightning.training.reseed import Reseed
 from np_lightning.training.sameness import require_same_data, require_same_settings
 from np_lightning.training.scoring import score, write_scored
@@ -162,6 +164,11 @@ class Training:
         data.check_shared_by(self.trainer.num_devices * self.trainer.num_nodes)
         data.prepare_data()
         data.setup("fit")
+        if not isinstance(data, TableDataModule):
+            if self.plan.config["refit"]:
+                raise UsageError("--refit is for tables, whose held-out rows a model can go on to learn.")
+        elif isinstance(self.plan.model, PooledNP):
+            self.plan.model.check_task_size(max(map(len, data.contents.curves)))
         if digest := data.content_digest():
             self.facts["data_digest"] = digest
         agree_on_units(self.plan.model, data, training=True)
@@ -174,6 +181,10 @@ class Training:
             return
         if record["preview"]:
             save_figure(draw_preview(record["preview"]), self.folder.picture)
+        if self.plan.config["refit"] and not validate and isinstance(data, TableDataModule):
+            steps = math.ceil(self.facts.get("best_step", self.trainer.max_steps) / 2)
+            say(f"Tested. It now trains on all rows for {steps:,} more steps.")
+            record["refit"] = refit(model, data, steps, self.trainer, self.folder)
         write_scored(
             self.record, "validate" if validate else "test", record | {"settings": self.settings}, self.trainer
         )

@@ -5,7 +5,7 @@ from typing import Any
 
 from lightning.pytorch import Trainer
 
-from np_lightning.data import TaskDataModule
+from np_lightning.data import TableDataModule, TaskDataModule
 from np_lightning.errors import UsageError
 from np_lightning.records.record import read_record
 from np_lightning.settings.components import rebuild
@@ -36,14 +36,20 @@ def require_same_data(folder: RunFolder, data: TaskDataModule) -> None:
         )
 
 
-def require_same_split(checkpoint: Path, saved: dict[str, Any] | None, data: TaskDataModule) -> None:
-    """An earlier version split a table in a way that any change reshuffles, which would test on training tasks."""
-    is_former = any(data.hparams.get(name) == value for name, value in data.former_defaults.items())
-    if not (is_former and saved and saved["init_args"].get("path") == data.hparams.get("path")):
+def require_same_split(checkpoint: Path, entry: dict[str, Any], data: TaskDataModule) -> None:
+    """Refuses to test a model on rows of its table that it may have trained on. ``entry`` is ours in the checkpoint."""
+    saved = entry.get("data")
+    if not (isinstance(data, TableDataModule) and saved and saved["init_args"].get("path") == data.hparams["path"]):
         return
-    if changed := changed_files(RunFolder(checkpoint.parent), rebuild("data", saved, {})):
+    if entry.get("refitted"):
         raise UsageError(
-            f"{changed} has changed since this run read it, and the run's split would now test on tasks that it "
+            f"{checkpoint} has trained on every row of {data.path}. Name its run's folder, whose best.ckpt has not, "
+            "or a file of new tasks with --data.path."
+        )
+    as_trained = rebuild("data", saved, {})
+    if (changed := changed_files(RunFolder(checkpoint.parent), as_trained)) and as_trained.is_dealt_anew():
+        raise UsageError(
+            f"{changed} has changed since this run read it, and the run's split could now test on tasks that it "
             "trained on. Put the file back, train again, or name a file of new tasks with --data.path."
         )
 

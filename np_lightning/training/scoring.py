@@ -13,7 +13,7 @@ from lightning.pytorch import Trainer
 from torch.distributions import Distribution
 
 from np_lightning.batch import Batch
-from np_lightning.data import TableDataModule, TaskDataModule
+from np_lightning.data import TaskDataModule
 from np_lightning.data.base import VAL
 from np_lightning.metrics import TaskScores
 from np_lightning.models import NeuralProcess
@@ -84,10 +84,8 @@ def _kept_scores(trainer: Any) -> dict[str, SplitScores]:
 
 
 def _rivals(data: TaskDataModule) -> dict[str, Callable[[Batch], Distribution]]:
-    """What a model of a user's table has to beat: a pooled baseline, and the weights that ``predict`` has untrained."""
+    """What a model of a user's table has to beat: the weights that ``predict`` has untrained."""
     rivals: dict[str, Callable[[Batch], Distribution]] = {}
-    if isinstance(data, TableDataModule):
-        rivals["pooled"] = data.pooled.predict
     if data.units and (default := copy.copy(shared_model(DEFAULT_WEIGHTS))).takes_inputs(data.dim_x):
         default.dim_y = data.dim_y  # it predicts outputs apart, and so any number of them
         rivals["default"] = default

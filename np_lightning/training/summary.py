@@ -7,8 +7,10 @@ from np_lightning.records.comparison import size_of_test
 from np_lightning.records.record import is_shortened
 
 BASELINE_NAMES = {"exact_gp": "exact GP", "exact_gp_joint": "exact GP, joint"}
-#: What a table's model has to beat.
+#: What a table's model has to beat. Only the records of earlier versions have the first.
 RIVALS = {"pooled": "pooled baseline", "default": "untrained default"}
+#: Where a table is tested at new places too: each split's name, and where its targets lie.
+PLACES = {"test": ("gaps", " in gaps"), "new_places": ("new places", " at new places")}
 LEADS = {
     "constant": "Its lead over one Gaussian for all targets",
     "marginal": "Its marginals' lead over one Gaussian for all targets",
@@ -30,6 +32,7 @@ def summary(record: dict[str, Any]) -> str:
     lines = [_title(record), f"{kind} per target:"]
     for split in record["scores"]:
         lines += [_split_line(record, split), *_beside_rivals(record, split)]
+    lines += _held_out(record)
     lines += [f"Left out: {count:,} {what}" for what, count in record["source"].get("left_out", {}).items() if count]
     return "\n".join(lines)
 
@@ -41,7 +44,8 @@ def verdict(record: dict[str, Any]) -> str:
         for rival in _rivals(record, split):
             wins = {"log-likelihood": rival.lead < 0, "RMSE": rival.rmse < scores["rmse"]}
             if won := [measure for measure, is_won in wins.items() if is_won]:
-                lines.append(f"Verdict: the {rival.name} did better than this model, on {' and '.join(won)}.")
+                where = PLACES[split][1] if "new_places" in record["scores"] else ""
+                lines.append(f"Verdict: the {rival.name} did better than this model{where}, on {' and '.join(won)}.")
             if rival.lead < 0 and rival.half_width and -rival.lead < rival.half_width:
                 lines[-1] += " Its lead in log-likelihood may be chance."
             elif rival.name == RIVALS["default"] and all(wins.values()):
@@ -71,9 +75,21 @@ def _title(record: dict[str, Any]) -> str:
     return f"{title} ({'; '.join(notes)})" if notes else title
 
 
+def _held_out(record: dict[str, Any]) -> list[str]:
+    held_out, lines = record["source"].get("held_out", {}), []
+    if "from" in held_out and "test" in record["scores"]:
+        lines.append(f"The test is the latest dates, from {held_out['from']}.")
+    if "new_places" in record["scores"]:
+        lines.append(f"Gaps lie at inputs that it trained on. The {held_out['places']:,} new places it never saw.")
+    if "refit" in record:
+        lines.append("These are the scores of best.ckpt. `predict` takes final.ckpt, which then trained on all rows.")
+    return lines
+
+
 def _split_line(record: dict[str, Any], split: str) -> str:
     scores = record["scores"][split]
-    parts = [f"  {split:<9}{scores['log_likelihood']:7.3f}"]
+    label = f"{PLACES[split][0]:<11}" if "new_places" in record["scores"] else f"{split:<9}"
+    parts = [f"  {label}{scores['log_likelihood']:7.3f}"]
     for name, value in scores["baselines"].items():
         if name.endswith("_joint") == record["model"]["joint"] and not name.startswith(tuple(RIVALS)):
             parts.append(f"{BASELINE_NAMES.get(name, name)} {value:6.3f}")

@@ -6,11 +6,8 @@ import pytest
 import torch
 
 import np_lightning as npl
-from np_lightning.batch import masked_mean
 from np_lightning.data import TableDataModule
-from np_lightning.distributions import IndependentNormal
 from np_lightning.errors import OutsideTraining
-from np_lightning.metrics import TaskScores
 from tests.helpers import FIXTURES, QUICK, SMALL_TRANSFORMER, board_of, fit_args, record_of
 
 COLUMNS = {"task": "plant", "x": "time", "y": "height"}
@@ -74,41 +71,25 @@ def test_row_order_changes_nothing_and_unusable_rows_are_counted(table):
     messy = loaded()
     np.testing.assert_equal(messy.curves, clean.curves)
     assert messy.content_digest() == clean.content_digest()
-    assert messy.left_out == {"rows with missing values": 1, "tasks with one row": 1}
-
-
-def test_the_pooled_baseline_is_nearly_as_good_as_the_true_model():
-    data, oracle = loaded(), TaskScores()
-    (x_scale,), (y_scale,) = data.units.x_scale, data.units.y_scale
-    for batch in (data.batch("test", index) for index in range(50)):
-        slope, count = 2 * x_scale / y_scale, batch.context_mask.sum(dim=1).view(-1, 1, 1)
-        mean = slope * batch.xt + masked_mean(batch.yc - slope * batch.xc, batch.context_mask)[:, None]
-        std = (10 / y_scale * (1 + 1 / count).sqrt()).expand_as(mean)
-        oracle.update(IndependentNormal(mean, std, batch.target_mask), batch, data.units)
-    scores, best = data.baselines("test", 50), oracle.compute()
-    assert 10 < best["rmse"] < 20  # in the file's units
-    assert scores["pooled_rmse"] == pytest.approx(best["rmse"].item(), rel=0.05)
-    assert scores["pooled"] == pytest.approx(best["log_likelihood"].item(), abs=0.1)
+    assert messy.contents.left_out == {"rows with missing values": 1, "tasks with one row": 1}
 
 
 def test_a_run_keeps_its_best_weights_and_predicts_in_the_users_units(cli, refusal, table, monkeypatch):
     hooks = ["--import", FIXTURES / "hooks.py", "--trainer.callbacks+=hooks.Saboteur"]
     command = fit_args(
         "table",
-        60,
+        30,
         "run",
         *FLAGS,
         *hooks,
-        "--recipe.warmup_steps=0",
-        "--recipe.lr=0.02",
         "--trainer.val_check_interval=10",
     )
     with monkeypatch.context() as patch:
-        patch.setenv("SABOTAGE", "SIGTERM@30")
+        patch.setenv("SABOTAGE", "SIGTERM@20")
         refusal(*command)
-    assert "pooled baseline" in cli(*command)
+    assert "untrained default" in cli(*command)
     record, validated = record_of("run"), board_of("run").Scalars("val/log_likelihood")
-    assert [event.step for event in validated] == list(range(10, 61, 10))
+    assert [event.step for event in validated] == list(range(10, 31, 10))
     assert record["run"]["best_step"] == max(validated, key=lambda event: event.value).step
     cli("test", "--ckpt_path=run", "--out=again/result.json", *QUICK)
     assert record_of("again")["scores"] == record["scores"]
@@ -117,12 +98,9 @@ def test_a_run_keeps_its_best_weights_and_predicts_in_the_users_units(cli, refus
     x, y = (torch.tensor(plant[name].to_numpy()).view(1, -1, 1) for name in ("time", "height"))
     predict = npl.load("run").requires_grad_(False).condition(x, y)
     assert (predict(x).mean - y).abs().max() < 200
-    torch.testing.assert_close(
-        predict(x).log_prob(y),
-        torch.distributions.Normal(predict(x).mean, predict(x).stddev).log_prob(y).sum(dim=(1, 2)),
-        rtol=1e-5,
-        atol=0,
-    )
+    first, step = predict(x[:, :1]), 0.1  # the density is the slope of the distribution function, in the same units
+    slope = (first.cdf(y[:, :1] + step) - first.cdf(y[:, :1] - step)) / (2 * step)
+    assert first.log_prob(y[:, :1]).exp().item() == pytest.approx(slope.item(), rel=0.01)
     with pytest.warns(OutsideTraining):
         predict(x + 1000)
     plant.to_csv("one.csv", index=False)

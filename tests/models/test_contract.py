@@ -28,7 +28,7 @@ PARAMETERS = {
 
 @pytest.mark.parametrize("cls", models.MODELS)
 def test_every_model_keeps_the_contract(cls):
-    check_model(small(cls, dim_x=2, dim_y=3) if cls.static_shapes else cls(dim_x=2, dim_y=3, width=16))
+    check_model(cls(dim_x=2, dim_y=3, width=16) if cls is models.KernelNP else small(cls, dim_x=2, dim_y=3))
 
 
 @pytest.mark.parametrize(

@@ -129,13 +129,13 @@ def test_a_forecasting_run_counts_its_curves_gives_a_verdict_and_warns_inside_a_
         "--run_dir=run-🌱",
         "--trainer.max_steps=1",
         "--data.split=shuffled",
+        "--model=LocalISANP",
         *data,
         *SMALL_TRANSFORMER,
         *QUICK,
     )
     assert "2 curves, in 48 splits" in printed
     verdicts = printed[printed.index("\nVerdict") :].split("\nVerdict: ")
-    assert verdicts[1].startswith("the pooled baseline did better")
-    assert verdicts[2].startswith("the untrained default did better")
+    assert verdicts[1].startswith("the untrained default did better")
     assert "only forecasts" in on_table(table[:4], "--model=run-🌱", "--grid=3").warnings
     assert not on_table(table[:4], "--model=run-🌱", "--horizon=2").warnings

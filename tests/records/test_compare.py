@@ -91,7 +91,7 @@ def test_a_tables_summary_report_and_comparison_count_its_groups(cli):
     assert farms > 1 and len(set(kept.origin)) == farms
     found = made["intervals"]["test"]
     by_farm = [kept.score[kept.origin == origin].mean() for origin in set(kept.origin)]
-    assert found["log_likelihood"] >= 0.85 * students(by_farm) and found["over_pooled"] > 0
+    assert found["log_likelihood"] >= 0.85 * students(by_farm) and found["over_default"] > 0
     size = f"{farms} groups, in 48 splits"
     assert f"±{found['log_likelihood']:.3f}, from {size}" in printed and size in cli("compare", "run", "run")
     write_report([made], Path("out"), draw=False)
