@@ -17,8 +17,8 @@ from np_lightning.runtime.devices import float64_device
 
 #: In training, this share of the known inputs passes for new in a context, which teaches how far to trust a new one.
 STRANGERS = 0.03
-#: The L2 penalties on the smooth terms, per distinct input, and on each known input's own, per row.
-SMOOTH_PENALTY, OWN_PENALTY = 1.0, 100.0
+#: The L2 penalties on the smooth terms' weights, per distinct input, and on each known input's own, per row.
+SMOOTH_PENALTY, OWN_PENALTY = 0.2, 10.0
 #: Of an output within a task, as a share of its spread over the table.
 LEAST_SPREAD = 1e-3
 
@@ -135,8 +135,8 @@ class PooledNP(NeuralProcess):
         loss = _wide(self.spread, self).log().sum() - per_target.mean()
 
         places, rows = self.sizes
-        penalty = SMOOTH_PENALTY * (self.term_units * self.smooth_terms).square().sum() / places
-        own = self.term_units * self.own_terms[:, 1 : 1 + int(self.known.count)]
+        penalty = SMOOTH_PENALTY * self.smooth_terms.square().sum() / places
+        own = self.own_terms[:, 1 : 1 + int(self.known.count)]
         penalty = penalty + OWN_PENALTY * own.square().sum() / rows
         unused = sum(weight.sum() for weight in self.at_known.parameters())  # DDP wants a gradient for each weight
         return loss.to(self.dtype).to(self.device) + penalty / 2 + 0 * unused

@@ -28,7 +28,8 @@ PARAMETERS = {
 
 @pytest.mark.parametrize("cls", models.MODELS)
 def test_every_model_keeps_the_contract(cls):
-    check_model(cls(dim_x=2, dim_y=3, width=16) if cls is models.KernelNP else small(cls, dim_x=2, dim_y=3))
+    is_small = cls.static_shapes or cls is models.PooledNP
+    check_model(small(cls, dim_x=2, dim_y=3) if is_small else cls(dim_x=2, dim_y=3, width=16))
 
 
 @pytest.mark.parametrize(
