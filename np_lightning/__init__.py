@@ -39,7 +39,6 @@ def __dir__() -> list[str]:
 def load(path_or_name: str | Path) -> NeuralProcess:
     """Load a checkpoint, or shipped weights such as ``"isanp-gp"``, on the CPU and in eval mode."""
     # Importing torch and Lightning takes seconds, which `np-lightning --help` must not pay.
-    import np_lightning.data  # noqa: F401  (for TaskDataModule.training_limits)
     from np_lightning.models import NeuralProcess
 
     return NeuralProcess.load_from_checkpoint(path_or_name)

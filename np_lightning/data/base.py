@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 from lightning.pytorch import LightningDataModule
@@ -18,6 +18,7 @@ from np_lightning.data.stream import TrainingIndices, batch_loader
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.runtime.seeding import stream_rng
 from np_lightning.storage import checkpoint_format
+from np_lightning.storage.training_limits import TrainingLimits
 from np_lightning.units import Units
 
 if TYPE_CHECKING:
@@ -33,14 +34,6 @@ Condition = Callable[..., Callable[..., Distribution]]
 #: What a setting decides: the test tasks, the weights alone, how much of the same is taken, or where the data lies.
 #: "operation" decides only where and how fast a run goes, and may change between its starts.
 Role = Literal["task", "training", "amount", "place", "operation"]
-
-
-class TrainingLimits(NamedTuple):
-    """The largest sizes of inputs and outputs in training, and whether targets only ever follow the context."""
-
-    x: float = math.inf
-    y: float = math.inf
-    forecasts_only: bool = False
 
 
 class TaskDataModule(LightningDataModule):

@@ -61,7 +61,7 @@ class NeuralProcess(LightningModule):
 
     #: Further torchmetrics to score with, by name. ``UserMetrics`` says what each is given.
     extra_metrics: Mapping[str, Metric] = {}
-    #: The class and arguments of the data that it was trained on, where they are known.
+    #: The class, arguments and limits of the data that it was trained on, where they are known.
     trained_on: dict[str, Any] | None = None
 
     #: What ``set_outputs`` has chosen. Without it, an output is any real number.
@@ -186,7 +186,7 @@ class NeuralProcess(LightningModule):
         data = getattr(self.trainer, "datamodule", None)
         agree_on_units(self, data, training=stage == "fit")
         if stage == "fit":
-            self.trained_on = None if data is None else checkpoint_format.spec_of(data)
+            self.trained_on = checkpoint_format.spec_of_data(data)
 
     def check_sizes(self, batch: Batch) -> None:
         if not self.takes_inputs(batch.xc.shape[-1]) or batch.yc.shape[-1] != self.dim_y:

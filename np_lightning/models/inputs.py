@@ -5,17 +5,16 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, cast
 
 import torch
-from lightning.pytorch import LightningDataModule
 from torch import Tensor
 
 from np_lightning.batch import Batch, full_mask, observed_values, seen_limits, zero_padding
 from np_lightning.errors import UsageError, warn_where
 from np_lightning.runtime.devices import float64_device
-from np_lightning.storage.checkpoint_format import class_path_of, init_parameters, subclasses
+from np_lightning.storage.checkpoint_format import init_parameters
+from np_lightning.storage.training_limits import TrainingLimits, limits_of
 from np_lightning.supports import is_real_line, require_inside
 
 if TYPE_CHECKING:
-    from np_lightning.data.base import TrainingLimits
     from np_lightning.models.base import NeuralProcess
 
 
@@ -90,12 +89,7 @@ def _check_points(model: NeuralProcess, name: str, points: Tensor, mask: Tensor 
 
 
 def training_limits(model: NeuralProcess) -> TrainingLimits | None:
-    """As its DataModule states them, if that class is imported. ``np_lightning.load`` imports the packaged ones."""
-    data = model.trained_on or {}
-    for cls in subclasses(LightningDataModule):
-        if class_path_of(cls) == data.get("class_path") and hasattr(cls, "training_limits"):
-            return cls.training_limits(data["init_args"])
-    return None
+    return limits_of(model.trained_on) if model.trained_on else None
 
 
 def warn_if_unlike_training(model: NeuralProcess, role: str, x: Tensor, y: Tensor | None = None) -> None:

@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 
-import np_lightning.data  # noqa: F401  (for TaskDataModule.training_limits)
 from np_lightning.models import NeuralProcess
 from np_lightning.models.restoring import restore
 from np_lightning.runtime.seeding import seed_torch

@@ -4,7 +4,7 @@ Under the key ``np_lightning``:
 
     format_version  1
     model           {class_path, init_args}
-    data            {class_path, init_args} or None
+    data            {class_path, init_args, limits} or None
     units           {x_shift, x_scale, y_shift, y_scale, x_levels} of a model trained on a table, or None
     run             name, seed, steps and time, when written by ``fit``
     training        that run's settings, where they are known
@@ -44,9 +44,17 @@ def describe(checkpoint: dict[str, Any], model: Any, datamodule: Any) -> None:
         if key in checkpoint:
             checkpoint[key] = plain(checkpoint[key])
     checkpoint.setdefault(KEY, {})["units"] = model.units._asdict() if model.units else None
-    checkpoint[KEY].update(
-        format_version=FORMAT_VERSION, model=spec_of(model), data=None if datamodule is None else spec_of(datamodule)
-    )
+    checkpoint[KEY].update(format_version=FORMAT_VERSION, model=spec_of(model), data=spec_of_data(datamodule))
+
+
+def spec_of_data(data: Any) -> dict[str, Any] | None:
+    """With the limits of its tasks, where it states them, so that a model can warn without its DataModule."""
+    if data is None:
+        return None
+    spec = spec_of(data)
+    if hasattr(data, "training_limits"):
+        spec["limits"] = plain(data.training_limits(spec["init_args"])._asdict())
+    return spec
 
 
 def spec_of(module: Any) -> dict[str, Any]:
