@@ -103,6 +103,11 @@ class Prediction(Distribution):
     def icdf(self, value: Tensor | float) -> Tensor:
         raise NotImplementedError
 
+    def probability(self, value: Tensor | float) -> Tensor:
+        """Of exactly that class, count or zero, for each target and output. It is zero under a density."""
+        value = torch.as_tensor(value, dtype=self.mean.dtype, device=self.mean.device)
+        return self.cdf(value) - self.cdf_below(value)
+
     def cdf_below(self, value: Tensor) -> Tensor:
         """P(y < value). It is below ``cdf`` where the value itself has a probability."""
         if self.support.is_discrete:

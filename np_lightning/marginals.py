@@ -82,10 +82,12 @@ class TorchPrediction(Prediction):
             )
 
     def cdf(self, value: Tensor) -> Tensor:
-        return _cdf_of_draws(self._draws, value)
+        found = cdf_of(self.each, value)
+        return _cdf_of_draws(self._draws, value) if found is None else found
 
     def icdf(self, value: Tensor | float) -> Tensor:
-        return _quantile_of_draws(self._draws, self._like_mean(value))
+        found = icdf_of(self.each, self._like_mean(value))
+        return _quantile_of_draws(self._draws, self._like_mean(value)) if found is None else found
 
     @cached_property
     def _draws(self) -> Tensor:

@@ -1,6 +1,6 @@
 """The scaling between a user's units and the numbers that a model was trained on."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -38,14 +38,21 @@ def agree_on_units(model: Any, data: Any, training: bool) -> None:
     of_data = getattr(data, "units", None)
     if training or model.units is None:
         if of_data is not None:
-            # The data remembers its own, for a later model of another kind.
-            of_data = data.own_units = getattr(data, "own_units", of_data)
-            if not is_real_line(model.output_likelihood.support):
-                of_data = of_data._replace(y_shift=[0.0] * len(of_data.y_shift), y_scale=[1.0] * len(of_data.y_scale))
-            data.units = of_data
-        model.units = of_data
+            data.units = _units_for(model, data)
+        model.units = getattr(data, "units", None)
     elif of_data is not None:
         data.units = model.units
+
+
+def _units_for(model: Any, data: Any) -> Units:
+    """The data remembers the units that it gave up, for a later model of real numbers."""
+    unscaled, given_up = getattr(data, "_units_swapped", (None, None))
+    own = cast(Units, given_up if data.units == unscaled else data.units)
+    if is_real_line(model.output_likelihood.support):
+        return own
+    unscaled = own._replace(y_shift=[0.0] * len(own.y_shift), y_scale=[1.0] * len(own.y_scale))
+    data._units_swapped = unscaled, own
+    return unscaled
 
 
 def _like(values: list[float], points: Tensor) -> Tensor:

@@ -20,7 +20,10 @@ QUICKER = {"fit": ["--trainer.max_steps=3", *QUICK], "test": QUICK, "reproduce":
         ("forecasting.md", ["ahead.csv", "ahead.png"]),
         ("experiments.md", ["next.csv"]),
         ("related-curves.md", ["forecast.csv"]),
-        ("tutorial.md", ["runs/pooled_sines/seed0/result.json", "runs/study/report/task_sines.tex"]),
+        (
+            "tutorial.md",
+            ["runs/pooled_sines/seed0/result.json", "runs/study/report/task_sines.tex", "runs/tnpd_visits"],
+        ),
         ("api.md", []),
         ("streams.md", []),
         ("ideas.md", []),

@@ -16,16 +16,17 @@ NAMES = {
     ".data": "GPDataModule EMNISTDataModule CelebADataModule DigitsDataModule ImageFolderDataModule WheelDataModule "
     "WheelHistoryDataModule BroadPriorDataModule TablePriorDataModule TableDataModule",
     ".data:TaskDataModule": "num_batches make_batch test_splits training_settings baselines preview make_share "
-    "padded_shapes stretched_batch exact_prediction training_limits",
+    "padded_shapes stretched_batch exact_prediction training_limits has_gaps",
     ".distributions": "IndependentNormal JointNormal NormalMixture",
     ".errors": "UsageError RunStopped OutsideTraining FileWarning",
     ".integrations.botorch": "NPModel",
     ".integrations.sklearn:NPRegressor": "fit predict predict_quantiles sample_y",
+    ".likelihoods:Likelihood": "support distribution features num_features location_scale",
     ".mixture": "IndependentMixture covariance_of",
     ".models": "CNP CANP IPNP NP ANP BNP BANP TNPD TNPND TNPA EQTNP LBANP ISANP ISANP2 LocalISANP LatticeISANP ConvCNP "
     "GeneralISANP KernelNP PooledNP",
     ".models:NeuralProcess": "encode decode loss condition sample_functions display_name joint independent_targets "
-    "accepts_missing follows_context static_shapes",
+    "accepts_missing follows_context static_shapes set_outputs read_outputs",
     ".nn.mlp": "FullPrecisionMLP",
     ".testing": "check_model",
 }

@@ -11,12 +11,15 @@ from np_lightning import models
 from np_lightning.batch import Batch
 from np_lightning.data import TaskDataModule
 from np_lightning.distributions import IndependentNormal, JointNormal
-from np_lightning.errors import UsageError
+from np_lightning.errors import OutsideTraining, UsageError
 from np_lightning.evaluation.diagnostics import Diagnostics
 from np_lightning.marginals import as_prediction
 from np_lightning.metrics import TaskScores
+from np_lightning.records.fingerprint import fingerprint
+from np_lightning.settings.components import new_model
+from np_lightning.storage.training_limits import TrainingLimits
 from np_lightning.testing import check_model
-from np_lightning.units import Units
+from np_lightning.units import Units, agree_on_units
 from tests.helpers import small
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -42,6 +45,15 @@ def test_scores_count_only_observed_values_in_their_own_units():
     assert found["tasks"] == len(scores.latest) == 1
     assert found["log_likelihood"].item() == pytest.approx(D.Normal(0, stds).log_prob(stds).sum().item() / 1.5)
     assert found["rmse"] == pytest.approx(11**0.5) and (found["coverage_50"], found["coverage_90"]) == (0, 1)
+
+
+def test_data_gets_its_own_units_back_for_a_model_of_real_numbers():
+    data = GappyCounts()
+    data.units = units_of([5.0])
+    for likelihood, scale in [("hurdle", 1), ("hurdle", 1), ("student_t", 5)]:
+        model = models.CNP(width=8, likelihood=likelihood)
+        agree_on_units(model, data, training=True)
+        assert model.units == data.units == units_of([scale])
 
 
 def units_of(scales):
@@ -104,6 +116,10 @@ class GappyCounts(TaskDataModule):
     def num_batches(self, stream):
         return 1
 
+    @classmethod
+    def training_limits(cls, arguments):
+        return TrainingLimits(x=2)
+
     def origins(self, stream, index):
         return [7, 8, 9, 10]
 
@@ -120,7 +136,10 @@ def test_a_task_of_counts_with_gaps_sets_its_model_up():
     assert model.accepts_missing and str(model.output_likelihood) == "negative_binomial"
     assert scores["tasks"] == 3 and np.isfinite(scores["log_likelihood"]) and not run.record["is_density"]
     assert np.load(run.folder / "result.scores.npz")["test.origin"].tolist() == [7, 9, 10]
-    assert run.record["model"]["fingerprint"]
+    in_a_suite = new_model({"class_path": "CNP", "init_args": task["model"] | {"width": 8}}, GappyCounts())
+    assert run.record["model"]["fingerprint"] == fingerprint(in_a_suite) is not None
+    with pytest.warns(OutsideTraining, match="inputs within ±2"):  # as its checkpoint says
+        model.condition(torch.full((1, 1, 1), 9.0), torch.ones(1, 1, 1))
     tests = Diagnostics(model, GappyCounts(), 1)
     assert tests.shifted(0)["model"] == pytest.approx(scores["log_likelihood"], abs=1e-5)
     assert np.isfinite([tests.joint("test")["model"], tests.calibration()["model"]["crps"]]).all()
@@ -147,3 +166,5 @@ def test_a_tables_counts_stay_counts():
     for values in (prediction.sample((50,)), prediction.icdf(0.9)):
         assert torch.equal(values, values.round()) and (values >= 0).all()
     assert prediction.log_prob(y).isfinite().all()
+    predicted = np_lightning.predict(table, x="day", y="sold", task="shop", grid=3, model=run.folder)
+    assert (predicted.filter(regex="lower|upper") % 1 == 0).all(axis=None) and len(predicted) == 36

@@ -72,6 +72,7 @@ def test_a_likelihood_recovers_a_known_distribution(spec):
         assert prediction.icdf(level)[0, 0, 0].item() == pytest.approx(
             values[int(level * len(values))].item(), abs=0.03
         )
+    assert prediction.probability(0)[0, 0, 0].item() == pytest.approx((values == 0).double().mean().item(), abs=0.005)
     draws = prediction.sample((3,))
     assert draws.dtype == y.dtype and stats.ks_2samp(draws.flatten(), values, method="asymp").statistic < 0.03
 

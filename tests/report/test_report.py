@@ -70,6 +70,18 @@ def test_a_table_has_one_budget_and_one_test_with_its_own_ceiling():
     assert [file.name for file in Path("out").glob("table4*.md")] == ["table4.md"]
 
 
+def test_a_head_has_a_row_of_its_own_and_probabilities_are_not_ranked_with_densities():
+    heads = {None: 1.37, "student_t": 1.45, "hurdle": 2.5}
+    records = [record("TNP-D", score, model={"likelihood": head}) for head, score in heads.items()]
+    records[1]["scores"]["rbf"]["gaussian_log_likelihood"] = 1.31
+    records[2]["is_density"] = False
+    rows = {row[0]: row[1:4] for row in rows_of(records)}
+    assert rows["TNP-D [likelihood=student_t]"] == ["1.31", "", "1.45"]
+    assert rows["TNP-D [likelihood=hurdle]"] == ["2.50", "", ""]
+    table = Path("out/table4.tex").read_text()
+    assert r"\mathbf{1.37}" in table and r"\mathbf{2.50}" not in table and "These score probabilities" in table
+
+
 def test_gaussians_stand_beside_gaussians_and_mixtures_in_their_own_column():
     records = [record("TNP-D", 1.37), record("LocalISANP", 1.45, model={"num_components": 3})]
     for scores in (scores for each in records for scores in each["scores"].values()):

@@ -129,6 +129,7 @@ SCENARIOS = {
     "mixture, Muon": partial(trains_as_on_the_cpu, models.LocalISANP, "muon", num_components=2),
     "planted faults": planted_faults_are_caught,
     "contract": lambda: check_model(small(models.TNPA), on_device=DEVICE),
+    "counts": lambda: check_model(small(models.NP, likelihood="negative_binomial"), on_device=DEVICE),
     "resume and test": stop_resume_and_test,
     "predict": partial(predicts_as_on_the_cpu, "general"),
     "predict by kernel": partial(predicts_as_on_the_cpu, "kernel"),
