@@ -158,7 +158,7 @@ def test_a_tables_counts_stay_counts():
     table = pd.DataFrame({"shop": np.repeat(range(12), 5), "day": np.tile(range(5), 12), "sold": rng.poisson(30, 60)})
     table.to_csv("sales.csv", index=False)
     settings = {"data": {"path": "sales.csv", "task": "shop", "x": "day", "y": "sold"}, "start": "aligned"}
-    settings |= {"model": {"likelihood": "negative_binomial", "width": 8, "num_layers": 1}}
+    settings |= {"model": {"class_path": "LocalISANP", "likelihood": "negative_binomial", "width": 8, "num_layers": 1}}
     run = np_lightning.fit("table", BRIEF | settings)
     assert run.record["scores"]["test"]["baselines"] == {}  # which are densities
     x, y = torch.tensor([[[0.0], [3.0]]]), torch.tensor([[[28.0], [33.0]]])
