@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
@@ -26,7 +27,7 @@ from np_lightning.data.table_split import (
     sides_by_name,
 )
 from np_lightning.errors import UsageError, require_positive
-from np_lightning.tables.columns import kind_of, typed
+from np_lightning.tables.columns import Wanted, kind_of, typed
 from np_lightning.tables.encoding import Encoding
 from np_lightning.tables.labels import spelt_like
 from np_lightning.tables.reading import Dialect, Table, column_list, plain, read_table
@@ -157,7 +158,7 @@ class TableDataModule(TaskDataModule):
         inputs = pd.concat([self._input(table, name, levels and levels[at]) for at, name in enumerate(self.x)], axis=1)
         encoding = Encoding(inputs, levels=levels)
         encoding.check_width(MOST_INPUTS)
-        x, y = encoding(inputs), np.stack([typed(table, name, "numbers").to_numpy() for name in self.y], axis=1)
+        x, y = encoding(inputs), np.stack([_typed_once(table, name, "numbers").to_numpy() for name in self.y], axis=1)
         lacks_outputs = np.isnan(y).all(axis=1) if self.partial_rows else np.isnan(y).any(axis=1)
         usable, labelled = ~np.isnan(x).any(axis=1) & ~lacks_outputs, list(dict.fromkeys([*self.task, *self.split_by]))
         tasks = rows_by_task(table, labelled, usable, labelled if self.exact_labels else [])
@@ -180,7 +181,7 @@ class TableDataModule(TaskDataModule):
         if plain(name) in self.categories:
             return typed(table, name, "categories")
         try:
-            return typed(table, name, "numbers or dates")
+            return _typed_once(table, name, "numbers or dates")
         except UsageError:
             if kind_of(column := typed(table, name)) != "categories":
                 raise
@@ -340,3 +341,12 @@ class TableDataModule(TaskDataModule):
     def preview(self, condition: Condition) -> dict[str, Any] | None:
         names = [self.x[source] for source in self.contents.encoding.sources]
         return task_preview(self, condition, names, self.y)
+
+
+def _typed_once(table: Table, name: str, wanted: Wanted) -> pd.Series:
+    """``typed``, which reads each distinct text only once. A network repeats its coordinates on every date."""
+    if table.separator is None:  # not a text file
+        return typed(table, name, wanted)
+    numbers, _ = pd.factorize(table[name])
+    first_rows = replace(table, cells=table.cells[~pd.Index(numbers).duplicated()])
+    return typed(first_rows, name, wanted).iloc[numbers].set_axis(table.cells.index)
