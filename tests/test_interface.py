@@ -14,7 +14,7 @@ NAMES = {
     ".batch": "masked_mean",
     ".batch:Batch": "split pad xc yc xt yt",
     ".data": "GPDataModule EMNISTDataModule CelebADataModule DigitsDataModule ImageFolderDataModule WheelDataModule "
-    "WheelHistoryDataModule BroadPriorDataModule TablePriorDataModule TableDataModule",
+    "WheelHistoryDataModule TablePriorDataModule TableDataModule",
     ".data:TaskDataModule": "num_batches make_batch test_splits training_settings baselines preview make_share "
     "padded_shapes stretched_batch exact_prediction training_limits has_gaps",
     ".distributions": "IndependentNormal JointNormal NormalMixture",
@@ -43,8 +43,8 @@ FLAGS = {
 }
 CONFIGS = (
     "isanp_emnist isanp_digits isanp_gp isanp_wheel isanp_celeba64 isanp_images local_isanp_images local_isanp_gp "
-    "local_isanp_emnist local_isanp_wheel lattice_isanp_gp lattice_isanp_emnist convcnp_gp kernel general table "
-    "table_general tasks/emnist models/tnpd recipes/muon recipes/fast recipes/fast_gp recipes/fast_wheel "
+    "local_isanp_emnist local_isanp_wheel lattice_isanp_gp lattice_isanp_emnist convcnp_gp kernel table "
+    "tasks/emnist models/tnpd recipes/muon recipes/fast recipes/fast_gp recipes/fast_wheel "
     "recipes/fast_images recipes/authors_wheel suites/paper suites/laptop suites/smoke suites/latents suites/local"
 )
 
@@ -71,5 +71,5 @@ def test_flags(command):
 def test_configs_and_weights():
     for name in CONFIGS.split():
         assert config_files.load(config_files.find(f"configs/{name}.yaml"))
-    for name in ("kernel", "general", "gp-1d", "gp-1d-lattice", "isanp-gp", "wheel"):
+    for name in ("kernel", "gp-1d", "gp-1d-lattice", "isanp-gp", "wheel"):
         assert not np_lightning.load(name).training

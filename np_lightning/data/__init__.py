@@ -1,7 +1,6 @@
 """LightningDataModules."""
 
 from np_lightning.data.base import TaskDataModule
-from np_lightning.data.broad_prior import BroadPriorDataModule
 from np_lightning.data.celeba import CelebADataModule
 from np_lightning.data.digits import DigitsDataModule
 from np_lightning.data.emnist import EMNISTDataModule
@@ -13,7 +12,6 @@ from np_lightning.data.wheel import WheelDataModule
 from np_lightning.data.wheel_history import WheelHistoryDataModule
 
 __all__ = [
-    "BroadPriorDataModule",
     "CelebADataModule",
     "DigitsDataModule",
     "EMNISTDataModule",

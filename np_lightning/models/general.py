@@ -1,4 +1,7 @@
-"""A LocalISANP for data on any scale: it takes its units from each context."""
+"""A LocalISANP for data on any scale: it takes its units from each context.
+
+No config trains it and no weights ship for it. Checkpoints and pickles of earlier releases hold it.
+"""
 
 from typing import Any, NamedTuple
 

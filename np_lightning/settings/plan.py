@@ -15,6 +15,7 @@ from np_lightning.settings.defaults import classes_in, with_defaults
 from np_lightning.settings.fit_cli import FitCLI
 from np_lightning.settings.flags import arguments_for, take_flags
 from np_lightning.storage import checkpoint_format
+from np_lightning.storage.run_folder import RunFolder
 
 Config = str | Path | Mapping[str, Any]
 #: The arguments of a Trainer that a caller may give as Python objects.
@@ -72,7 +73,7 @@ def make_plan(
         names = [settings["name"], *(type(instance).__name__.lower() for instance in given.values())]
         settings["name"] = "_".join(str(name) for name in names if name)
     if settings.get("init"):
-        given["model"] = _initial_model(str(settings["init"]), changes, model)
+        given["model"] = _initial_model(_initial_weights(settings, flags), changes, model)
     classes = classes_in(settings) | {section: type(instance) for section, instance in given.items()}
     settings = {key: value for key, value in with_defaults(settings, classes).items() if key not in given}
     if "model" in classes and not settings["name"]:
@@ -112,9 +113,20 @@ def _changed(settings: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any
     return config_files.merge(settings, changes)
 
 
-def _initial_model(init: str, changes: dict[str, Any], instance: NeuralProcess | None) -> NeuralProcess:
+def _initial_weights(settings: dict[str, Any], flags: list[str]) -> Path:
+    """A run that has begun needs only its own checkpoint, so it still opens when the weights of ``init`` are gone."""
+    try:
+        return checkpoint_format.locate(str(settings["init"]), tested=True)
+    except UsageError:
+        starts_anew = settings.get("overwrite") or "--overwrite" in flags or not settings.get("run_dir")
+        if starts_anew or not (own := RunFolder(Path(settings["run_dir"]).expanduser()).checkpoint).is_file():
+            raise
+        return own
+
+
+def _initial_model(init: Path, changes: dict[str, Any], instance: NeuralProcess | None) -> NeuralProcess:
     """A flag may name its class, but change nothing about it."""
-    model, asked = NeuralProcess.load_from_checkpoint(checkpoint_format.locate(init, tested=True)), changes.get("model")
+    model, asked = NeuralProcess.load_from_checkpoint(init), changes.get("model")
     is_same = not asked or (not asked.get("init_args") and classes_in(changes).get("model") is type(model))
     if instance is not None or not is_same:
         raise UsageError(

@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
@@ -16,7 +16,6 @@ from np_lightning.models import NeuralProcess
 from np_lightning.models.step_log import send_to_loggers
 from np_lightning.plots import as_recorded, draw_preview
 from np_lightning.runtime.seeding import seed_torch
-from np_lightning.supports import is_real_line
 
 FIRST_PICTURE_GAP_SECONDS, LONGEST_PICTURE_GAP_SECONDS = 20.0, 600.0
 #: TensorBoard opens the first two groups in the alphabet, which these copies make "overview" and "predictions".
@@ -84,8 +83,6 @@ class Board(Callback):
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if not trainer.is_global_zero or trainer.sanity_checking:
             return
-        if self.data.units and not is_real_line(cast(NeuralProcess, pl_module).output_likelihood.support):
-            return  # a table's baseline is a density, which does not compare with this model's score
         if self._baselines is None:
             self._baselines = self.data.baselines(VAL, self.data.num_eval_batches(VAL))
         send_to_loggers(trainer, {f"val/{name}": score for name, score in self._baselines.items()})

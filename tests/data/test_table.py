@@ -109,7 +109,7 @@ def test_a_run_keeps_its_best_weights_and_predicts_in_the_users_units(cli, refus
 
 
 @pytest.mark.parametrize(
-    "model", [["--init=general"], ["--model=BNP", "--model.width=16"], ["--model=TNPA", *SMALL_TRANSFORMER]]
+    "model", [["--init=kernel"], ["--model=BNP", "--model.width=16"], ["--model=TNPA", *SMALL_TRANSFORMER]]
 )
 def test_other_models_and_shipped_weights_train_on_a_table(cli, table, model):
     table[:100].assign(constant=1).to_csv("table.csv", index=False)

@@ -29,16 +29,15 @@ def test_the_regressor_works_in_a_pipeline():
     assert cross_val_score(make_pipeline(StandardScaler(), NPRegressor()), X, Y, cv=3).min() > 0.95
 
 
-@pytest.mark.parametrize("model", ["kernel", "general"])
-def test_samples_are_coherent_seeded_and_shaped_like_a_gps(model):
+def test_samples_are_coherent_seeded_and_shaped_like_a_gps():
     regressor, grid = (
-        NPRegressor(model).fit(X[:60][X[:, 0] < 1007], Y[X[:, 0] < 1007]),
+        NPRegressor().fit(X[:60][X[:, 0] < 1007], Y[X[:, 0] < 1007]),
         np.linspace(1008.5, 1008.7, 4)[:, None],
     )
     samples = regressor.sample_y(grid, 40, random_state=1)
     assert samples.shape == (4, 40) and np.corrcoef(samples)[0, 1] > 0.7
     np.testing.assert_equal(regressor.sample_y(grid, 40, random_state=1), samples)
-    both = NPRegressor(model).fit(X, np.c_[Y, 2 * Y + 1])
+    both = NPRegressor().fit(X, np.c_[Y, 2 * Y + 1])
     mean, std = both.predict(grid, return_std=True)
     np.testing.assert_allclose([mean[:, 1], std[:, 1]], [2 * mean[:, 0] + 1, 2 * std[:, 0]], rtol=1e-4)
     assert both.sample_y(grid, 3).shape == (4, 2, 3)
@@ -52,7 +51,7 @@ def test_botorch_with_no_covariance_optimises_one_point_and_refuses_a_batch():
     x = torch.tensor([0.0, 0.1, 0.2, 0.3, 0.45, 0.75, 0.9, 1.0]).double()[:, None]
     y = -(x - 0.6).square()
     model, search = (
-        NPModel(x, y, "general"),
+        NPModel(x, y, "gp-1d"),
         {"bounds": torch.tensor([[0.0], [1.0]]).double(), "num_restarts": 2, "raw_samples": 32},
     )
     analytic = botorch.acquisition.LogExpectedImprovement(model, y.max())
@@ -74,7 +73,7 @@ def test_covariance_quantiles_and_samples_agree():
     assert (low < mean - std).all() and (abs(middle - mean) < std / 2).all() and (high > mean + std).all()
     assert NPRegressor().fit(X, np.c_[Y, -Y]).predict(grid, return_cov=True)[1].shape == (4, 4, 2)
     with pytest.raises(UsageError, match="no covariance"):
-        NPRegressor("general").fit(X, Y).predict(grid, return_cov=True)
+        NPRegressor("gp-1d").fit(X / 1000, Y / 1000).predict(grid / 1000, return_cov=True)
 
 
 @pytest.fixture
@@ -98,7 +97,7 @@ def test_a_frame_may_hold_dates_in_any_unit_categories_and_answers(frame):
 
 
 def test_a_pickle_names_no_class_but_the_estimator(frame):
-    for regressor in (NPRegressor().fit(*frame), NPRegressor(npl.load("general")).fit(X, Y)):
+    for regressor in (NPRegressor().fit(*frame), NPRegressor(npl.load("kernel")).fit(X, Y)):
         modules = set(re.findall(rb"cnp_lightning[\w.]+\n", pickle.dumps(regressor, protocol=2)))
         assert modules == {b"cnp_lightning.integrations.sklearn\n"}
     np.testing.assert_equal(pickle.loads(pickle.dumps(regressor)).predict(X), regressor.predict(X))

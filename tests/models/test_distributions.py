@@ -91,5 +91,5 @@ def test_every_models_predictor_pickles_and_its_prediction_takes_batches_of_samp
 
 def test_the_default_weights_predictor_pickles():
     xc = torch.linspace(0, 9, 10, dtype=torch.float64)[None, :, None]
-    predict = np_lightning.load("general").condition(xc, xc.sin())
+    predict = np_lightning.load("kernel").condition(xc, xc.sin())
     assert torch.equal(pickle.loads(pickle.dumps(predict))(xc).stddev, predict(xc).stddev)

@@ -9,7 +9,7 @@ from np_lightning.errors import UsageError
 from np_lightning.integrations.sklearn import NPRegressor
 from np_lightning.kernel.algebra import NOISE, PER_INPUT, SHARED, Fit, Points
 from np_lightning.kernel.inducing import left_out, summarise
-from np_lightning.models import KernelNP
+from np_lightning.models import GeneralISANP, KernelNP
 from np_lightning.prediction.weights import shared_model
 from np_lightning.testing import check_model
 
@@ -136,7 +136,7 @@ def test_outputs_are_predicted_apart_and_may_be_missing():
     torch.testing.assert_close(two.condition(x, y)(x).mean, torch.cat(expected, dim=-1), atol=1e-5, rtol=1e-5)
 
 
-@pytest.mark.parametrize("name", ["kernel", "general"])
+@pytest.mark.parametrize("name", ["kernel", GeneralISANP(width=16).eval()], ids=["kernel", "general"])
 def test_models_that_scale_from_the_context_take_huge_values_and_refuse_none(name):
     model, x = shared_model(name), torch.arange(9.0)[None, :, None]
     y = (2 + (x / 3).sin()) * 1e22

@@ -163,4 +163,4 @@ def test_a_period_may_be_given(on_table):
         with pytest.raises(UsageError, match=message):
             npl.predict(context, x="x", y="y", horizon=1, period=period)
     with pytest.raises(UsageError, match="needs the weights"):
-        npl.predict(table, x="x", y="y", horizon=1, period=10, model="general")
+        npl.predict(table, x="x", y="y", horizon=1, period=10, model="gp-1d")

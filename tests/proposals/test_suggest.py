@@ -46,7 +46,7 @@ def test_suggest_says_what_it_needs(on_table, done):
     assert "--maximize or --minimize" in error()
     assert "COLUMN=LOW:HIGH" in error("--maximize", "--bounds=heat=9:1")
     assert "Did you mean 'heat'" in error("--maximize", "--bounds=hea=1:9")
-    assert "--count 1" in error("--maximize", "--model=general", "--count=2")
+    assert "--count 1" in error("--maximize", "--model=gp-1d", "--count=2")
 
 
 @torch.no_grad()

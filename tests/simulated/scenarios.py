@@ -131,11 +131,10 @@ SCENARIOS = {
     "contract": lambda: check_model(small(models.TNPA), on_device=DEVICE),
     "counts": lambda: check_model(small(models.NP, likelihood="negative_binomial"), on_device=DEVICE),
     "resume and test": stop_resume_and_test,
-    "predict": partial(predicts_as_on_the_cpu, "general"),
     "predict by kernel": partial(predicts_as_on_the_cpu, "kernel"),
     "table": partial(predicts_as_on_the_cpu, "table"),
     "bandit": partial(decides_as_on_the_cpu, "bandit", "--model=wheel", "--runs=2", "--deltas=0.7"),
-    "bo": partial(decides_as_on_the_cpu, "bo", "--model=general", "--functions=1", "--kernels=rbf", "--repeats"),
+    "bo": partial(decides_as_on_the_cpu, "bo", "--model=gp-1d", "--functions=1", "--kernels=rbf", "--repeats"),
 }
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from lightning.pytorch import Trainer
 
 import np_lightning
 from np_lightning import models
-from np_lightning.data import BroadPriorDataModule, GPDataModule, WheelHistoryDataModule
+from np_lightning.data import GPDataModule, WheelHistoryDataModule
 from np_lightning.records.fingerprint import fingerprint, same_function
 from np_lightning.records.record import read_record
 from tests.helpers import FIRST_RELEASE, REPOSITORY, SILENT
@@ -65,7 +65,6 @@ def test_a_model_that_does_not_repeat_has_no_fingerprint():
     [
         ("isanp-gp", GPDataModule(), "isanp_gp"),
         ("gp-1d", GPDataModule(), "local_isanp_gp"),
-        ("general", BroadPriorDataModule(), "general"),
         ("wheel", WheelHistoryDataModule(), "local_isanp_wheel"),
     ],
 )

@@ -12,6 +12,7 @@ from np_lightning.records.record import read_record
 from np_lightning.settings import config_files
 from np_lightning.settings.defaults import with_defaults
 from np_lightning.settings.schema import flatten
+from np_lightning.storage.yaml_files import dump_yaml, read_yaml
 from np_lightning.suites.suite import Suite
 from tests.helpers import FIRST_RELEASE, SECOND_RELEASE, record_of
 
@@ -65,6 +66,14 @@ def test_a_tables_best_checkpoint_keeps_its_split_units_and_columns(cli, stored)
     assert Path("out.csv").read_text().startswith("plant,day,height_mean")
 
 
+def test_a_run_that_began_from_withdrawn_weights_opens_with_its_own(cli, refusal, stored):
+    config = read_yaml(Path("table/config.yaml")) | {"init": "general"}
+    del config["model"]
+    Path("table/config.yaml").write_text(dump_yaml(config))
+    assert "This run is finished" in cli("fit", "--config=table/config.yaml")
+    assert "no checkpoint at general" in refusal("fit", "--config=table/config.yaml", "--overwrite")
+
+
 def test_each_tasks_stored_score_serves_a_comparison(cli, stored):
     shutil.copy("muon/result.scores.npz", "copy.scores.npz")
     shutil.copy("muon/result.json", "copy.json")
@@ -85,6 +94,8 @@ def test_the_paper_suites_finished_jobs_stay_finished():
 
 def test_every_released_config_loads_the_settings_that_it_did():
     for name, expected in json.loads((FIRST_RELEASE / "configs.json").read_bytes()).items():
+        if name in ("general", "table_general"):  # withdrawn with their weights
+            continue
         settings = config_files.load(config_files.find(f"configs/{name}.yaml"))
         if name in ("table", "tasks/table"):  # its model has changed, and the former one still trains as it did
             settings["model"] = {"class_path": "LocalISANP"}

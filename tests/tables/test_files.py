@@ -30,15 +30,15 @@ def predicted(cli):
 
 
 def test_the_file_holds_what_the_model_predicts(predicted):
-    table = predicted(CLEAN, "--model=general", "--interval=0.5", "--plot=plot.png")
+    table = predicted(CLEAN, "--interval=0.5", "--plot=plot.png")
     assert list(table) == ["site", "day", "level_mean", "level_std", "level_lower", "level_upper"]
     assert table.site.tolist() == ["A"] * 4 + ["NA"] * 4 and table.day[1] == "2024-01-03"
     xc, yc, xt = (torch.tensor(values).view(1, -1, 1) for values in ([1.0, 3, 6], [1.5, 2.25, 2], [1.0, 3, 5, 7]))
-    expected = npl.load("general").requires_grad_(False).condition(xc, yc)(xt)
+    expected = npl.load("kernel").requires_grad_(False).condition(xc, yc)(xt)
     np.testing.assert_allclose(
         table[["level_mean", "level_std"]][:4].T, [expected.mean.flatten(), expected.stddev.flatten()], rtol=1e-4
     )
-    np.testing.assert_allclose(table.level_upper - table.level_mean, 0.67449 * table.level_std, rtol=1e-4)
+    np.testing.assert_allclose(table.level_upper[:4], expected.icdf(0.75).flatten(), rtol=1e-4)
     assert Path("plot.png").stat().st_size
 
 
@@ -102,7 +102,7 @@ def test_requests_that_cannot_be_met(refusal, monkeypatch):
     assert "task 'Z'" in refusal(*COMMAND, "--targets=targets.csv")
     assert "--targets FILE or --grid N" in refusal(*COMMAND)
     assert "limit is 5,000,000" in refusal(*COMMAND, "--grid=9999999")
-    assert "np-lightning fit" in refusal(*COMMAND, "--grid=2", "--x=a,b,c,d", "--model=general")
+    assert "np-lightning fit" in refusal(*COMMAND, "--grid=2", "--x=a,b,c,d", "--model=gp-1d")
     assert "would replace" in refusal(*COMMAND, "--grid=2", "--out=context.csv")
     monkeypatch.setattr(reading, "LARGEST_FILE_BYTES", 10)
     assert "larger than the limit" in refusal(*COMMAND, "--grid=2")

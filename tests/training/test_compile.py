@@ -7,7 +7,7 @@ from torch._dynamo.utils import counters
 
 import np_lightning
 from np_lightning import models
-from np_lightning.data import BroadPriorDataModule, GPDataModule, WheelDataModule, WheelHistoryDataModule
+from np_lightning.data import GPDataModule, WheelDataModule, WheelHistoryDataModule
 from np_lightning.data.base import shapes_within
 from np_lightning.nn import repeated
 from np_lightning.nn.mlp import FullPrecisionMLP
@@ -157,9 +157,7 @@ def test_four_shapes_hold_every_size_that_the_protocol_draws(max_points):
     assert len(shapes) <= 4 and all(any(n <= a and m <= b for a, b in shapes) for n, m in drawn)
 
 
-@pytest.mark.parametrize(
-    "cls", [partial(GPDataModule, train_targets=60), WheelDataModule, WheelHistoryDataModule, BroadPriorDataModule]
-)
+@pytest.mark.parametrize("cls", [partial(GPDataModule, train_targets=60), WheelDataModule, WheelHistoryDataModule])
 def test_a_tasks_shapes_hold_its_batches(cls):
     data = cls(batch_size=1)
     shapes, later = data.padded_shapes(), (data.batch("train", index) for index in range(500, 540))

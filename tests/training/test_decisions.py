@@ -7,7 +7,7 @@ from np_lightning.evaluation import bandit
 from tests.helpers import FIRST_RELEASE, finish, fit_args, record_of, start
 
 
-@pytest.mark.parametrize("model", ["isanp-gp", "gp-1d", "general"])
+@pytest.mark.parametrize("model", ["isanp-gp", "gp-1d"])
 def test_shipped_weights_beat_random_search(cli, refusal, model):
     command = ["bo", f"--model={model}", "--functions=12", "--steps=20", "--kernels", "rbf", "--repeats", "--out=out"]
     reported = model == "isanp-gp"  # the report and the fitted GP are the same for all
@@ -75,10 +75,10 @@ def test_an_interrupted_rollout_continues_with_the_same_result(cli, monkeypatch)
     [
         (["bandit", "--model", FIRST_RELEASE], "isanp_wheel"),
         (["bandit", "--model=x", "--deltas=1.5"], "between 0 and 1"),
-        (["bo", "--model=genral"], "Did you mean 'general'?"),
-        (["bo", "--model=general", "--step=3"], "Did you mean 'steps'?"),
-        (["bo", "--model=general", "--functions=0"], "functions must be positive"),
-        (["bo", "--model=general", "--device=cuda:99"], "no device"),
+        (["bo", "--model=kernal"], "Did you mean 'kernel'?"),
+        (["bo", "--model=kernel", "--step=3"], "Did you mean 'steps'?"),
+        (["bo", "--model=kernel", "--functions=0"], "functions must be positive"),
+        (["bo", "--model=kernel", "--device=cuda:99"], "no device"),
         (["bo", "--model=isanp-gp", "--dim=2"], "isanp_gp2d"),
         (["bo", "--model=kernel", "--dim=4"], "1, 2 or 3"),
         (["bo", "--model=kernel", "--runs=3"], "--runs does not apply to a search in 1-D"),
