@@ -21,6 +21,7 @@ STRANGERS = 0.03
 SMOOTH_PENALTY, OWN_PENALTY = 0.2, 10.0
 #: Of an output within a task, as a share of its spread over the table.
 LEAST_SPREAD = 1e-3
+LONG_CONTEXT, GROUPS = 140, 4
 
 
 class State(NamedTuple):
@@ -127,19 +128,22 @@ class PooledNP(NeuralProcess):
 
     def loss(self, batch: Batch) -> Tensor:
         """The mean of the two processes' usual losses, and penalties that shrink as the table grows."""
-        _, anywhere, at_known, is_known = self._mixtures(self.encode(batch.xc, batch.yc, batch.context_mask), batch.xt)
-        y, real = self._outputs(batch.yt, batch.target_mask)
-        mean, std, log_weights = torch.stack([anywhere, at_known.where(is_known, anywhere)], dim=2)
-        densities = (log_weights + normal_log_density(y, mean, std)).logsumexp(dim=0)  # [2, dy, B, M]
-        per_target = densities.where(real, 0).sum(dim=(1, 3)) / real.any(dim=0).sum(dim=1).clamp_min(1)
+        per_target = torch.cat([self._scores(part) for part in _with_less_padding(batch)], dim=1)
         loss = _wide(self.spread, self).log().sum() - per_target.mean()
-
         places, rows = self.sizes
         penalty = SMOOTH_PENALTY * self.smooth_terms.square().sum() / places
         own = self.own_terms[:, 1 : 1 + int(self.known.count)]
         penalty = penalty + OWN_PENALTY * own.square().sum() / rows
         unused = sum(weight.sum() for weight in self.at_known.parameters())  # DDP wants a gradient for each weight
         return loss.to(self.dtype).to(self.device) + penalty / 2 + 0 * unused
+
+    def _scores(self, batch: Batch) -> Tensor:
+        """[2, B]: each process's log-likelihood per target, in units of the spread."""
+        _, anywhere, at_known, is_known = self._mixtures(self.encode(batch.xc, batch.yc, batch.context_mask), batch.xt)
+        y, real = self._outputs(batch.yt, batch.target_mask)
+        mean, std, log_weights = torch.stack([anywhere, at_known.where(is_known, anywhere)], dim=2)
+        densities = (log_weights + normal_log_density(y, mean, std)).logsumexp(dim=0)  # [2, dy, B, M]
+        return densities.where(real, 0).sum(dim=(1, 3)) / real.any(dim=0).sum(dim=1).clamp_min(1)
 
     def _mixtures(self, state: State, xt: Tensor) -> tuple[Answer, Tensor, Tensor, Tensor]:
         """The answer for anywhere, both processes' mixtures [3, K, dy, B, M], and which targets [B, M] are known."""
@@ -168,6 +172,19 @@ class PooledNP(NeuralProcess):
         y = _wide(y, self) / _wide(self.spread, self)
         seen = full_mask(y, mask)[..., None] & ~y.isnan()
         return y.where(seen, 0).permute(2, 0, 1), seen.permute(2, 0, 1)
+
+
+def _with_less_padding(batch: Batch) -> list[Batch]:
+    """Long tasks in groups of like context size. Padded together, three quarters of their matrices would be waste."""
+    if batch.context_mask is None or batch.target_mask is None or batch.xc.shape[1] < LONG_CONTEXT:
+        return [batch]
+    parts = []
+    for tasks in batch.context_mask.sum(dim=1).argsort().chunk(GROUPS):
+        context, targets = batch.context_mask[tasks].any(dim=0), batch.target_mask[tasks].any(dim=0)
+        xc, yc, context_mask = (part[tasks][:, context] for part in (batch.xc, batch.yc, batch.context_mask))
+        xt, yt, target_mask = (part[tasks][:, targets] for part in (batch.xt, batch.yt, batch.target_mask))
+        parts.append(Batch(xc, yc, xt, yt, context_mask, target_mask))
+    return parts
 
 
 def _wide(values: Tensor, model: NeuralProcess) -> Tensor:

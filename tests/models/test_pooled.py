@@ -111,6 +111,14 @@ def test_a_gap_in_one_output_leaves_the_other_and_counts_as_no_point():
     torch.testing.assert_close(mean[..., 1], model.condition(x[:, 1:], y[:, 1:])(x).mean[..., 1])
 
 
+def test_long_tasks_have_the_same_loss_in_groups_as_one_by_one():
+    torch.manual_seed(0)
+    model = PooledNP(max_inputs=150).eval()
+    tasks = [(*torch.rand(2, size, 1), *torch.rand(2, 160 - size, 1)) for size in (150, 3, 70, 20, 9)]
+    each = [model.loss(Batch(*(part[None] for part in task))) for task in tasks]
+    torch.testing.assert_close(model.loss(Batch.pad(tasks)), torch.stack(each).mean())
+
+
 def test_a_context_past_the_limit_is_refused():
     with pytest.raises(UsageError, match="4,001 points.*LocalISANP"):
         PooledNP().condition(torch.rand(1, 4001, 1), torch.rand(1, 4001, 1))
