@@ -155,7 +155,8 @@ class TableDataModule(TaskDataModule):
         names = [*self.task, *self.x, *self.y, *self.split_by]
         table = without_summary(read_table(self.path, names, self.dialect, "training"))
         levels = self.units.x_levels if self.units else None  # a trained model's
-        inputs = pd.concat([self._input(table, name, levels and levels[at]) for at, name in enumerate(self.x)], axis=1)
+        known = zip(self.x, levels or [None] * len(self.x), strict=True)
+        inputs = pd.concat([self._input(table, name, labels) for name, labels in known], axis=1)
         encoding = Encoding(inputs, levels=levels)
         encoding.check_width(MOST_INPUTS)
         x, y = encoding(inputs), np.stack([_typed_once(table, name, "numbers").to_numpy() for name in self.y], axis=1)
@@ -266,8 +267,8 @@ class TableDataModule(TaskDataModule):
     def survey(self) -> Survey:
         assert self.units
         curves, dim_x = self.curves[TRAIN], self.dim_x
-        distinct, tasks, numbers = count_inputs([curve[:, :dim_x] for curve in curves])
-        distinct = self.units.standard_x(torch.from_numpy(distinct)).float()
+        inputs, tasks, numbers = count_inputs([curve[:, :dim_x] for curve in curves])
+        distinct = self.units.standard_x(torch.from_numpy(inputs)).float()
         frequent_first = np.argsort(-tasks, kind="stable")[: (tasks >= FEWEST_TASKS).sum()]
         y = pd.DataFrame(np.concatenate([curve[:, dim_x:] for curve in curves]) / self.units.y_scale)
         within = y - y.groupby(np.repeat(np.arange(len(curves)), list(map(len, curves)))).transform("mean")

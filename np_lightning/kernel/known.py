@@ -10,10 +10,10 @@ SAME_INPUT = 2e-5
 
 
 class Distinct(NamedTuple):
-    """Points [B, N, d] as ``x[index]``, so that the work on a station is done once for a whole batch."""
+    """Points [B, N, d] as ``x[which]``, so that the work on a station is done once for a whole batch."""
 
     x: Tensor  # [U, d]
-    index: Tensor  # [B, N]
+    which: Tensor  # [B, N]
 
     @classmethod
     def of(cls, points: Tensor) -> "Distinct":

@@ -14,6 +14,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from np_lightning.errors import UsageError
+
 MOVES, FEATURES = 3, 6
 #: The least variance of the noise, in units of the outputs' spread within a task. It keeps a noiseless table regular.
 NOISE_FLOOR = 1e-6
@@ -42,11 +44,11 @@ class Located(NamedTuple):
     """Points [B, N]: the packed terms [Y, U, size] of the distinct ones, and which of those each point is."""
 
     packed: Tensor
-    index: Tensor
+    which: Tensor
 
     def each(self) -> Tensor:
         """[Y, B, N, size]"""
-        return self.packed.index_select(1, self.index.flatten()).unflatten(1, self.index.shape)
+        return self.packed.index_select(1, self.which.flatten()).unflatten(1, self.which.shape)
 
 
 class Reading(NamedTuple):
@@ -55,7 +57,7 @@ class Reading(NamedTuple):
     cholesky: Tensor  # [Y, B, N, N]
     whitened: Tensor  # [Y, B, N, 1]
     log_scale: Tensor  # [Y, B, 1]
-    count: Tensor  # [Y, B, 1]
+    size: Tensor  # [Y, B, 1]
     level: Tensor  # [Y, B, 1]
 
 
@@ -100,7 +102,9 @@ class Process(nn.Module):
         residual = (y - self._mean(terms)).where(seen, 0)
         matrix = self._between(context, context).where(seen[..., None] & seen[..., None, :], 0)
         matrix.diagonal(dim1=-2, dim2=-1).add_(self._noise(terms).where(seen, 1))
-        cholesky = torch.linalg.cholesky(matrix)
+        cholesky, failures = torch.linalg.cholesky_ex(matrix)
+        if failures.any():
+            raise UsageError("Some inputs lie too far outside the model's table to work with. Check their units.")
         whitened = torch.linalg.solve_triangular(cholesky, residual[..., None], upper=False)
 
         # As in a Student-t process: s² = (ν + r' K⁻¹ r) / (ν + n).
@@ -123,7 +127,7 @@ class Process(nn.Module):
         Their shape is learned: tails are heavier after few points, and errors may grow with the level or lean one way.
         """
         log_std, unit = answer.variance.log() / 2, spread[:, None, None]
-        features = [(1 + reading.count).rsqrt(), reading.log_scale, log_std, unit * reading.level, unit * answer.mean]
+        features = [(1 + reading.size).rsqrt(), reading.log_scale, log_std, unit * reading.level, unit * answer.mean]
         bounded = F.pad((torch.stack(torch.broadcast_tensors(*features), dim=-1) / 3).tanh(), (1, 0), value=1)
         shift, log_width, logits = torch.einsum("ybmf,ypkf->pkybm", bounded, _like(self.head, log_std))
         std = (log_std + reading.log_scale).exp()
@@ -131,7 +135,7 @@ class Process(nn.Module):
 
     def correlation(self, answer: Answer, block: int, noise: bool) -> Tensor:
         """[B, Y, M / block, block, block]: the covariance over the product of the stds, which include the noise."""
-        blocks = answer.targets._replace(index=answer.targets.index.reshape(-1, block)).each()
+        blocks = answer.targets._replace(which=answer.targets.which.reshape(-1, block)).each()
         explained = answer.explained.unflatten(-1, (-1, block)).transpose(-3, -2)
         covariance = self._kernel(blocks, blocks).unflatten(1, explained.shape[1:3]) - explained.mT @ explained
         if noise:
@@ -142,10 +146,10 @@ class Process(nn.Module):
     def _between(self, a: Located, b: Located) -> Tensor:
         """[Y, B, N, M]. Where inputs recur, it is cheaper to look each pair up in a table of the distinct ones."""
         rows, columns = a.packed.shape[1], b.packed.shape[1]
-        if rows * columns > a.index.numel() * b.index.shape[1]:
+        if rows * columns > a.which.numel() * b.which.shape[1]:
             return self._kernel(a.each(), b.each())
         table = self._kernel(a.packed[:, None], b.packed[:, None]).flatten(1)
-        pairs = a.index[:, :, None] * columns + b.index[:, None, :]
+        pairs = a.which[:, :, None] * columns + b.which[:, None, :]
         return table.gather(1, pairs.flatten().expand(len(table), -1)).unflatten(1, pairs.shape)
 
     def _kernel(self, packed_a: Tensor, packed_b: Tensor) -> Tensor:

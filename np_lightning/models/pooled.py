@@ -21,6 +21,7 @@ STRANGERS = 0.03
 SMOOTH_PENALTY, OWN_PENALTY = 0.2, 10.0
 #: Of an output within a task, as a share of its spread over the table.
 LEAST_SPREAD = 1e-3
+#: A training batch whose context has this many points is worked on in so many groups.
 LONG_CONTEXT, GROUPS = 140, 4
 
 
@@ -81,9 +82,9 @@ class PooledNP(NeuralProcess):
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
-        data = getattr(self.trainer, "datamodule", None)
-        if stage == "fit" and hasattr(data, "survey"):
-            self.adapt(data.survey())
+        survey = getattr(getattr(self.trainer, "datamodule", None), "survey", None)  # which a table has
+        if stage == "fit" and survey:
+            self.adapt(survey())
 
     @torch.no_grad()
     def adapt(self, survey: Survey) -> None:
@@ -154,7 +155,7 @@ class PooledNP(NeuralProcess):
         if state.at_known and numbers.any():
             own = self.at_known.answer(state.at_known, self._located(points, numbers))
             at_known = self.at_known.mixture(state.at_known, own, spread)
-        return answer, anywhere, at_known, numbers[points.index] > 0
+        return answer, anywhere, at_known, numbers[points.which] > 0
 
     def _located(self, points: Distinct, numbers: Tensor | None = None) -> Located:
         """With the ``numbers`` of the known inputs, for the process that answers at those."""
@@ -165,7 +166,7 @@ class PooledNP(NeuralProcess):
         else:
             terms = bumps @ _wide(self.smooth_terms[1], self) + _wide(self.own_terms[:, numbers.to(self.device)], self)
         terms = _wide(self.term_units, self) * terms
-        return Located(torch.cat([points.x.expand(self.dim_y, -1, -1), terms], dim=-1), points.index)
+        return Located(torch.cat([points.x.expand(self.dim_y, -1, -1), terms], dim=-1), points.which)
 
     def _outputs(self, y: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
         """[dy, B, N] in units of their spread within a task, and which are observed."""

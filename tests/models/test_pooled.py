@@ -119,6 +119,8 @@ def test_long_tasks_have_the_same_loss_in_groups_as_one_by_one():
     torch.testing.assert_close(model.loss(Batch.pad(tasks)), torch.stack(each).mean())
 
 
-def test_a_context_past_the_limit_is_refused():
+def test_a_context_past_the_limit_or_in_other_units_is_refused():
+    with pytest.raises(UsageError, match="their units"):
+        PooledNP().condition(1e12 * torch.linspace(1, 2, 30).view(1, 30, 1), torch.rand(1, 30, 1))
     with pytest.raises(UsageError, match="4,001 points.*LocalISANP"):
         PooledNP().condition(torch.rand(1, 4001, 1), torch.rand(1, 4001, 1))
