@@ -14,6 +14,10 @@ from np_lightning.models import NeuralProcess, PooledNP
 
 #: A batch's tasks times the targets that it is asked for at once.
 MOST_TARGETS = 4096
+NOT_FOR_CLASSES = (
+    "This model predicts classes, which have no mean or interval. `predict` gives their probabilities, without "
+    "--check, --plot or --limits."
+)
 
 
 class Series(NamedTuple):
@@ -60,6 +64,8 @@ class ConditionedBatch:
         """
         parts = []
         for prediction, count in in_chunks(self.predict, *_padded(targets)):
+            if not prediction.is_ordered:
+                raise UsageError(NOT_FOR_CLASSES)
             quantiles = [prediction.icdf(share) for share in shares]
             parts.append(torch.stack([prediction.mean, prediction.stddev, *quantiles]).cpu())
             advance(count * self.model.dim_y)

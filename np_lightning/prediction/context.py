@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import torch
 
 from np_lightning.errors import Doubts, OutsideTraining, UsageError, suggestion
 from np_lightning.models import NeuralProcess
 from np_lightning.prediction.limits import Limits
 from np_lightning.prediction.seasons import NO_CYCLES
 from np_lightning.prediction.traits import Periods, StatedLimits, clock_of, limits_of, zone_of
+from np_lightning.supports import is_real_line, require_inside
 from np_lightning.tables.columns import NO_FORMAT, is_discrete, kind_of, typed
 from np_lightning.tables.encoding import Encoding, Labels
 from np_lightning.tables.labels import labels, spelt_like
@@ -196,6 +198,7 @@ def read_context(
         raise
     context = Context(without_summary(table), columns, logged, labelled, _levels_of(model))
     _check_categories(model, context, labelled)
+    _check_support(model, context)
     return context
 
 
@@ -248,3 +251,17 @@ def _check_categories(model: NeuralProcess, context: Context, asked_for: list[st
                 "out if it names rows. Pass --date_format if it holds dates, or --categories to use it as it is."
             )
     context.encoding.check_width(model.dim_x)
+
+
+def _check_support(model: NeuralProcess, context: Context) -> None:
+    """Of a model of counts, classes or amounts."""
+    support, owner = model.output_likelihood.support, f"the likelihood {model.output_likelihood!r}"
+    if is_real_line(support):
+        return
+    for name, column in context.outputs.iloc[context.used].items():
+        if name in context.logged:
+            raise UsageError(f"This model has {owner}, which reads '{name}' as it is. Leave that out of --log.")
+        values = torch.tensor(column.dropna().to_numpy())
+        if (outside := ~support.check(values)).any():
+            place = context.table.place(column.dropna().index[outside.numpy()][0])
+            require_inside(support, values, outside, f"{context.table.name}, {place}: the column '{name}'", owner)

@@ -9,10 +9,12 @@ import pandas as pd
 from np_lightning.errors import UsageError
 from np_lightning.plots import save_figure
 from np_lightning.prediction.check import Check, cross_validate
+from np_lightning.prediction.classes import class_parts, count_classes
+from np_lightning.prediction.conditioning import NOT_FOR_CLASSES
 from np_lightning.prediction.context import Context, read_context
 from np_lightning.prediction.options import Labels, check_interval, file_to_write, picture_file, with_shared_help
 from np_lightning.prediction.plot import draw_predictions
-from np_lightning.prediction.targets import Targets
+from np_lightning.prediction.targets import PARTS, Targets
 from np_lightning.prediction.traits import Periods, StatedLimits
 from np_lightning.prediction.weights import DEFAULT_WEIGHTS, Weights, seeded, shared_model
 from np_lightning.runtime.devices import choose_device
@@ -50,6 +52,7 @@ def predict(
     """Predict a mean, std and interval for each target, from the observed rows of a table.
 
     The result has the targets' rows and columns, then Y_mean, Y_std, Y_lower and Y_upper for each output Y.
+    A model of classes gives Y_class, the likeliest, and Y_probability_K for each class K.
 
     Args:
         context: The observed rows: a CSV, TSV, .xlsx or .parquet file of up to 200 MB, or in Python a DataFrame.
@@ -79,6 +82,8 @@ def predict(
     out = file_to_write(out, "--out", model, context, targets, plot)
     plot = picture_file(plot, model, context, targets)
     network = shared_model(model, choose_device(device, threads))
+    if count_classes(network) and (check or plot or limits):
+        raise UsageError(NOT_FOR_CLASSES)
     dialect = Dialect(decimal, date_format, missing, encoding)
     observed = read_context(context, network, dialect, task, x, y, log, categories)
     observed.read_traits(network, period, limits)
@@ -94,9 +99,12 @@ def predict(
         wanted = Targets.ahead(horizon or 0, observed)
 
     with seeded(0, "predict", network.device):
-        parts = wanted.predicted_by(network, interval)
+        if count_classes(network):
+            parts, names = class_parts(network, wanted)
+        else:
+            parts, names = wanted.predicted_by(network, interval), list(PARTS)
         checked = cross_validate(network, observed, interval, horizon) if check else None
-        result = wanted.result(parts, out)
+        result = wanted.result(parts, out, names)
         if plot:
             save_figure(draw_predictions(network, observed, interval, wanted, parts, checked), plot)
     if isinstance(targets, pd.DataFrame) and len(targets) == len(result):
