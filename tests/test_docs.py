@@ -19,6 +19,7 @@ QUICKER = {"fit": ["--trainer.max_steps=3", *QUICK], "test": QUICK, "reproduce":
         ("own-data.md", ["predictions.png", "check.png"]),
         ("forecasting.md", ["ahead.csv", "ahead.png"]),
         ("experiments.md", ["next.csv"]),
+        ("sensor-networks.md", ["filled.csv", "map.png", "next.png"]),
         ("related-curves.md", ["forecast.csv"]),
         (
             "tutorial.md",
@@ -31,6 +32,7 @@ QUICKER = {"fit": ["--trainer.max_steps=3", *QUICK], "test": QUICK, "reproduce":
 )
 def test_a_pages_examples_run(cli, monkeypatch, page, products):
     pytest.importorskip("botorch")
+    monkeypatch.setattr("np_lightning.proposals.region.CELLS_ACROSS", 8)
     monkeypatch.syspath_prepend(Path.cwd())
     text, names = (REPOSITORY / "docs" / page).read_text(encoding="utf-8"), {}
     for language, code in re.findall(r"^```(python|bash|yaml)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
