@@ -38,7 +38,8 @@ def split_outputs(model: NeuralProcess, x: np.ndarray, y: np.ndarray, problem: i
         # Reading a partly observed point has to be learned, unless the model itself reads its outputs apart.
         reads_apart = model.accepts_missing and model.scales_from_context and seen.any(axis=0).all()
         reads_apart = reads_apart or isinstance(model, PooledNP)
-        points = np.flatnonzero(seen.any(axis=1) if reads_apart else seen.all(axis=1))
+        has_learned_it = model.dim_read > model.dim_features  # the flags of gaps, which a table with gaps gave it
+        points = np.flatnonzero(seen.any(axis=1) if reads_apart or has_learned_it else seen.all(axis=1))
         if len(points):
             series.append(Series(problem, outputs, points, x[points], y[points][:, outputs]))
     return series

@@ -19,6 +19,7 @@ from np_lightning.tables.places import coordinates_in
 
 NETWORKS = {"noaa_daily": (["lon", "lat"], "tmax"), "german_pm10_2005": (["x_km", "y_km", "elev"], "pm10")}
 AT_FIRST, ADDED, TEST_DATES, RANDOM_DRAWS = 20, 5, 24, 3
+SHORTENED = {"trainer.max_steps": 300, "data.batch_size": 8, "eval_batches": 2, "threads": 1}
 
 
 def farthest(start, candidates):
@@ -34,8 +35,8 @@ def farthest(start, candidates):
 def trained(readings, x, y):
     with tempfile.TemporaryDirectory() as folder:
         readings.to_csv(path := Path(folder, "readings.csv"), index=False)
-        settings = {"data.path": str(path), "data.task": "date", "data.x": x, "data.y": y, "test": False}
-        npl.fit("table", settings | {"threads": 1, "trainer.enable_progress_bar": False}, run_dir=Path(folder, "run"))
+        settings = {"data.path": str(path), "data.task": "date", "data.x": x, "data.y": y}
+        npl.fit("table", settings | SHORTENED, run_dir=Path(folder, "run"))
         return npl.load(Path(folder, "run"))
 
 
@@ -77,7 +78,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--trials", type=int, default=20)
-    parser.add_argument("--train", action="store_true", help="Train table.yaml on each trial's first stations.")
+    parser.add_argument("--train", action="store_true", help="Train table.yaml, shortened, on each trial's first stations.")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     print("| Network | None | Random | Farthest | Explore | Less random | Less farthest | Beat random |")

@@ -34,6 +34,12 @@ def test_counts_and_amounts_have_their_own_quantiles_and_a_wrong_value_is_named(
         npl.predict(TABLE.fillna(-2), model=model, grid=2, **XY)
 
 
+def test_a_model_that_reads_gaps_gets_the_rest_of_a_row():
+    model, table = CNP(dim_y=2, accepts_missing=True).eval(), TABLE.assign(z=0.0)
+    found = [npl.predict(each, x="x", y="y,z", model=model, grid=2) for each in (table, table.dropna())]
+    assert not found[0].equals(found[1])
+
+
 def test_classes_get_probabilities_and_no_mean():
     model, expected = model_and_prediction("categorical(3)")
     shares, found = expected.standard.each.probs.flatten(), npl.predict(TABLE, model=model, fill=True, **XY)
