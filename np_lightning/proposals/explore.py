@@ -32,8 +32,11 @@ class Exploration:
         self.tasks = self._some_tasks()
         self.stations = self._stations()
         self.readings: list[Reading] = []
-        rows = self._open_sites(count)
+        rows = spread_evenly(region.sites.x, MOST_PLACES)
         sites = region.sites.x[rows]
+        is_taken = _is_among(sites, context.encoding(context.inputs.dropna().drop_duplicates()))
+        if (free := (~is_taken).sum()) < count:
+            raise UsageError(f"Only {free} places with no sensor are left to choose from, and --count is {count}.")
         places = region.places.x[spread_evenly(region.places.x, MOST_PLACES)]
         beliefs = self._read(model, sites, sites if np.array_equal(sites, places) else places)
 
@@ -42,8 +45,8 @@ class Exploration:
         left = [self._average([each.variance[:, each.region] for each in beliefs]).mean(axis=0)]
         for _ in range(count):
             gains = np.sum([each.gains() for each in beliefs], axis=0)
-            gains[chosen] = -1
-            chosen.append(int(gains.argmax()))
+            chosen.append(int(np.where(is_taken, -1, gains).argmax()))
+            is_taken[chosen[-1]] = True
             for each in beliefs:
                 each.add_sensor(chosen[-1])
             left.append(self._average([each.variance[:, each.region] for each in beliefs]).mean(axis=0))
@@ -67,13 +70,6 @@ class Exploration:
         if not is_network(places, self.context.all_rows.values()):
             inputs = inputs[~np.isin(places, places[self.context.used])]
         return inputs.dropna().drop_duplicates()
-
-    def _open_sites(self, count: int) -> np.ndarray:
-        x = self.region.sites.x.copy()
-        x[_is_among(x, self.context.encoding(self.context.inputs.dropna().drop_duplicates()))] = np.nan
-        if len(rows := spread_evenly(x, MOST_PLACES)) < count:
-            raise UsageError(f"Only {len(rows)} places with no sensor are left to choose from, and --count is {count}.")
-        return rows
 
     def _read(self, model: NeuralProcess, sites: np.ndarray, places: np.ndarray) -> list[Belief]:
         stations, beliefs = self.context.encoding(self.stations), []

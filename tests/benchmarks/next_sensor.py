@@ -6,8 +6,10 @@ sees only the first 20 stations, on the first three quarters of the dates. The s
 """
 
 import argparse
+import io
 import tempfile
 import warnings
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import numpy as np
@@ -33,7 +35,7 @@ def farthest(start, candidates):
 
 
 def trained(readings, x, y):
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
         readings.to_csv(path := Path(folder, "readings.csv"), index=False)
         settings = {"data.path": str(path), "data.task": "date", "data.x": x, "data.y": y}
         npl.fit("table", settings | SHORTENED, run_dir=Path(folder, "run"))
@@ -78,7 +80,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--trials", type=int, default=20)
-    parser.add_argument("--train", action="store_true", help="Train table.yaml, shortened, on each trial's first stations.")
+    parser.add_argument(
+        "--train", action="store_true", help="Train table.yaml, shortened, on each trial's first stations."
+    )
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     print("| Network | None | Random | Farthest | Explore | Less random | Less farthest | Beat random |")
