@@ -24,6 +24,7 @@ IN_SCIPY: dict[type, tuple[str, Callable[[Any], tuple]]] = {
     distributions.Poisson: ("poisson", lambda d: (d.rate,)),
     distributions.NegativeBinomial: ("nbinom", lambda d: (d.total_count, (-d.logits.cpu().double()).sigmoid())),
 }
+COUNTING = (distributions.Bernoulli, distributions.Binomial, distributions.Poisson, distributions.NegativeBinomial)
 #: So many draws stand in for a ``cdf`` that neither has.
 DRAWS = 500
 
@@ -103,7 +104,7 @@ class Marginals(TorchPrediction, IndependentPrediction):
     @property
     def support(self) -> Constraint:
         with suppress(NotImplementedError):
-            return _of_single_values(self.each.support)
+            return _of_single_values(self.each.support or constraints.real)
         return constraints.real
 
     @property
@@ -164,8 +165,8 @@ def cdf_of(each: Distribution, value: Tensor) -> Tensor | None:
 def icdf_of(each: Distribution, share: Tensor) -> Tensor | None:
     with suppress(NotImplementedError):
         return each.icdf(share)
-    found = _from_scipy(each, "ppf", share)
-    return found.clamp_min(0) if found is not None and each.support.is_discrete else found  # scipy's -1 at 0
+    found, is_discrete = _from_scipy(each, "ppf", share), isinstance(each, COUNTING)
+    return found.clamp_min(0) if found is not None and is_discrete else found  # scipy gives -1 at 0
 
 
 def _from_scipy(each: Distribution, function: str, value: Tensor) -> Tensor | None:

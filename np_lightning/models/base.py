@@ -84,7 +84,8 @@ class NeuralProcess(LightningModule):
         """For a constructor, before it sizes its embedding by ``dim_read`` and gives its head ``output_likelihood``."""
         self.output_likelihood = likelihood_from(likelihood, num_components)
         if not isinstance(self.hparams.get("likelihood"), str | None):  # a checkpoint holds it as text
-            self.hparams["likelihood"] = self._hparams_initial["likelihood"] = repr(self.output_likelihood)
+            for arguments in (self.hparams, cast(dict, self._hparams_initial)):
+                arguments["likelihood"] = repr(self.output_likelihood)
         if accepts_missing:
             self.accepts_missing = self._flags_gaps = True
 
