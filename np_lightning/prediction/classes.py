@@ -29,10 +29,8 @@ def class_parts(model: NeuralProcess, targets: Targets) -> tuple[np.ndarray, lis
         for series in split_outputs(model, *context.points(task), number):
             with gathering_doubts() as raised:
                 chunks = in_chunks(ConditionedBatch(model, [series]).predict, torch.tensor(targets.x[rows])[None])
-                up_to = [torch.cat([each.cdf(torch.full_like(each.mean, k)) for k in classes]) for each, _ in chunks]
-            shares[np.ix_(classes, rows, series.outputs)] = np.diff(
-                torch.cat(up_to, 1).cpu().numpy(), axis=0, prepend=0
-            )
+                found = [torch.cat([each.probability(k) for k in classes]) for each, _ in chunks]
+            shares[np.ix_(classes, rows, series.outputs)] = torch.cat(found, dim=1).cpu().numpy()
             for cause, places in raised.items():
                 doubts[cause] += [in_problem(place, series) for place in places]
     context.warn_of(doubts, list(targets.rows))
