@@ -30,7 +30,7 @@ def class_parts(model: NeuralProcess, targets: Targets) -> tuple[np.ndarray, lis
             with gathering_doubts() as raised:
                 chunks = in_chunks(ConditionedBatch(model, [series]).predict, torch.tensor(targets.x[rows])[None])
                 found = [torch.cat([each.probability(k) for k in classes]) for each, _ in chunks]
-            shares[np.ix_(classes, rows, series.outputs)] = torch.cat(found, dim=1).cpu().numpy()
+            shares[:, rows[:, None], series.outputs] = torch.cat(found, dim=1).cpu().numpy()
             for cause, places in raised.items():
                 doubts[cause] += [in_problem(place, series) for place in places]
     context.warn_of(doubts, list(targets.rows))
