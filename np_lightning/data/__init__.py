@@ -5,6 +5,7 @@ from np_lightning.data.celeba import CelebADataModule
 from np_lightning.data.digits import DigitsDataModule
 from np_lightning.data.emnist import EMNISTDataModule
 from np_lightning.data.gp import GPDataModule
+from np_lightning.data.holes import EMNISTHolesDataModule, PatchDataModule
 from np_lightning.data.image_folder import ImageFolderDataModule
 from np_lightning.data.table import TableDataModule
 from np_lightning.data.table_prior import TablePriorDataModule
@@ -15,8 +16,10 @@ __all__ = [
     "CelebADataModule",
     "DigitsDataModule",
     "EMNISTDataModule",
+    "EMNISTHolesDataModule",
     "GPDataModule",
     "ImageFolderDataModule",
+    "PatchDataModule",
     "TableDataModule",
     "TablePriorDataModule",
     "TaskDataModule",

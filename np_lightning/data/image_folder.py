@@ -45,6 +45,7 @@ class ImageFolderDataModule(ImageDataModule):
             raise UsageError(f"channels must be 1 or 3, got {channels}.")
         super().__init__(size, channels, max_points, batch_size, num_workers)
         self.root, self.cache_dir = self.absolute_root(root), cache_dir
+        self.picture_size = size  # what the files are resized to
         self._located: tuple[Path, np.ndarray] | None = None
 
     def list_images(self) -> tuple[Sequence[ImageFile], Sequence[str]]:
@@ -84,7 +85,7 @@ class ImageFolderDataModule(ImageDataModule):
         """The cache and each image's split. Listing 200,000 files takes seconds, so a process does it once."""
         if self._located is None:
             files, splits = self.list_images()
-            cache = cache_path(files, self.size, self.dim_y, self.cache_dir)
-            build_cache(cache, files, self.size, self.dim_y)
+            cache = cache_path(files, self.picture_size, self.dim_y, self.cache_dir)
+            build_cache(cache, files, self.picture_size, self.dim_y)
             self._located = cache, np.array(splits)
         return self._located
