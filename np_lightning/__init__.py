@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
     from pandas import DataFrame
 
+    from np_lightning.completion.complete import complete
     from np_lightning.data import TaskDataModule
     from np_lightning.models import NeuralProcess
     from np_lightning.prediction.predict import check, predict
@@ -20,10 +21,15 @@ if TYPE_CHECKING:
     from np_lightning.training.fit import Run
 
 __version__ = "0.2.0"
-__all__ = ["check", "fit", "load", "predict", "results", "suggest"]
+__all__ = ["check", "complete", "fit", "load", "predict", "results", "suggest"]
 
 #: These are imported when they are first asked for, since their modules need torch.
-_MODULES = {"predict": "prediction.predict", "check": "prediction.predict", "suggest": "proposals.suggest"}
+_MODULES = {
+    "predict": "prediction.predict",
+    "check": "prediction.predict",
+    "suggest": "proposals.suggest",
+    "complete": "completion.complete",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -19,7 +19,7 @@ ROOMS = """
     training
     records
     settings
-    integrations proposals
+    completion integrations proposals
     prediction
     evaluation testing
     models data

@@ -17,6 +17,7 @@ COMMANDS = {
     "test": ("train", "Score a checkpoint on the test tasks"),
     "predict": ("predict", "Predict from the points in a CSV or TSV file"),
     "suggest": ("suggest", "Propose the next experiments or sensors, from those in such a file"),
+    "complete": ("complete", "Fill in the unknown pixels of a picture"),
     "bandit": ("measure", "Play the wheel bandit with a trained model"),
     "bo": ("measure", "Run Bayesian optimisation with a trained model"),
     "diagnose": ("measure", "Test a model on shifted, wider and larger tasks, and its calibration"),

@@ -1,6 +1,7 @@
 """Reading a command's flags."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from inspect import signature
 from typing import Any
 
 from np_lightning.errors import UsageError
@@ -19,6 +20,18 @@ def take_option(args: list[str], *flags: str) -> tuple[list[str], list[str]]:
         else:
             raise UsageError(f"{flag} needs a value.")
     return values, rest
+
+
+def with_types(function: Callable[..., Any], types: Mapping[str, Any]) -> Callable[..., Any]:
+    """A function's signature and help, for the shell, where a table, a picture or a model can only be a path."""
+
+    def in_the_shell() -> None: ...
+
+    own = signature(function)
+    parameters = [each.replace(annotation=types.get(name, each.annotation)) for name, each in own.parameters.items()]
+    in_the_shell.__signature__ = own.replace(parameters=parameters)  # type: ignore[attr-defined]
+    in_the_shell.__doc__ = function.__doc__
+    return in_the_shell
 
 
 def parse_options(command: str, function: Callable[..., Any], args: list[str], **switches: str) -> dict[str, Any]:

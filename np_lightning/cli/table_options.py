@@ -3,13 +3,12 @@
 import sys
 import warnings
 from collections.abc import Callable
-from inspect import signature
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from np_lightning.cli.options import parse_options
+from np_lightning.cli.options import parse_options, with_types
 from np_lightning.cli.streams import remarks_beside
 from np_lightning.errors import FileWarning, OutsideTraining
 from np_lightning.prediction.options import file_to_write
@@ -25,15 +24,7 @@ SHELL_TYPES = {
 
 
 def table_options(command: str, function: Callable[..., Any], args: list[str]) -> dict[str, Any]:
-    def in_the_shell() -> None: ...
-
-    own = signature(function)
-    parameters = [
-        each.replace(annotation=SHELL_TYPES.get(name, each.annotation)) for name, each in own.parameters.items()
-    ]
-    in_the_shell.__signature__ = own.replace(parameters=parameters)  # type: ignore[attr-defined]
-    in_the_shell.__doc__ = function.__doc__
-    options = parse_options(command, in_the_shell, args)
+    options = parse_options(command, with_types(function, SHELL_TYPES), args)
     for name in ("out", "plot"):
         if options.get(name):
             file_to_write(options[name], f"--{name}", options["model"], *IMPORTED)

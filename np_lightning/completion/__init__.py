@@ -1,0 +1,1 @@
+"""Filling in the unknown pixels of a picture."""

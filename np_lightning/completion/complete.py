@@ -1,0 +1,124 @@
+"""``np_lightning.complete``"""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+from PIL import Image
+
+from np_lightning.completion.filling import Filler
+from np_lightning.completion.pictures import Source, as_image, check_ending, read_mask, read_picture, write_picture
+from np_lightning.errors import UsageError
+from np_lightning.plots import UNOBSERVED_RGB, save_figure, show_image
+from np_lightning.prediction.weights import Weights, seeded, shared_model
+from np_lightning.runtime.devices import choose_device
+from np_lightning.runtime.seeding import stream_rng
+from np_lightning.storage import checkpoint_format
+from np_lightning.storage.ownership import output_file
+
+PLOT_ENDINGS = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
+MOST_PLOTTED_PIXELS = 1000  # along a side
+
+
+class Completion(NamedTuple):
+    """The arrays are on a scale from 0 for black to 1 for white. Known pixels are unchanged, and their std is 0."""
+
+    image: Image.Image
+    mean: np.ndarray  # [H, W, 1 or 3]
+    std: np.ndarray  # [H, W, 1 or 3]
+    known: np.ndarray  # [H, W]
+    rmse: float | None  # at the pixels that ``keep`` has hidden
+
+
+def complete(
+    image: Source,
+    model: Weights = "photos",
+    mask: Source | None = None,
+    keep: float | None = None,
+    out: str | Path | None = None,
+    plot: str | Path | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    threads: int | None = None,
+) -> Completion:
+    """Fill in the unknown pixels of a picture: those that are transparent, and any that mask or keep add.
+
+    Args:
+        image: A picture of up to 25 million pixels.
+        model: photos for any picture, emnist for one handwritten character, or a run that trained on images.
+        mask: A picture of the same size, white at the unknown pixels and black elsewhere.
+        keep: A share of the pixels, such as 0.1. The rest are hidden at random.
+        out: Where to write the filled picture: .png, .jpg, .webp, .tif or .bmp.
+        plot: Where to draw the known pixels, the mean and the std: .png, .pdf or .svg.
+        seed: Chooses the pixels to keep.
+        device: Such as cpu or cuda:1. auto takes a GPU if there is one.
+        threads: CPU threads. By default torch chooses.
+    """
+    if keep is not None and not 0 < keep < 1:
+        raise UsageError(f"keep must lie between 0 and 1, such as 0.1, got {keep}.")
+    out, plot = _files_to_write(out, plot, model, image, mask)
+    picture = read_picture(image)
+    given = picture.known if mask is None else picture.known & ~read_mask(mask, picture.known.shape)
+    if not given.any():
+        raise UsageError("No pixel is known: all are transparent, or white in the mask.")
+    known = given if keep is None else kept_pixels(given, keep, seed)
+    if known.all():
+        raise UsageError("No pixel is unknown. Make some transparent, mark them with --mask, or hide some with --keep.")
+
+    network = shared_model(model, choose_device(device, threads))
+    with seeded(seed, "complete", network.device):
+        answer = Filler.of(network).fill(torch.from_numpy(picture.values).permute(2, 0, 1), torch.from_numpy(known))
+    mean, std = answer.permute(0, 2, 3, 1).numpy()
+    errors = (mean - picture.values)[given & ~known]
+    rmse = float(np.sqrt(np.mean(errors**2))) if errors.size else None
+    completion = Completion(as_image(mean, picture.white), mean, std, known, rmse)
+    if out:
+        write_picture(picture._replace(values=mean), out)
+    if plot:
+        save_figure(draw_completion(completion), plot)
+    return completion
+
+
+def kept_pixels(given: np.ndarray, share: float, seed: int) -> np.ndarray:
+    if seed < 0:
+        raise UsageError(f"seed must not be negative, got {seed}.")
+    places, kept = np.flatnonzero(given), np.zeros(given.shape, bool)
+    kept.flat[stream_rng(seed, "kept pixels").choice(places, max(1, round(share * len(places))), replace=False)] = True
+    return kept
+
+
+def draw_completion(completion: Completion) -> Figure:
+    height, width = completion.known.shape
+    every = slice(None, None, -(-max(height, width) // MOST_PLOTTED_PIXELS))
+    mean, std, known = (part[every, every] for part in (completion.mean, completion.std, completion.known))
+    panels = {
+        f"Known pixels ({completion.known.mean():.1%})": np.where(known[..., None], mean, UNOBSERVED_RGB),
+        "Mean": mean * np.ones(3),
+        "Std": std.mean(axis=-1),
+    }
+    figure = Figure(figsize=(12, 0.5 + 3.6 * np.clip(height / width, 0.3, 2)), layout="compressed")
+    for axes, (title, pixels) in zip(figure.subplots(1, 3), panels.items(), strict=True):
+        shown = show_image(axes, pixels, float(completion.std.max()))
+        axes.set_title(title)
+    figure.colorbar(shown, ax=axes, label="black to white is 1")
+    return figure
+
+
+def _files_to_write(
+    out: str | Path | None, plot: str | Path | None, model: Weights, *sources: Source | None
+) -> tuple[Path | None, Path | None]:
+    """Checked before the work. Neither may replace the other, or a file that is read."""
+    read = [each for each in sources if isinstance(each, str | Path)]
+    if isinstance(model, str | Path):
+        read.append(checkpoint_format.locate(model))
+    out_file = plot_file = None
+    if out is not None:
+        out_file = output_file(out, "--out", read)
+        check_ending(out_file)
+    if plot is not None:
+        plot_file = output_file(plot, "--plot", [*read, out])
+        if plot_file.suffix.lower() not in PLOT_ENDINGS:
+            raise UsageError(f"Cannot write {plot}: its name must end in one of {', '.join(PLOT_ENDINGS)}.")
+    return out_file, plot_file
