@@ -1,31 +1,51 @@
-# An hour on two cores, with no download. Our fast recipes rank the models on GP draws, and teach one the wheel.
-# The image tasks, where digits stand in for CelebA, and Bayesian optimisation only check that the code runs.
+# For two cores. Our fast recipes rank every model on GP draws and five on images, and teach one the wheel.
 include: [suites/paper.yaml]
 seeds: [0]
 
 tasks:
   gp: {include: [recipes/fast_gp.yaml], trainer.max_steps: 2000, eval_batches: 100}
-  digits: {trainer.max_steps: 100, data.batch_size: 16, eval_batches: 10}
-  emnist: {trainer.max_steps: 60, data.batch_size: 16, eval_batches: 10, data.download: false, optional: true}
+  emnist:
+    include: [recipes/fast_images.yaml]
+    data.batch_size: 16
+    trainer.max_steps: 4000
+    trainer.val_check_interval: 4000
+    eval_batches: 150
+    optional: true
+  digits: {include: [recipes/fast_images.yaml], data.batch_size: 16, trainer.max_steps: 2000, instead_of: emnist}
   wheel: {include: [recipes/fast_wheel.yaml], trainer.max_steps: 5000, eval_batches: 10}
   celeba32: false
   celeba64: false
   celeba128: false
 
 models:
+  canp: {skip: &only_curves [emnist, digits, wheel]}
+  np: {skip: *only_curves}
+  anp: {skip: *only_curves}
+  bnp: {skip: *only_curves}
+  banp: {skip: *only_curves}
+  ipnp: {skip: *only_curves}
+  tnpnd: {skip: *only_curves}
+  tnpa: {skip: *only_curves}
+  eqtnp: {skip: *only_curves}
+  lbanp: {skip: *only_curves}
+  convcnp: {skip: *only_curves}
+  lattice_isanp: {skip: *only_curves}
   tnpd: {skip: &not_the_wheel [wheel]}
-  lbanp: {skip: *not_the_wheel}
   isanp2: {skip: *not_the_wheel}
-  lbanp-128: {skip: *not_the_wheel}
-  isanp-128: {skip: *not_the_wheel}
-  isanp2-128: {skip: *not_the_wheel}
   local_isanp: {skip: *not_the_wheel}
+  lbanp-128: false
+  isanp-128: false
+  isanp2-128: false
 
-ablation:
-  latents: [8, 32, 128]
-  tasks: [gp]
-
+ablation: false
 bandit: {runs: 3}
-bo: {functions: 5, steps: 20, samples: 10}
+bo:
+  functions: 20
+  steps: 50
+  skip: [cnp, canp, np, anp, bnp, banp, ipnp, tnpnd, tnpa, eqtnp, lbanp, isanp2, convcnp, lattice_isanp]
+diagnose:
+  tasks: [gp]
+  batches: 20
+  skip: [cnp, canp, np, anp, bnp, banp, ipnp, tnpnd, tnpa, eqtnp, lbanp, isanp2]
 scaling:
   context_sizes: [128, 256, 512, 1024, 2048, 4096]

@@ -61,7 +61,8 @@ def reproduce(
         suite = "paper" if gpus else "laptop"
         print(f"Running the {suite} suite, since torch finds {'a' if gpus else 'no'} GPU. Choose another with --suite.")
 
-    study = Study(Suite(suite), out, Path(data_root or "data"), seeds, Selection(tables, models, tasks), rerun or [])
+    chosen = Selection(tables, models, tasks)
+    study = Study(Suite(suite), out, Path(data_root or "data"), seeds, chosen, rerun or [], may_download=not dry_run)
     _print_plan(study)
     seconds = study.seconds(workers, "cuda" if gpus else "cpu")
     print(f"Rough estimate: {in_words(seconds)}, with {workers} at a time on this machine.", flush=True)

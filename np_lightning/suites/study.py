@@ -33,6 +33,7 @@ class Study:
         seeds: list[int] | None,
         chosen: Selection,
         rerun: list[str],
+        may_download: bool = True,
     ) -> None:
         for file in suite.imports:
             import_file(file)
@@ -45,11 +46,12 @@ class Study:
 
         self.left_out: dict[str, str] = {}  # optional tasks that lack their data or a library, and why
         for task in dict.fromkeys(job.task for job in jobs):
-            if reason := self._lack(
-                [job for job in jobs if job.task == task], suite.tasks[task].get("optional", False)
-            ):
+            own = [job for job in jobs if job.task == task]
+            if reason := self._lack(own, suite.tasks[task].get("optional", False), may_download):
                 self.left_out[task] = reason
-        self.jobs = [job for job in jobs if job.task not in self.left_out]
+        present = {job.task for job in jobs} - set(self.left_out)
+        wanted = {task for task in present if suite.tasks[task].get("instead_of") not in present}
+        self.jobs = [job for job in jobs if job.task in wanted]
         self.rerun = rerun
         self.states = self._states(self.jobs)
         self.pending = [job for job in self.jobs if self.states[job] not in DONE]
@@ -94,7 +96,7 @@ class Study:
         tested = [job for job in self.jobs if job.kind == "test" and job.record.exists()]
         return [job for job in tested if (read_record(job.record).get("context_check") or {}).get("no_better")]
 
-    def _lack(self, jobs: list[Job], optional: bool) -> str | None:
+    def _lack(self, jobs: list[Job], optional: bool, may_download: bool) -> str | None:
         """Why an optional task is left out. For any other, a lack of BoTorch is an error before the training."""
         if any(job.searches_test_functions for job in jobs):
             try:
@@ -103,9 +105,10 @@ class Study:
                 if not optional:
                     raise
                 return str(absent)
-        if optional:
+        data = self.built[jobs[-1].parts][1]
+        if optional and (may_download or not data.hparams.get("download")):  # an untried download counts as possible
             try:
-                self.built[jobs[-1].parts][1].prepare_data()
+                data.prepare_data()
             except UsageError as absent:
                 return f"{str(absent).splitlines()[0]} --data_root names its folder."
         return None

@@ -21,7 +21,8 @@ from np_lightning.training.decisions import OF_GP_DRAWS, OF_TEST_FUNCTIONS
 PARTS = ("ablation", "bandit", "bo", "diagnose", "scaling")
 KEYS = ("seeds", "tasks", "models", *PARTS, "stand_ins", "imports")
 #: The keys of an entry that are not settings of ``fit``.
-OF_A_MODEL, OF_A_TASK = ("config", "import", "sweep", "tasks", "skip"), ("config", "import", "sweep", "optional")
+OF_A_MODEL = ("config", "import", "sweep", "tasks", "skip")
+OF_A_TASK = ("config", "import", "sweep", "optional", "instead_of")
 IMAGE_TASKS = ("emnist", "digits", "celeba32", "celeba64", "celeba128")
 #: The tasks whose models `bo` searches with, and their numbers of inputs.
 SEARCHED_TASKS = {"gp": 1, "gp2d": 2, "gp3d": 3}
@@ -117,6 +118,9 @@ class Suite:
         ]
         if not all(isinstance(switch, bool) for switch in switches):
             raise UsageError(f"In {self.path}, stand_ins and optional must be true or false, without quotes.")
+        for task, entry in self.tasks.items():
+            if entry.get("instead_of") not in (None, *self.content["tasks"]):
+                raise UsageError(f"In {self.path}, instead_of under '{task}' must name one of the suite's tasks.")
         for owner, entry in self.models.items():
             self._check_names(owner, entry, "tasks", among="tasks")
             self._check_names(owner, entry, "skip", among="tasks")

@@ -17,6 +17,7 @@ from np_lightning.report.paper.published import published_scores
 from np_lightning.report.rows import Results
 from np_lightning.suites import estimate
 from np_lightning.suites.schedule import LocalWorker
+from np_lightning.suites.stand_ins import write_emnist_layout
 from np_lightning.suites.study import Study
 from np_lightning.suites.suite import Selection, Suite
 from tests.helpers import FIXTURES, SECOND_RELEASE, assert_same_weights, finish, record_of, start, wait_for
@@ -69,6 +70,23 @@ def test_an_entry_lays_its_own_keys_over_the_files_that_it_includes():
 def test_a_copy_of_a_packaged_suite_plans_the_same_jobs(name):
     copied = Suite(shutil.copy(Suite(name).path, "mine.yaml"))
     assert copied.jobs(Path("out"), None, [0]) == Suite(name).jobs(Path("out"), None, [0])
+
+
+def test_the_laptop_takes_emnist_where_it_can_be_had_and_otherwise_the_digits(monkeypatch):
+    def planned(**options):
+        study = Study(Suite("laptop"), None, Path("data"), None, Selection(["5"], ["cnp"]), [], **options)
+        return [job.task for job in study.jobs]
+
+    def offline(self, names):
+        tried.append(names)
+        raise OSError("no network")
+
+    tried = []
+    monkeypatch.setattr("np_lightning.data.EMNISTDataModule._fetch", offline)
+    assert planned(may_download=False) == ["emnist"] and not tried
+    assert planned() == ["digits"] and tried
+    write_emnist_layout(Path("data"))
+    assert planned() == ["emnist"]
 
 
 def test_a_dry_run_writes_nothing(cli):
