@@ -43,6 +43,19 @@ def _dashes(row: Row) -> Any:
     return REFERENCES.get(row.label, "--" if (row.latents or 0) >= 128 else "-")
 
 
+def own_labels(rows: list[Row]) -> tuple[list[str], list[str]]:
+    """Each row's label without the words that all of them have, and those words, which a title can say once."""
+    shared = {
+        key: words
+        for key, words in rows[0].differences.items()
+        if all(row.differences.get(key) == words for row in rows)
+    }
+    own = [{key: words for key, words in row.differences.items() if key not in shared} for row in rows]
+    return [row._replace(differences=rest).marked_label for row, rest in zip(rows, own, strict=True)], [
+        *shared.values()
+    ]
+
+
 def panels(num_rows: int, num_columns: int, size: tuple[float, float], **options: Any) -> tuple[Figure, np.ndarray]:
     width = max(size[0] * num_columns + 0.6, 6.5)
     figure = Figure(figsize=(width, size[1] * num_rows + 1.1), layout="constrained")

@@ -12,10 +12,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter
 
 from np_lightning.plots import draw_curve, image_panels, image_title, literal, show_image
+from np_lightning.report.labels import qualified
 from np_lightning.report.paper.published import ABLATED, few, in_paper
 from np_lightning.report.rows import Results, Row
 from np_lightning.report.scores import over_seeds
-from np_lightning.report.style import colour_of, finished, line_style, panels
+from np_lightning.report.style import colour_of, finished, line_style, own_labels, panels
 
 PHASE_NAMES = {
     "train": "Training step",
@@ -32,24 +33,24 @@ def completions(results: Results, tasks: tuple[str, ...]) -> Figure | None:
     if not (rows := few(next(filter(None, pictured), []))):
         return None
     examples = [[image_panels(each) for each in row.first["preview"]["examples"]] for row in rows]
-    figure, grid = panels(len(examples[0]), 2 + 2 * len(rows), (1.25, 1.25))
+    labels, shared = own_labels(rows)
+    lines = [(part, [each[part] for each in examples[0]]) for part in ("image", "context")]
+    for label, model in zip(labels, examples, strict=True):
+        lines += [
+            (fill(label, 22), [each["completion"] for each in model]),
+            ("its std", [each["std"] for each in model]),
+        ]
+    figure, grid = panels(len(lines), len(examples[0]), (0.7, 0.7))
     figure.set_layout_engine("compressed")  # the usual layout pushes the labels of square panels off the page
     largest_std = max(each["std"].max() for model in examples for each in model)
-    for index, (line, example) in enumerate(zip(grid, rows[0].first["preview"]["examples"], strict=True)):
-        pictures = [examples[0][index]["image"], examples[0][index]["context"]]
-        pictures += [model[index][part] for model in examples for part in ("completion", "std")]
+    for line, (label, pictures) in zip(grid, lines, strict=True):
         for axes, pixels in zip(line, pictures, strict=True):
             shown = show_image(axes, pixels, largest_std)
-        line[0].set_ylabel(image_title(example), fontsize=9)
-    titles = [
-        "image",
-        "context",
-        *(f"{fill(row.marked_label, 20)}\n{part}" for row in rows for part in ("mean", "std")),
-    ]
-    for axes, title in zip(grid[0], titles, strict=True):
-        axes.set_title(title, fontsize=8)
-    figure.colorbar(shown, ax=grid.ravel().tolist(), label="std", shrink=0.6)
-    figure.suptitle(rows[0].first["source"]["name"])
+        line[0].set_ylabel(label, fontsize=9, rotation=0, ha="right", va="center")
+    for axes, example in zip(grid[0], rows[0].first["preview"]["examples"], strict=True):
+        axes.set_title(image_title(example).replace(", ", ",\n"), fontsize=9)
+    figure.colorbar(shown, ax=grid.ravel().tolist(), label="std", shrink=0.4)
+    figure.suptitle(literal(qualified(rows[0].first["source"]["name"], shared)), fontsize=10, wrap=True)
     return finished(figure, rows)
 
 
@@ -63,16 +64,19 @@ def curves(results: Results) -> Figure | None:
     if not rows:
         return None
     lines = math.ceil(len(rows) / 4)  # as few as hold four panels each, filled evenly
-    figure, grid = panels(lines, math.ceil(len(rows) / lines), (3.4, 2.4))
-    for axes, row in zip(grid.flat, rows, strict=False):
+    figure, grid = panels(lines, math.ceil(len(rows) / lines), (1.9, 1.55))
+    labels, shared = own_labels(rows)
+    figure.suptitle(literal(qualified("Each model's mean ± 2 std", shared)), fontsize=11, wrap=True)
+    for axes, row, label in zip(grid.flat, rows, labels, strict=False):
         draw_curve(axes, row.first["preview"]["examples"][1], colour_of(row))
         axes.lines[0].set_label("_each model has its own colour")
-        axes.set_title(fill(f"{row.marked_label}, ± 2 std", 42), fontsize=10)
+        axes.set_title(fill(label, 24), fontsize=10)
     # One range for all panels, which a single wild model may overflow rather than flatten the others.
     limits = np.array([axes.get_ylim() for axes in grid.flat[: len(rows)]])
     usual = limits[np.ptp(limits, axis=1) <= 3 * np.median(np.ptp(limits, axis=1))]
     for index, axes in enumerate(grid.flat):
         axes.set(ylim=(usual.min(), usual.max()), visible=index < len(rows))
+        axes.label_outer()
     return finished(figure, rows)
 
 
