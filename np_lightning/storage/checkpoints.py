@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
+from np_lightning.errors import UsageError
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.files import write_bytes
 
@@ -17,9 +18,16 @@ def write_checkpoint(checkpoint: dict[str, Any], path: Path) -> None:
     write_bytes(path, content.getvalue())
 
 
-def export_weights(source: str | Path, target: Path, weights: dict[str, torch.Tensor] | None = None) -> None:
+def export_weights(
+    source: str | Path, target: Path, weights: dict[str, torch.Tensor] | None = None, root: str | None = None
+) -> None:
     """Copy a checkpoint without its optimiser and loop state, which leaves a third of its size."""
     checkpoint = checkpoint_format.read(source)
+    if root is not None:
+        arguments = (checkpoint[checkpoint_format.KEY].get("data") or {}).get("init_args", {})
+        if "root" not in arguments:
+            raise UsageError("--root is for a model that trained on a folder of images, and this one did not.")
+        arguments["root"] = root
     weights = weights or checkpoint["state_dict"]
     # As views of one storage the tensors need one entry in the archive, not hundreds.
     views = torch.cat([tensor.flatten() for tensor in weights.values()]).split([w.numel() for w in weights.values()])

@@ -67,6 +67,12 @@ def test_exported_weights_predict_the_same(cli, refusal):
     assert "exists already" in refusal("export", "--ckpt_path", FIRST_RELEASE, "--out=small.ckpt")
 
 
+def test_an_export_can_name_another_folder_of_images(cli, refusal):
+    cli("export", "--ckpt_path=emnist", "--out=moved.ckpt", "--root=elsewhere")
+    assert npl.load("moved.ckpt").trained_on["init_args"]["root"] == "elsewhere"
+    assert "this one did not" in refusal("export", "--ckpt_path=gp-1d", "--out=other.ckpt", "--root=elsewhere")
+
+
 def test_lightnings_loader_keeps_to_its_class_and_takes_a_device():
     assert ISANP.load_from_checkpoint("isanp-gp", map_location="meta").latents.is_meta
     with pytest.raises(ValueError, match="ISANP, not CNP"):
