@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 import pytest
+from PIL import Image, ImageOps
 
 from tests import command_reference
 from tests.helpers import QUICK, REPOSITORY
@@ -25,6 +26,7 @@ QUICKER = {"fit": ["--trainer.max_steps=3", *QUICK], "test": QUICK, "reproduce":
             "tutorial.md",
             ["runs/pooled_sines/seed0/result.json", "runs/study/report/task_sines.tex", "runs/tnpd_visits"],
         ),
+        ("images.md", ["filled.png", "try.png"]),
         ("api.md", []),
         ("streams.md", []),
         ("ideas.md", []),
@@ -34,6 +36,12 @@ def test_a_pages_examples_run(cli, monkeypatch, page, products):
     pytest.importorskip("botorch")
     monkeypatch.setattr("np_lightning.proposals.region.CELLS_ACROSS", 8)
     monkeypatch.syspath_prepend(Path.cwd())
+    if page == "images.md":
+        ramp = Image.linear_gradient("L").resize((28, 28))
+        mask = ramp.point(lambda level: 255 * (level > 200))
+        Image.merge("LA", [ramp, ImageOps.invert(mask)]).save("scratched.png")
+        for name, picture in {"photo.jpg": ramp, "seven.png": ramp, "mask.png": mask}.items():
+            picture.save(name)
     text, names = (REPOSITORY / "docs" / page).read_text(encoding="utf-8"), {}
     for language, code in re.findall(r"^```(python|bash|yaml)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         if file := re.match(r"# ([\w/]+\.(py|yaml))\n", code):
@@ -43,7 +51,7 @@ def test_a_pages_examples_run(cli, monkeypatch, page, products):
             exec(code, names)
         else:
             for line in code.replace("\\\n", "").splitlines():
-                _, command, *args = shlex.split(line)
+                _, command, *args = shlex.split(line, comments=True)
                 cli(command, *args, *QUICKER.get(command, []))
     assert [product for product in products if not Path(product).exists()] == []
 

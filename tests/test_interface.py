@@ -10,7 +10,7 @@ from np_lightning.settings import config_files
 from tests.command_reference import PAGE
 
 NAMES = {
-    "": "fit load results predict check suggest",
+    "": "fit load results predict check suggest complete",
     ".batch": "masked_mean",
     ".batch:Batch": "split pad xc yc xt yt",
     ".data": "GPDataModule EMNISTDataModule CelebADataModule DigitsDataModule ImageFolderDataModule WheelDataModule "
@@ -36,6 +36,7 @@ FLAGS = {
     "predict": "context x y task grid targets horizon check interval log out plot model decimal date_format categories "
     "missing encoding",
     "suggest": "context x y maximize minimize count bounds candidates out",
+    "complete": "image model mask keep out plot",
     "bandit": "model runs seed deltas",
     "bo": "model repeats samples",
     "diagnose": "model out config batches shifts widths context_sizes",

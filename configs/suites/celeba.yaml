@@ -17,4 +17,5 @@ models:
   lbanp: {tasks: *small}
   isanp2: {tasks: *small}
   lattice_isanp: {tasks: *small}
+  stream_isanp: {tasks: *small}
   anp: {tasks: *small}

@@ -30,6 +30,7 @@ models:
   lbanp: {skip: *only_curves}
   convcnp: {skip: *only_curves}
   lattice_isanp: {skip: *only_curves}
+  stream_isanp: {skip: *only_curves}
   tnpd: {skip: &not_the_wheel [wheel]}
   isanp2: {skip: *not_the_wheel}
   local_isanp: {skip: *not_the_wheel}
@@ -42,10 +43,10 @@ bandit: {runs: 3}
 bo:
   functions: 20
   steps: 50
-  skip: [cnp, canp, np, anp, bnp, banp, ipnp, tnpnd, tnpa, eqtnp, lbanp, isanp2, convcnp, lattice_isanp]
+  skip: [cnp, canp, np, anp, bnp, banp, ipnp, tnpnd, tnpa, eqtnp, lbanp, isanp2, convcnp, lattice_isanp, stream_isanp]
 diagnose:
   tasks: [gp]
   batches: 20
-  skip: [cnp, canp, np, anp, bnp, banp, ipnp, tnpnd, tnpa, eqtnp, lbanp, isanp2]
+  skip: [cnp, canp, np, anp, bnp, banp, ipnp, tnpnd, tnpa, eqtnp, lbanp, isanp2, stream_isanp]
 scaling:
   context_sizes: [128, 256, 512, 1024, 2048, 4096]
