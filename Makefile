@@ -45,6 +45,7 @@ results: $(ENVIRONMENT)
 	$(RUN) -m np_lightning report results/long --out docs/results --coverage false
 	$(RUN) -m np_lightning report results/images --out docs/results/images --coverage false
 	$(RUN) -m np_lightning report results/laptop --out docs/results/laptop --coverage false
+	$(RUN) -m np_lightning report results/optimisation --out docs/results/optimisation --coverage false
 	find docs/results -type f ! -name report.md ! -name verification.md ! -name '*.png' -delete
 
 tools: $(ENVIRONMENT)

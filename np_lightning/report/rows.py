@@ -13,12 +13,11 @@ from np_lightning.records.record import is_shortened
 from np_lightning.report.labels import as_setting, counted, differences, qualified, varying
 from np_lightning.report.tasks import Task, group_by_task
 
-SHORTENED, STAND_IN, OWN_PROTOCOL, OUTSIDE, IGNORES_CONTEXT = "†", "‡", "§", "¶", "∅"
+SHORTENED, STAND_IN, OWN_PROTOCOL, IGNORES_CONTEXT = "†", "‡", "§", "∅"
 MARKS = {
     SHORTENED: "shortened training or evaluation",
     STAND_IN: "stand-in data, not the benchmark's official form",
     OWN_PROTOCOL: "unpulled arms are NaN, where the paper has noise",
-    OUTSIDE: "trained by a routine that is not in the project",
     IGNORES_CONTEXT: "at least one seed ended no better than a prediction that ignores the context",
 }
 FEWEST_TRAINING_STEPS = 1000
@@ -171,7 +170,6 @@ def _marks(seeds: list[dict[str, Any]], task: Task | None, most_tasks: int) -> s
         SHORTENED: shortened or tested_on_fewer,
         STAND_IN: task and task.benchmark and not first["source"]["official"],
         OWN_PROTOCOL: first.get("own_protocol"),
-        OUTSIDE: any("trained_outside" in record["run"] for record in seeds),
         IGNORES_CONTEXT: any(record.get("context_check", {}).get("no_better") for record in seeds),
     }
     return "".join(mark for mark, applies in marks.items() if applies)

@@ -158,7 +158,7 @@ def test_a_preview_of_another_type_is_named():
 
 
 def test_packed_images_are_small_and_look_as_stored_lists_do():
-    stored = read_record(REPOSITORY / "results/long/isanp_emnist.json")["preview"]
+    stored = read_record(REPOSITORY / "results/images/isanp_emnist.json")["preview"]
     small = json.loads(json.dumps(as_recorded(stored)))
     assert len(json.dumps(small)) < len(json.dumps(stored)) / 6
     for before, after in zip(stored["examples"], small["examples"], strict=True):
