@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from matplotlib import font_manager, rc_context
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure, FigureBase
+from matplotlib.figure import Figure, SubFigure
 from matplotlib.ft2font import FT2Font
 from matplotlib.text import Text
 from PIL import Image
@@ -64,7 +64,7 @@ def preview_size(preview: dict[str, Any]) -> tuple[float, float]:
     return each * len(examples) + beside, height
 
 
-def draw_into(figure: FigureBase, preview: dict[str, Any]) -> None:
+def draw_into(figure: Figure | SubFigure, preview: dict[str, Any]) -> None:
     kinds = {"curves": _draw_curves, "surfaces": _draw_surfaces, "images": _draw_images, "wheel": _draw_wheels}
     (kinds | {"figure": _draw_own_figure})[preview["kind"]](figure, preview["examples"])
 
@@ -145,14 +145,14 @@ def draw_curve(axes: Axes, curve: dict[str, Any], colour: Any = MODEL_COLOUR) ->
     axes.set(xlabel=literal(x_name), ylabel=literal(y_name))
 
 
-def _draw_curves(figure: FigureBase, curves: list[dict[str, Any]]) -> None:
+def _draw_curves(figure: Figure | SubFigure, curves: list[dict[str, Any]]) -> None:
     for axes, curve in zip(figure.subplots(1, len(curves), squeeze=False)[0], curves, strict=True):
         draw_curve(axes, curve)
         axes.set_title(f"{curve.get('context_size', len(curve['xc']))} context points")
     _add_legend(figure)
 
 
-def _draw_surfaces(figure: FigureBase, surfaces: list[dict[str, Any]]) -> None:
+def _draw_surfaces(figure: Figure | SubFigure, surfaces: list[dict[str, Any]]) -> None:
     """A point has the colour of its true value, so one that stands out from the surface is a miss."""
     grid = figure.subplots(2 if "width" in surfaces[0] else 1, len(surfaces), squeeze=False)
     for column, surface in zip(grid.T, surfaces, strict=True):
@@ -176,11 +176,12 @@ def _draw_surfaces(figure: FigureBase, surfaces: list[dict[str, Any]]) -> None:
     _add_legend(figure)
 
 
-def _add_legend(figure: FigureBase) -> None:
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+def _add_legend(figure: Figure | SubFigure) -> None:
+    handles, labels = figure.axes[0].get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside lower center", ncols=4, frameon=False)
 
 
-def _draw_own_figure(figure: FigureBase, pictures: list[dict[str, Any]]) -> None:
+def _draw_own_figure(figure: Figure | SubFigure, pictures: list[dict[str, Any]]) -> None:
     axes = figure.subplots()
     axes.imshow(unpacked(pictures[0]).round().astype(np.uint8))
     axes.set_axis_off()
@@ -202,7 +203,7 @@ def show_image(axes: Axes, pixels: np.ndarray, largest_std: float) -> Any:
     return axes.imshow(pixels, cmap="magma", vmin=0, vmax=largest_std, interpolation="nearest")
 
 
-def _draw_images(figure: FigureBase, examples: list[dict[str, Any]]) -> None:
+def _draw_images(figure: Figure | SubFigure, examples: list[dict[str, Any]]) -> None:
     grid = figure.subplots(4, len(examples), squeeze=False)
     largest_std = max(unpacked(example["std"]).max() for example in examples)
     for column, example in zip(grid.T, examples, strict=True):
@@ -213,7 +214,7 @@ def _draw_images(figure: FigureBase, examples: list[dict[str, Any]]) -> None:
     figure.colorbar(shown, ax=grid[-1].tolist(), label="std")
 
 
-def _draw_wheels(figure: FigureBase, wheels: list[dict[str, Any]]) -> None:
+def _draw_wheels(figure: Figure | SubFigure, wheels: list[dict[str, Any]]) -> None:
     row = figure.subplots(1, len(wheels), squeeze=False)[0]
     angle = np.linspace(0, 2 * np.pi, 200)
     for axes, wheel in zip(row, wheels, strict=True):

@@ -100,8 +100,8 @@ def _lines(prediction: Prediction) -> tuple[str, dict[str, Tensor]]:
     if prediction.is_ordered:
         return "probability of 1", {"centre": prediction.mean}
     _, last = bounds(prediction.support)
-    up_to = torch.stack([prediction.cdf(torch.tensor(float(label))) for label in range(-1, cast(int, last) + 1)])
-    return "likeliest class", {"centre": up_to.diff(dim=0).argmax(dim=0)}
+    chances = torch.stack([prediction.probability(label) for label in range(cast(int, last) + 1)])
+    return "likeliest class", {"centre": chances.argmax(dim=0)}
 
 
 def _shown(x: Tensor, y: Tensor) -> tuple[list, list]:

@@ -1,6 +1,6 @@
 """StreamISANP: an ISANP whose pseudo-tokens read each point once, so that new points can be added to a context."""
 
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -113,12 +113,13 @@ class StreamISANP(NeuralProcess):
         features, seen = self.output_features(yc), observed_points(yc, mask).to(xc.dtype)
         missing = features.isnan()
         outputs = torch.cat([features.masked_fill(missing, 0), missing.to(yc.dtype)], dim=-1)
-        z, total = self._starting_tokens(len(xc)), 0
+        z = self._starting_tokens(len(xc))
+        total = torch.zeros((), dtype=torch.float64, device=float64_device(xc.device))
         for x, y, window in zip(*(part.split(CHUNK, dim=1) for part in (xc, outputs, seen)), strict=True):
             c = self.embedding(y).clone()  # a compiled block wants no views
             sums = [block.sums(z, c, self.positions, x, window[:, None]) for block in self.reading_blocks]
-            total = total + torch.stack(sums).to(float64_device(xc.device)).double()
-        return cast(Tensor, total)
+            total = total + torch.stack(sums).to(total.device).double()
+        return total
 
     def _summary(self, sums: Tensor) -> Summary:
         z = self._starting_tokens(sums.shape[1])
