@@ -71,15 +71,17 @@ def bo_walkthrough(results: Results) -> Figure | None:
         return None
     row = next((row for family in ("ISANP", "ISANP-2") for row in rows if row.family == family), rows[0])
     example = next(iter(row.first["results"].values()))["example"]
-    figure, grid = panels(2, len(example["frames"]), (3.3, 2), sharex=True, sharey="row", height_ratios=[2, 1])
+    figure, grid = panels(2, len(example["frames"]), (2, 1.4), sharex=True, sharey="row", height_ratios=[2, 1])
     for (belief, acquisition), frame in zip(grid.T, example["frames"], strict=True):
         belief.plot(example["x"], example["objective"], color="0.4", linewidth=1, label="objective")
         draw_band(belief, example["x"], frame["mean"], frame["std"], colour_of(row), f"{row.marked_label} ± 2 std")
         belief.scatter(frame["xc"], frame["yc"], s=14, color="black", zorder=3, label="evaluated")
-        belief.set(title=f"Step {frame['step']}", ylabel="y")
+        belief.set_title(f"Step {frame['step']}")
         acquisition.plot(example["x"], np.exp(np.subtract(frame["log_ei"], max(frame["log_ei"]))), color=colour_of(row))
         acquisition.axvline(frame["next"], color="black", linestyle="--", label="next point")
-        acquisition.set(xlabel="x", ylabel="EI / its maximum")
+        acquisition.set_xlabel("x")
+    grid[0, 0].set_ylabel("y")
+    grid[1, 0].set_ylabel("relative EI")
     return finished(figure, [row])
 
 
