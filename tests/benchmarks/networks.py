@@ -97,7 +97,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--out", type=Path, default=Path("runs/networks"))
-    parser.add_argument("--steps", type=int, default=1000, help="Of LocalISANP on noaa_daily, the slowest run.")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
@@ -106,8 +105,6 @@ def main():
         methods = {}
         for model in ("PooledNP", "LocalISANP"):
             settings = {"model": model, "data": columns, "threads": 1}
-            if (name, model) == ("noaa_daily", "LocalISANP"):
-                settings["trainer.max_steps"] = options.steps
             run = npl.fit("table", settings, run_dir=options.out / f"{name}_{model}")
             methods[model] = partial(by_model, npl.load(run.folder / "best.ckpt"))
         data = TableDataModule(**columns)
