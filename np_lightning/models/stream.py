@@ -1,5 +1,6 @@
 """StreamISANP: an ISANP whose pseudo-tokens read each point once, so that new points can be added to a context."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import torch
@@ -21,7 +22,7 @@ from np_lightning.runtime.devices import float64_device
 class Summary(NamedTuple):
     """All that is kept of a context. Its size does not depend on the context's."""
 
-    sums: Tensor  # [reading blocks, B, L, *sums_shape], in float64: float32 stops counting at 2²⁴
+    sums: Tensor  # [reading blocks, B, L, *sums_shape]
     tokens: list[Tensor]  # [B, L, D] for each layer that queries read
 
 
@@ -97,7 +98,7 @@ class StreamISANP(NeuralProcess):
 
     def extend(self, state: Summary, xc: Tensor, yc: Tensor, mask: Tensor | None) -> Summary:
         # Gradients stop at the earlier points, since their graph would grow with every update.
-        return self._summary(state.sums.detach() + self._sums(xc, yc, mask))
+        return self._summary(_added(state.sums.detach(), self._sums(xc, yc, mask)))
 
     def decode(self, state: Summary, xt: Tensor, mask: Tensor | None) -> IndependentPrediction:
         answers = []
@@ -114,12 +115,12 @@ class StreamISANP(NeuralProcess):
         missing = features.isnan()
         outputs = torch.cat([features.masked_fill(missing, 0), missing.to(yc.dtype)], dim=-1)
         z = self._starting_tokens(len(xc))
-        total = torch.zeros((), dtype=torch.float64, device=float64_device(xc.device))
-        for x, y, window in zip(*(part.split(CHUNK, dim=1) for part in (xc, outputs, seen)), strict=True):
+
+        def read(x: Tensor, y: Tensor, window: Tensor) -> Tensor:
             c = self.embedding(y).clone()  # a compiled block wants no views
-            sums = [block.sums(z, c, self.positions, x, window[:, None]) for block in self.reading_blocks]
-            total = total + torch.stack(sums).to(total.device).double()
-        return total
+            return torch.stack([block.sums(z, c, self.positions, x, window[:, None]) for block in self.reading_blocks])
+
+        return reduce(_added, map(read, *(part.split(CHUNK, dim=1) for part in (xc, outputs, seen))))
 
     def _summary(self, sums: Tensor) -> Summary:
         z = self._starting_tokens(sums.shape[1])
@@ -137,6 +138,12 @@ class StreamISANP(NeuralProcess):
     def _read_tokens(self, block: RelativeBlock, readers: Tensor, at: Tensor, z: Tensor) -> Tensor:
         everywhere = at.new_ones(len(z), 1, 1)
         return block.absorb(readers, block.sums(readers, z, at, self.positions, everywhere))
+
+
+def _added(earlier: Tensor, later: Tensor) -> Tensor:
+    """In float64, since float32 stops counting at 2²⁴. A training context of one chunk never comes here."""
+    wide = float64_device(later.device)
+    return earlier.to(wide).double() + later.to(wide).double()
 
 
 def _grid(most: int, dim: int, low: float, high: float) -> Tensor:

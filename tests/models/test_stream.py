@@ -88,7 +88,7 @@ def test_a_streams_state_and_graph_do_not_grow():
     model.condition(x, early).update(x, late)(x).mean.sum().backward()
     assert early.grad is None and late.grad.abs().sum() > 0
     with torch.no_grad():
-        first = model.condition(x, y)
+        first = model.condition(x, y).update(x, y)
         later = first.update(*points(5000, dtype=torch.float32))
     assert len(pickle.dumps(later)) == pytest.approx(len(pickle.dumps(first)), abs=200)
 
@@ -98,7 +98,7 @@ def test_a_point_still_counts_after_a_billion():
     model, (x, y) = small(StreamISANP), points(1, dtype=torch.float32)
     one = model.encode(x, y, None)
     many = one._replace(sums=1e9 * one.sums)
-    torch.testing.assert_close(model.extend(many, x, y, None).sums - many.sums, one.sums, rtol=1e-5, atol=0)
+    torch.testing.assert_close(model.extend(many, x, y, None).sums - many.sums, one.sums.double(), rtol=1e-5, atol=0)
 
 
 def test_chunks_and_unobserved_points_change_nothing(monkeypatch):
