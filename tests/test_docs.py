@@ -28,7 +28,6 @@ QUICKER = {"fit": ["--trainer.max_steps=3", *QUICK], "test": QUICK, "reproduce":
         ),
         ("images.md", ["filled.png", "try.png"]),
         ("api.md", []),
-        ("streams.md", []),
         ("ideas.md", []),
     ],
 )
@@ -63,6 +62,12 @@ def test_a_pages_python_runs(page):
     for code in re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         exec(re.sub(r"(max_steps\W+)\d+", r"\g<1>2", code), names)
     assert names["run"].record["run"]["steps"] == 2
+
+
+def test_the_page_on_streams_runs():
+    (code,) = re.findall(r"^```python\n(.*?)^```", (REPOSITORY / "docs/streams.md").read_text("utf-8"), re.S | re.M)
+    exec(code, names := {})
+    assert (names["predict"](names["x"]).mean - names["y"]).abs().max() < 0.1
 
 
 def test_the_command_reference_is_what_help_prints():
