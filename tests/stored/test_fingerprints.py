@@ -26,7 +26,10 @@ def test_a_model_computes_what_it_did(name, arguments, expected):
     assert fingerprint(getattr(models, name)(**arguments)) == pytest.approx(expected, rel=1e-9)
 
 
-@pytest.mark.parametrize(("name", "record"), [("gp-1d-lattice", "lattice_isanp_gp"), ("kernel", "kernel")])
+@pytest.mark.parametrize(
+    ("name", "record"),
+    [("gp-1d-lattice", "lattice_isanp_gp"), ("gp-1d-stream", "stream_isanp_gp"), ("kernel", "kernel")],
+)
 def test_later_weights_compute_what_they_did_in_training(name, record):
     recorded = read_record(REPOSITORY / f"results/long/{record}.json")["model"]["fingerprint"]
     assert fingerprint(np_lightning.load(name)) == pytest.approx(recorded, rel=1e-7)
