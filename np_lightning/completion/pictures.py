@@ -92,7 +92,7 @@ def _from_array(array: np.ndarray, role: str) -> Picture:
     values = channels.astype(np.float32) / (white if array.dtype in (np.uint8, np.uint16) else 1)
     if (values < 0).any() or (values > 1).any():
         raise UsageError(f"The {role} is of type {array.dtype}, so its values must lie between 0 and 1. Or use uint8.")
-    known = ~np.isnan(values).any(axis=-1)
+    known = np.isnan(values).sum(axis=-1) == 0
     if values.shape[2] in (2, 4):
         values, known = values[..., :-1], known & (values[..., -1] >= 0.5)
     return Picture(np.nan_to_num(values), known, white if values.shape[2] == 1 else 255)

@@ -150,7 +150,7 @@ def test_a_suite_plans_for_the_allowed_cores_or_for_shared_gpus(cli, monkeypatch
     Path("suite.yaml").write_text("tasks: {gp: {model.width: 16}}\nmodels: {cnp: {}}")
     monkeypatch.setattr(os, "cpu_count", lambda: 16)
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {0, 5, 9}, raising=False)
-    monkeypatch.setattr("np_lightning.suites.estimate.seconds_per_point", lambda *args: 1e-6)
+    monkeypatch.setattr("np_lightning.suites.study.Study.seconds", lambda *args: 60.0)
     monkeypatch.setattr("np_lightning.runtime.devices._cuda_failure", lambda *args: "")
     for gpus, workers in [(0, 3), (2, 8)]:
         monkeypatch.setattr(torch.cuda, "device_count", lambda gpus=gpus: gpus)
