@@ -196,8 +196,12 @@ class NeuralProcess(LightningModule):
                 f"but the data has dim_x={batch.xc.shape[-1]} and dim_y={batch.yc.shape[-1]}."
             )
 
-    def on_before_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
-        """The values are checked while they are on the CPU, where that makes no GPU wait."""
+    def _on_before_batch_transfer(self, batch: Any, dataloader_idx: int = 0) -> Any:
+        """The values are checked while they are on the CPU, where that makes no GPU wait.
+
+        This is what calls the public hook, which a DataModule's own would replace, and of which Lightning warns.
+        """
+        batch = super()._on_before_batch_transfer(batch, dataloader_idx)
         if isinstance(batch, Batch):
             check_values(self, batch)
         return batch

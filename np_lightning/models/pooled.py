@@ -98,7 +98,7 @@ class PooledNP(NeuralProcess):
             self.spread.copy_(survey.spread.clamp_min(LEAST_SPREAD))
             for process in (self.anywhere, self.at_known):
                 process.expect_levels(1 / self.spread)
-        former = self.known.replace(wide(survey.recurring[: self.max_inputs])).to(self.device)
+        former = self.known.replace(wide(survey.recurring[: self.max_inputs])).to(self.own_terms.device)
         self.own_terms[:, 1 : 1 + len(former)] = self.own_terms[:, former] * (former > 0)[:, None]
         self.sizes.copy_(torch.tensor([survey.places, survey.rows]))
 

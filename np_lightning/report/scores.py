@@ -24,7 +24,8 @@ LEGEND = {
     "is scored as one Gaussian with the mixture's mean and std.",
     INTERVAL: "A 95% interval covers the choice of test tasks, and counts those of one curve, group or image as one. "
     "Models share their tasks, so np-lightning compare can give a narrower one for a difference.",
-    "Training, min": "Training times are wall times, on the hardware that each record names.",
+    "Training, min": "Training times are on the hardware that each record names: CPU times for runs on one thread, "
+    "and wall times for the others.",
 }
 BOLD_NOTE = "Bold: the best, and any that the 95% interval of the difference or the digits shown cannot tell from it."
 
@@ -73,7 +74,8 @@ def likelihoods(results: Results, name: str, title: str, task: Task, rows: list[
     columns["Parameters"] = {_line(row): Score(row.first["model"]["parameters"], decimals=0) for row in scored}
     timed = [row for row in scored if all(record["run"].get("train_seconds") for record in row.records)]
     columns["Training, min"] = {
-        _line(row): Score(float(np.mean(_values(row, "run", "train_seconds"))) / 60, decimals=1) for row in timed
+        _line(row): Score(float(np.mean([_training_seconds(each) for each in row.records])) / 60, decimals=1)
+        for row in timed
     }
     notes = [scope(rows), task.description, *_sweep_notes(results, scored)]
     if task.benchmark:
@@ -232,3 +234,11 @@ def _sweep_notes(results: Results, rows: list[Row]) -> list[str]:
             pick = ", ".join(as_setting(*each) for each in sweep["points"][sweep["picked"]]["settings"].items())
             notes.append(f"{row.name}: {pick} validated best of {len(sweep['points'])}.")
     return notes
+
+
+def _training_seconds(record: dict[str, Any]) -> float:
+    """On one thread the CPU's time, which does not count waiting for a shared core."""
+    run, hardware = record["run"], record["hardware"]
+    if (hardware.get("device"), hardware.get("devices"), hardware.get("threads")) == ("cpu", 1, 1):
+        return run.get("cpu_seconds") or run["train_seconds"]
+    return run["train_seconds"]

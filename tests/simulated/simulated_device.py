@@ -77,6 +77,8 @@ class OnDevice(torch.Tensor):
         backend.reads += bool(copied_out) or waits_for_values(operation, args)
 
         inner = tree_map(lambda each: each.held if isinstance(each, cls) else each, (args, kwargs))
+        if operation is aten.to.device and args[1].type == DEVICE.type:  # torch.as_tensor, in inference mode
+            inner = (inner[0][0], torch.device("cpu"), *inner[0][2:]), inner[1]
         result = operation(*inner[0], **inner[1] | ({"device": "cpu"} if "device" in kwargs else {}))
         changed = {id(getattr(each, "held", each)): each for each in tensors} if operation._schema.is_mutable else {}
 
