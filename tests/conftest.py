@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -10,6 +11,11 @@ from matplotlib.figure import Figure
 
 from np_lightning.cli import main
 from np_lightning.settings.imports import IMPORTED
+
+
+def pytest_collection_finish():
+    """The libraries' objects live for ever, and each full garbage collection would go through all of them."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -136,7 +136,7 @@ def test_no_curve_runs_off_the_axes_of_a_diagnosis(worst):
 
 def test_the_figures_of_decisions_stay_readable_with_many_models():
     files = [*REPOSITORY.glob("results/laptop/*_gp.json"), *REPOSITORY.glob("results/long/*-128_latents_gp.json")]
-    search, trained = committed("tnpd_gp_bo"), map(read_record, files)
+    search, trained = committed("isanp_gp_bo"), map(read_record, files)
     searches = Results([search | {key: each[key] for key in ("model", "identity")} for each in trained])
     assert len(searches.rows("bo")) > 15 and len(decision_figures.bo_regrets(searches).axes[0].lines) == 7
     wheels = Results([read_record(file) for file in (REPOSITORY / "results/long").glob("*_bandit.json")])
