@@ -107,12 +107,15 @@ def copy_from(source, target, non_blocking=False):
 
 
 def in_half_precision(operation):
-    """Autocast changes only the matrix products and convolutions here."""
+    """Autocast changes only the matrix products and convolutions here. Like CUDA's, it leaves float64 alone."""
+
+    def is_cast(argument):
+        return torch.is_tensor(argument) and argument.dtype != torch.float64
 
     def cast_and_run(*arguments):
         dtype = torch.get_autocast_dtype("sim")
         with torch.autocast("sim", enabled=False):
-            return operation(*(each.to(dtype) if torch.is_tensor(each) else each for each in arguments))
+            return operation(*(each.to(dtype) if is_cast(each) else each for each in arguments))
 
     return cast_and_run
 
