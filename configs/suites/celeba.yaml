@@ -1,11 +1,12 @@
-# CelebA at the budget of the suite `images`: the main models at 32 pixels, and LocalISANP at 64 and 128.
+# CelebA for 2,000 steps: the main models at 32 pixels, and LocalISANP at 64 and 128. Its records hold no faces.
 tasks:
   celeba32: &budget
     include: [recipes/fast_images.yaml]
     data.batch_size: 16
-    trainer.max_steps: 4000
-    trainer.val_check_interval: 4000
-    eval_batches: 150
+    data.show_faces: false
+    trainer.max_steps: 2000
+    trainer.val_check_interval: 2000
+    eval_batches: 260  # 20 passes over 200 test images
   celeba64: {<<: *budget, data.batch_size: 4}  # so that a step has as many pixels
   celeba128: {<<: *budget, data.batch_size: 2}
 

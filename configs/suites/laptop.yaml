@@ -3,7 +3,7 @@ include: [suites/paper.yaml]
 seeds: [0]
 
 tasks:
-  gp: {include: [recipes/fast_gp.yaml], trainer.max_steps: 2000, eval_batches: 100}
+  gp: {include: [recipes/fast_gp.yaml], data.batch_size: 16, trainer.max_steps: 2000, eval_batches: 100}
   emnist:
     include: [recipes/fast_images.yaml]
     data.batch_size: 16

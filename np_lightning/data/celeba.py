@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from np_lightning.data.base import TRAIN
+from np_lightning.data.base import TRAIN, Condition
 from np_lightning.data.image_cache import ImageFile
 from np_lightning.data.image_folder import ImageFolderDataModule
 from np_lightning.data.images import sole_download
@@ -15,6 +15,7 @@ from np_lightning.errors import UsageError
 IMAGES = "img_align_celeba"
 PARTITION_FILES = ("list_eval_partition.txt", "list_eval_partition.csv")
 OFFICIAL_COUNTS = (202_599, 19_962)  # all images, and those of the test partition
+FEWEST_IN_A_SAMPLE = 100  # the smoke suite's generated files are fewer, and share only the layout
 # Only folders and archives with such names are searched, since the root may hold other data sets.
 SEARCHED = re.compile(r"celeba|^img|^eval|^archive", re.IGNORECASE)
 SEARCH_DEPTH = 4
@@ -32,7 +33,11 @@ class CelebADataModule(ImageFolderDataModule):
         cache_dir: Where the resized images go, by default ~/.cache/np-lightning.
         batch_size: Images in a training step, shared among all devices.
         num_workers: Processes that make batches. With 0 the training process makes them.
+        show_faces: With false, no face enters the record or TensorBoard, so that they can be published.
+            CelebA's terms allow copies for internal use only.
     """
+
+    roles = ImageFolderDataModule.roles | {"show_faces": "operation"}
 
     def __init__(
         self,
@@ -43,9 +48,10 @@ class CelebADataModule(ImageFolderDataModule):
         cache_dir: str | None = None,
         batch_size: int = 100,
         num_workers: int = 0,
+        show_faces: bool = True,
     ) -> None:
         super().__init__(root, size, 3, max_points, cache_dir, batch_size, num_workers)
-        self.download = download
+        self.download, self.show_faces = download, show_faces
 
     def list_images(self) -> tuple[Sequence[ImageFile], Sequence[str]]:
         try:
@@ -56,13 +62,14 @@ class CelebADataModule(ImageFolderDataModule):
 
     def source(self) -> dict[str, Any]:
         sizes = self.split_sizes()
-        official = (sum(sizes.values()), sizes["test"]) == OFFICIAL_COUNTS
-        return {
-            "task": f"celeba{self.size}",
-            "name": f"CelebA{self.size}" + ("" if official else " layout (unofficial)"),
-            "official": official,
-            "images": sizes,
-        }
+        total = sum(sizes.values())
+        official = (total, sizes["test"]) == OFFICIAL_COUNTS
+        kind = "sample" if total >= FEWEST_IN_A_SAMPLE else "layout"
+        name = f"CelebA{self.size}" if official else f"CelebA {kind} at {self.size} pixels (unofficial)"
+        return {"task": f"celeba{self.size}", "name": name, "official": official, "images": sizes}
+
+    def preview(self, condition: Condition) -> dict[str, Any] | None:
+        return super().preview(condition) if self.show_faces else None
 
     def _download(self, absent: str) -> None:
         cause = "download is off"

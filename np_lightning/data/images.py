@@ -157,7 +157,7 @@ class ImageDataModule(TaskDataModule):
         epochs, offsets = np.divmod(index * self.batch_size + np.arange(self.batch_size), count)
         return np.concatenate([_shuffled(self.seed, int(e), count)[offsets[epochs == e]] for e in np.unique(epochs)])
 
-    def preview(self, condition: Condition) -> dict[str, Any]:
+    def preview(self, condition: Condition) -> dict[str, Any] | None:
         examples = []
         for split in self.test_splits:
             images = self.sets[split].take(self._positions(split, 0)[: len(PREVIEW_CONTEXT_SHARES)]) / 255

@@ -66,6 +66,24 @@ def test_a_failed_celeba_download_says_how_to_fetch_it(refusal, monkeypatch):
     assert "quota exceeded" in message and "img_align_celeba.zip" in message
 
 
+@pytest.mark.parametrize(("count", "kind"), [(24, "layout"), (100, "sample")])
+def test_a_part_of_celeba_is_named_as_such(count, kind):
+    write_celeba_layout(Path("clean"), count)
+    pixels(data := CelebADataModule("clean", size=16))
+    assert data.source()["name"] == f"CelebA {kind} at 16 pixels (unofficial)"
+
+
+def test_without_faces_a_run_keeps_no_picture_and_is_of_the_same_task(cli):
+    write_celeba_layout(Path("data"))
+    for shown in ("true", "false"):
+        cli(*fit_args("cnp_celeba32", 1, shown, "--data.batch_size=2", f"--data.show_faces={shown}"))
+    shown, hidden = record_of("true"), record_of("false")
+    assert shown["preview"] and hidden["preview"] is None
+    assert hidden["identity"] == shown["identity"]
+    pictured = {path.parts[0] for path in Path().glob("*/**/*") if path.is_file() and b"\x89PNG" in path.read_bytes()}
+    assert pictured == {"true"}
+
+
 def test_a_missing_celeba_image_is_named():
     write_celeba_layout(Path("clean"))
     (IMAGES / "000007.jpg").unlink()
