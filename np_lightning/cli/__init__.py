@@ -9,6 +9,7 @@ from pathlib import Path
 from np_lightning import __version__
 from np_lightning.cli.streams import forgiving_streams
 from np_lightning.errors import RunStopped, UsageError, explaining_memory, suggestion
+from np_lightning.runtime.loading import loading_libraries
 
 #: name -> (module, what it does)
 COMMANDS = {
@@ -82,13 +83,15 @@ def dispatch(command: str, args: list[str]) -> None:
     if command == "fit" and not only_prints and "LOCAL_RANK" not in os.environ:
         print(f"np-lightning {__version__}: loading PyTorch and Lightning...", flush=True)
 
-    from np_lightning.cli.options import take_option
-    from np_lightning.runtime.cpu import tune_cpu
-    from np_lightning.settings.imports import import_file
+    with loading_libraries():
+        from np_lightning.cli.options import take_option
+        from np_lightning.runtime.cpu import tune_cpu
+        from np_lightning.settings.imports import import_file
 
-    tune_cpu()
+        tune_cpu()
+        module = import_module(f"np_lightning.cli.{COMMANDS[command][0]}")
     files, args = take_option(args, "--import")
     for file in files:
         import_file(Path(file))
     with explaining_memory("the batch size, the number of points, or the model's size"):
-        import_module(f"np_lightning.cli.{COMMANDS[command][0]}").run(command, args)
+        module.run(command, args)

@@ -2,9 +2,7 @@
 
 import multiprocessing
 import os
-import signal
 import threading
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
@@ -19,10 +17,10 @@ from np_lightning.errors import UsageError
 from np_lightning.settings.imports import IMPORTED
 from np_lightning.suites.job import Job
 from np_lightning.suites.worker import execute
+from np_lightning.suites.worker_process import prepare_process
 
 #: Runs a job, and returns None or the reason that it failed.
 Execute = Callable[[Job], str | None]
-ORPHAN_GRACE_SECONDS = 20
 
 
 class LocalWorker:
@@ -43,7 +41,7 @@ class LocalWorker:
         self.pool.shutdown()
 
     def _new_pool(self) -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _prepare_process, (self.gpu,))
+        return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), prepare_process, (self.gpu,))
 
 
 class ClusterWorker:
@@ -137,18 +135,3 @@ def run_jobs(jobs: list[Job], workers: list[Worker]) -> Iterator[tuple[Job, str 
             if reason:
                 failed.add(job)
             yield job, reason
-
-
-def _prepare_process(gpu: str | None) -> None:
-    if gpu is not None:
-        os.environ["CUDA_VISIBLE_DEVICES"] = gpu
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # while idle; a job listens for it
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-
-
-def _end_with_parent() -> None:
-    """A worker that outlived a killed suite would keep its run folder locked."""
-    multiprocessing.parent_process().join()  # type: ignore[union-attr]
-    os.kill(os.getpid(), signal.SIGTERM)  # on which a training run saves
-    time.sleep(ORPHAN_GRACE_SECONDS)
-    os._exit(1)

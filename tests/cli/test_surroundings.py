@@ -1,5 +1,6 @@
 """Clusters, terminals and machines unlike the one that the tests run on."""
 
+import gc
 import io
 import os
 import shutil
@@ -16,6 +17,7 @@ from np_lightning.cli import main
 from np_lightning.errors import UsageError
 from np_lightning.models import CNP
 from np_lightning.runtime.devices import CPU, why_no_gpu_is_used
+from np_lightning.runtime.loading import loading_libraries
 from np_lightning.settings.plan import make_plan
 from np_lightning.settings.trainer import make_trainer
 from np_lightning.training import threads
@@ -87,6 +89,18 @@ def test_a_closed_pipe_only_silences_the_output(monkeypatch):
         monkeypatch.setattr(sys, name, os.fdopen(writing, "w"))
     main(fit_args("cnp_gp", 2))
     assert record_of("run")["run"]["steps"] == 2
+
+
+def test_the_garbage_collector_runs_again_once_the_libraries_are_loaded(monkeypatch):
+    monkeypatch.setattr(gc, "freeze", lambda: frozen.append(gc.isenabled()))
+    frozen = []
+    with loading_libraries():  # in a program that has torch already
+        assert gc.isenabled()
+    with monkeypatch.context() as patch, pytest.raises(ImportError):
+        patch.delitem(sys.modules, "torch")
+        with loading_libraries():
+            raise ImportError
+    assert gc.isenabled() and frozen == [False]
 
 
 def test_no_character_ends_a_command(monkeypatch):
