@@ -18,7 +18,7 @@ from np_lightning.tables.columns import decimal_mark, is_discrete, kind_of
 from np_lightning.tables.gaps import Completion, taken
 from np_lightning.tables.labels import labels
 from np_lightning.tables.periods import written_like
-from np_lightning.tables.places import is_network, place_numbers
+from np_lightning.tables.places import is_network, named_places, place_numbers
 from np_lightning.tables.reading import MissingColumn, Source, Table, plain, read_table
 from np_lightning.tables.tasks import rows_by_task
 from np_lightning.tables.writing import write_table
@@ -103,7 +103,7 @@ class Targets:
         if not is_network(places, context.all_rows.values()):
             wanted = wanted[:0]
         _check_size(f"--fill, at {places.max() + 1:,} places,", len(wanted) * (places.max() + 1))
-        whole = Completion(kept, tasks, places, wanted)
+        whole = Completion(kept, tasks, places, named_places(context.table.cells, places), wanted)
         table = whole.table(context.table, *context.columns)
         inputs = taken(context.inputs, whole.of_place)
         context.check_logged(context.table, context.inputs)

@@ -20,13 +20,16 @@ class Completion:
         rows: The positions of the table's rows to keep.
         tasks: For each of the table's rows the number of its task, or -1.
         places: The same for its place.
+        occupied: The places again, with any that are known of the rows that lack an input.
         wanted: The numbers of the tasks that are to have every place.
     """
 
-    def __init__(self, rows: np.ndarray, tasks: np.ndarray, places: np.ndarray, wanted: np.ndarray) -> None:
+    def __init__(
+        self, rows: np.ndarray, tasks: np.ndarray, places: np.ndarray, occupied: np.ndarray, wanted: np.ndarray
+    ) -> None:
         self.tasks, self.places = tasks, places
         every = pd.MultiIndex.from_product([wanted, range(places.max() + 1)])
-        lacking = every[~every.isin(pd.MultiIndex.from_arrays([tasks, places]))]
+        lacking = every[~every.isin(pd.MultiIndex.from_arrays([tasks, occupied]))]
         of_task, of_place = (lacking.get_level_values(level).to_numpy(int) for level in (0, 1))
         by_task, by_place = (pd.Series(range(len(tasks))).groupby(numbers) for numbers in (tasks, places))
         task_ends = by_task.max()[of_task].to_numpy()

@@ -40,6 +40,20 @@ def place_numbers(inputs: pd.DataFrame) -> np.ndarray:
     return inputs.groupby(list(inputs), sort=False).ngroup().fillna(-1).to_numpy(int)
 
 
+def named_places(cells: pd.DataFrame, places: np.ndarray) -> np.ndarray:
+    """``places``, with those of the rows that lack an input wherever another cell tells: a name, or a coordinate."""
+    is_placed = places >= 0
+    if is_placed.all():
+        return places
+    found = pd.Series(places).where(is_placed)
+    for _, column in cells.items():
+        values = pd.Series(column.factorize()[0])
+        pairs = pd.DataFrame({"value": values, "place": places})[is_placed & (values >= 0)].drop_duplicates()
+        if pairs["place"].is_unique:  # the column describes the place
+            found = found.fillna(values.map(pairs.drop_duplicates("value", keep=False).set_index("value")["place"]))
+    return found.fillna(-1).to_numpy(int)
+
+
 def is_network(places: np.ndarray, tasks: Iterable[np.ndarray]) -> bool:
     """Whether most rows lie at a place that another task has too. ``tasks`` holds the rows of each."""
     visits = np.concatenate([np.unique(places[rows]) for rows in tasks])

@@ -60,6 +60,13 @@ def test_fill_keeps_every_cell_and_adds_the_stations_that_did_not_report(on_tabl
     assert one_day.station.tolist() == ["b", "c", "d", "007"]
 
 
+@pytest.mark.parametrize("lacking", ["b,,61", "b,,", ",9.0,"])
+def test_fill_adds_no_second_row_for_a_station_whose_row_lacks_a_coordinate(on_table, lacking):
+    found = on_table(READINGS.replace("Tue,b,9.0,61", f"Tue,{lacking}"), *FLAGS, "--fill").table
+    tuesday = found[found.date == "2024-01-02"]
+    assert tuesday.wind.tolist()[:3] == [7, 8, 9] and tuesday.lon.tolist()[3:] == [8]
+
+
 def test_fill_names_stations_though_two_share_a_place_and_adds_nothing_to_curves(readings):
     twin = readings.query("station == 'd'").assign(station="e")
     assert npl.predict(pd.concat([readings[:7], twin]), fill=True, **OPTIONS).station.iloc[-1] == "007"
