@@ -3,10 +3,9 @@
 import copy
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -16,23 +15,20 @@ from torch import Tensor
 from np_lightning.batch import Batch, Survey
 from np_lightning.data.base import EVAL_BATCH_SIZE, TRAIN, VAL, Condition, TaskDataModule, TrainingLimits, digest_of
 from np_lightning.data.preview import task_preview
+from np_lightning.data.table_contents import Contents, Roles, contents_of
 from np_lightning.data.table_split import (
     FEWEST_TASKS,
     TEST,
     choose_new_places,
     count_inputs,
-    dates_of,
     shuffled_sides,
     sides_by_date,
     sides_by_name,
 )
 from np_lightning.errors import UsageError, require_positive
-from np_lightning.tables.columns import Wanted, kind_of, typed
-from np_lightning.tables.encoding import Encoding
-from np_lightning.tables.labels import spelt_like
-from np_lightning.tables.reading import Dialect, Table, column_list, plain, read_table
+from np_lightning.tables.reading import Dialect, column_list, plain, read_table
 from np_lightning.tables.summaries import without_summary
-from np_lightning.tables.tasks import Task, rows_by_task
+from np_lightning.tables.tasks import Task
 from np_lightning.units import Units
 
 NEW_PLACES = "new_places"
@@ -40,19 +36,7 @@ NEW_PLACES = "new_places"
 FEWEST_EVAL_TASKS = {VAL: 320, TEST: 1600, NEW_PLACES: 1600}
 #: A task with more points than this counts for several.
 POINTS_PER_TASK = 25
-#: With each category as an input of its own.
-MOST_INPUTS = 64
 SURVEYED_INPUTS = 2000
-
-
-class Contents(NamedTuple):
-    """All that is read from the file."""
-
-    curves: list[np.ndarray]  # each [points, dx + dy], in the file's units
-    groups: list[Task]  # each curve's
-    dates: dict[Task, pd.Timestamp] | None  # each group's
-    encoding: Encoding
-    left_out: dict[str, int]
 
 
 class TableDataModule(TaskDataModule):
@@ -151,42 +135,16 @@ class TableDataModule(TaskDataModule):
 
     @cached_property
     def contents(self) -> Contents:
-        """The curves with two usable rows. The order of the file's rows changes nothing."""
         names = [*self.task, *self.x, *self.y, *self.split_by]
         table = without_summary(read_table(self.path, names, self.dialect, "training"))
-        levels = self.units.x_levels if self.units else None  # a trained model's
-        known = zip(self.x, levels or [None] * len(self.x), strict=True)
-        inputs = pd.concat([self._input(table, name, labels) for name, labels in known], axis=1)
-        encoding = Encoding(inputs, levels=levels)
-        encoding.check_width(MOST_INPUTS)
-        x, y = encoding(inputs), np.stack([_typed_once(table, name, "numbers").to_numpy() for name in self.y], axis=1)
-        lacks_outputs = np.isnan(y).all(axis=1) if self.partial_rows else np.isnan(y).any(axis=1)
-        usable, labelled = ~np.isnan(x).any(axis=1) & ~lacks_outputs, list(dict.fromkeys([*self.task, *self.split_by]))
-        tasks = rows_by_task(table, labelled, usable, labelled if self.exact_labels else [])
-        own_columns = len(set(self.task))
-        if len({labels[:own_columns] for labels in tasks}) < len(tasks):
-            raise UsageError(f"split_by ({', '.join(self.split_by)}) must be the same for all rows of a task.")
-        left_out = {
-            "rows with missing values": len(x) - sum(map(len, tasks.values())),
-            "tasks with one row": sum(len(rows) == 1 for rows in tasks.values()),
-        }
-        kept = [labels for labels in sorted(tasks) if len(tasks[labels]) > 1]
-        curves = [np.hstack([x[tasks[labels]], y[tasks[labels]]]) for labels in kept]
-        groups = [tuple(labels[labelled.index(name)] for name in self.split_by) for labels in kept]
-        dates = dates_of(sorted(set(groups)), table, self.split_by) if self.split == "auto" and groups else None
-        return Contents([curve[np.lexsort(curve.T[::-1])] for curve in curves], groups, dates, encoding, left_out)
-
-    def _input(self, table: Table, name: str, known_labels: list[str] | None) -> pd.Series:
-        if known_labels:
-            return spelt_like(known_labels, typed(table, name, "categories"))
-        if plain(name) in self.categories:
-            return typed(table, name, "categories")
-        try:
-            return _typed_once(table, name, "numbers or dates")
-        except UsageError:
-            if kind_of(column := typed(table, name)) != "categories":
-                raise
-            return column
+        return contents_of(
+            table,
+            Roles(self.task, self.x, self.y, self.split_by, self.categories),
+            levels=self.units.x_levels if self.units else None,
+            partial_rows=self.partial_rows,
+            exact_labels=self.exact_labels,
+            dated=self.split == "auto",
+        )
 
     def setup(self, stage: str | None = None) -> None:
         if self.curves:
@@ -342,12 +300,3 @@ class TableDataModule(TaskDataModule):
     def preview(self, condition: Condition) -> dict[str, Any] | None:
         names = [self.x[source] for source in self.contents.encoding.sources]
         return task_preview(self, condition, names, self.y)
-
-
-def _typed_once(table: Table, name: str, wanted: Wanted) -> pd.Series:
-    """``typed``, which reads each distinct text only once. A network repeats its coordinates on every date."""
-    if table.separator is None:  # not a text file
-        return typed(table, name, wanted)
-    numbers, _ = pd.factorize(table[name])
-    first_rows = replace(table, cells=table.cells[~pd.Index(numbers).duplicated()])
-    return typed(first_rows, name, wanted).iloc[numbers].set_axis(table.cells.index)
