@@ -145,10 +145,14 @@ def draw_curve(axes: Axes, curve: dict[str, Any], colour: Any = MODEL_COLOUR) ->
     axes.set(xlabel=literal(x_name), ylabel=literal(y_name))
 
 
+def _context_title(size: int) -> str:
+    return "1 context point" if size == 1 else f"{size} context points"
+
+
 def _draw_curves(figure: Figure | SubFigure, curves: list[dict[str, Any]]) -> None:
     for axes, curve in zip(figure.subplots(1, len(curves), squeeze=False)[0], curves, strict=True):
         draw_curve(axes, curve)
-        axes.set_title(f"{curve.get('context_size', len(curve['xc']))} context points")
+        axes.set_title(_context_title(curve.get("context_size", len(curve["xc"]))))
     _add_legend(figure)
 
 
@@ -166,7 +170,7 @@ def _draw_surfaces(figure: Figure | SubFigure, surfaces: list[dict[str, Any]]) -
         points = {"s": 26, "clip_on": False, **colours}
         column[0].scatter(*surface["xt"], c=surface["yt"], marker="D", edgecolors="tab:red", label="held out", **points)
         column[0].scatter(*surface["xc"], c=surface["yc"], edgecolors="black", label="context", **points)
-        column[0].set_title(f"{surface['context_size']} context points")
+        column[0].set_title(_context_title(surface["context_size"]))
         if "width" in surface:
             shown = column[1].imshow(unpacked(surface["width"]), cmap="magma", vmin=0, **placed)
             figure.colorbar(shown, ax=column[1], label="90% interval's width")

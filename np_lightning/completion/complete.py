@@ -12,13 +12,11 @@ from np_lightning.completion.filling import Filler
 from np_lightning.completion.pictures import Source, as_image, check_ending, read_mask, read_picture, write_picture
 from np_lightning.errors import UsageError
 from np_lightning.plots import UNOBSERVED_RGB, save_figure, show_image
+from np_lightning.prediction.options import file_to_write, picture_file
 from np_lightning.prediction.weights import Weights, seeded, shared_model
 from np_lightning.runtime.devices import choose_device
 from np_lightning.runtime.seeding import stream_rng
-from np_lightning.storage import checkpoint_format
-from np_lightning.storage.ownership import output_file
 
-PLOT_ENDINGS = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
 MOST_PLOTTED_PIXELS = 1000  # along a side
 
 
@@ -58,7 +56,10 @@ def complete(
     """
     if keep is not None and not 0 < keep < 1:
         raise UsageError(f"keep must lie between 0 and 1, such as 0.1, got {keep}.")
-    out, plot = _files_to_write(out, plot, model, image, mask)
+    if out is not None:
+        check_ending(Path(out))
+    out = file_to_write(out, "--out", model, image, mask)
+    plot = picture_file(plot, model, image, mask, out)
     picture = read_picture(image)
     given = picture.known if mask is None else picture.known & ~read_mask(mask, picture.known.shape)
     if not given.any():
@@ -104,21 +105,3 @@ def draw_completion(completion: Completion) -> Figure:
         axes.set_title(title)
     figure.colorbar(shown, ax=axes, label="black to white is 1")
     return figure
-
-
-def _files_to_write(
-    out: str | Path | None, plot: str | Path | None, model: Weights, *sources: Source | None
-) -> tuple[Path | None, Path | None]:
-    """Checked before the work. Neither may replace the other, or a file that is read."""
-    read = [each for each in sources if isinstance(each, str | Path)]
-    if isinstance(model, str | Path):
-        read.append(checkpoint_format.locate(model))
-    out_file = plot_file = None
-    if out is not None:
-        out_file = output_file(out, "--out", read)
-        check_ending(out_file)
-    if plot is not None:
-        plot_file = output_file(plot, "--plot", [*read, out])
-        if plot_file.suffix.lower() not in PLOT_ENDINGS:
-            raise UsageError(f"Cannot write {plot}: its name must end in one of {', '.join(PLOT_ENDINGS)}.")
-    return out_file, plot_file

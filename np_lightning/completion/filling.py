@@ -12,7 +12,7 @@ from scipy.ndimage import distance_transform_edt
 from torch import Tensor
 from torch.nn import functional as F
 
-from np_lightning.data import DigitsDataModule, EMNISTDataModule, PatchDataModule, TaskDataModule
+from np_lightning.data import TaskDataModule
 from np_lightning.data.images import PREVIEW_CHUNK, ImageDataModule
 from np_lightning.errors import UsageError
 from np_lightning.models import NeuralProcess
@@ -42,9 +42,7 @@ class Filler(NamedTuple):
         """At a known pixel the mean is its value, and the std 0."""
         values = values * known  # what lies under a hole must not count
         if len(values) == self.task.dim_y:
-            answer = (
-                self._tiled(values, known) if isinstance(self.task, PatchDataModule) else self._whole(values, known)
-            )
+            answer = self._tiled(values, known) if self.task.of_patches else self._whole(values, known)
         elif len(values) == 1:
             answer = self.fill(values.expand(self.task.dim_y, -1, -1), known).mean(dim=1, keepdim=True)
         else:  # a grey model takes each colour by itself, and equal ones once
@@ -55,7 +53,7 @@ class Filler(NamedTuple):
 
     def _whole(self, values: Tensor, known: Tensor) -> Tensor:
         """The picture is resized to the model's square, as its training pictures were."""
-        inverted = isinstance(self.task, EMNISTDataModule | DigitsDataModule) and _has_light_ground(values, known)
+        inverted = self.task.has_dark_ground and _has_light_ground(values, known)
         small, small_known = _resized(1 - values if inverted else values, known, (self.task.size, self.task.size))
         answer = self._answer(small[None], small_known[None])[0]
         answer[0] = small.where(small_known, answer[0])

@@ -20,6 +20,7 @@ class DigitsDataModule(ImageDataModule):
     """
 
     test_splits = ("seen", "unseen")
+    has_dark_ground = True
 
     def __init__(self, max_points: int = 64, batch_size: int = 100, num_workers: int = 0) -> None:
         super().__init__(8, 1, max_points, batch_size, num_workers)

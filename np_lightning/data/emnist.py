@@ -33,6 +33,7 @@ class EMNISTDataModule(ImageDataModule):
     """
 
     test_splits = ("seen", "unseen")
+    has_dark_ground = True
 
     def __init__(
         self,

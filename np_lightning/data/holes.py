@@ -115,6 +115,8 @@ class PatchDataModule(WithHoles, ImageFolderDataModule):
         num_workers: Processes that make batches. With 0 the training process makes them.
     """
 
+    of_patches = True
+
     def __init__(
         self,
         root: str,

@@ -63,6 +63,10 @@ class ImageDataModule(TaskDataModule):
     """
 
     origin_name = "images"
+    #: Whether the images are parts of pictures. ``complete`` then cuts a picture into tiles, and does not resize it.
+    of_patches: bool = False
+    #: Whether they are light marks on a dark ground. ``complete`` then inverts a picture with a light one.
+    has_dark_ground: bool = False
 
     def __init__(self, size: int, channels: int, max_points: int, batch_size: int, num_workers: int) -> None:
         super().__init__(batch_size, num_workers)

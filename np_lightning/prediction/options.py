@@ -1,4 +1,4 @@
-"""What ``predict``, ``check`` and ``suggest`` share: the help for their common options, and the checks of those."""
+"""What ``predict``, ``check``, ``suggest`` and ``complete`` share: the help for common options, and their checks."""
 
 from collections.abc import Callable, Sequence
 from inspect import cleandoc
@@ -10,7 +10,7 @@ from np_lightning.storage import checkpoint_format
 from np_lightning.storage.ownership import output_file
 from np_lightning.tables.reading import check_kind
 
-PICTURE_SUFFIXES = (".png", ".pdf", ".svg", ".jpg")
+PICTURE_SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
 SHARED_HELP = """
     model: Shipped weights, a checkpoint or a run folder. The default needs no training.
     interval: The probability inside the interval.

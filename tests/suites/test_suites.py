@@ -72,6 +72,15 @@ def test_a_copy_of_a_packaged_suite_plans_the_same_jobs(name):
     assert copied.jobs(Path("out"), None, [0]) == Suite(name).jobs(Path("out"), None, [0])
 
 
+@pytest.mark.parametrize("name", ["laptop", "images", "celeba"])
+def test_a_suite_that_ranks_models_gives_each_as_many_tasks(name):
+    budgets = {
+        (job.task, job.settings["trainer"]["max_steps"], job.settings["data"]["init_args"].get("batch_size"))
+        for job in Suite(name).jobs(Path("out"), None)
+    }
+    assert len(budgets) == len({task for task, _, _ in budgets})
+
+
 def test_the_laptop_takes_emnist_where_it_can_be_had_and_otherwise_the_digits(monkeypatch):
     def planned(**options):
         study = Study(Suite("laptop"), None, Path("data"), None, Selection(["5"], ["cnp"]), [], **options)
