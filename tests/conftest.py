@@ -4,17 +4,22 @@ import signal
 from pathlib import Path
 from types import SimpleNamespace
 
-import pandas as pd
 import pytest
-import torch
-from matplotlib.figure import Figure
 
-from np_lightning.cli import main
-from np_lightning.settings.imports import IMPORTED
+from np_lightning.runtime.loading import loading_libraries
+
+with loading_libraries():
+    os.environ["OMP_NUM_THREADS"] = "1"  # numpy and scipy read it as they load
+    import pandas as pd
+    import torch
+    from matplotlib.figure import Figure
+
+    from np_lightning.cli import main
+    from np_lightning.settings.imports import IMPORTED
 
 
 def pytest_collection_finish():
-    """The libraries' objects live for ever, and each full garbage collection would go through all of them."""
+    """The objects of the libraries that the tests have imported live for ever too."""
     gc.freeze()
 
 
@@ -23,7 +28,7 @@ def isolated(tmp_path, monkeypatch):
     """Each test has its own working directory, cache, environment and seed, and one thread."""
     monkeypatch.chdir(tmp_path)
     environment = dict(os.environ)
-    os.environ.update(XDG_CACHE_HOME=str(tmp_path / "cache"), OMP_NUM_THREADS="1", GLOO_SOCKET_IFNAME="lo")
+    os.environ.update(XDG_CACHE_HOME=str(tmp_path / "cache"), GLOO_SOCKET_IFNAME="lo")
     IMPORTED.clear()
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
     torch.set_num_threads(1)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import ThreadpoolController
 
 from np_lightning.prediction import cycle_search
 from np_lightning.prediction.cycle_fit import Fit, Regression
@@ -127,6 +128,8 @@ class Seasons:
         return gain, self.offset * (gain - 1)
 
 
+# The search solves many small systems. Beside other work, BLAS threads would spend their time waiting for each other.
+@ThreadpoolController().wrap(limits=1, user_api="blas")
 def find_seasons(x: np.ndarray, y: np.ndarray, clock: Clock) -> Seasons | None:
     """In inputs [N, d] and one output [N]. None if it has no cycle."""
     if clock.periods is None or (axis := _time_axis(x, clock)) is None:

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from pytest import approx
 from scipy.signal import lfilter
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import np_lightning as npl
 from np_lightning.errors import UsageError
@@ -82,6 +83,18 @@ def test_noise_and_random_walks_have_no_cycles(freq):
     kinds = [np.positive, np.exp, np.cumsum, lambda e: e.cumsum().cumsum(), lambda e: lfilter([1], [1, -0.7], e)]
     found = [find_seasons(x, kind(noise(100, seed)), clock) for seed, kind in enumerate(kinds * 8)]
     assert sum(each is not None for each in found) <= 1
+
+
+def test_the_search_for_cycles_takes_one_thread_and_gives_the_others_back(monkeypatch):
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["internal_api"] == "openblas"}
+
+    during = []
+    monkeypatch.setattr("np_lightning.prediction.seasons._time_axis", lambda *_: during.append(threads()))
+    with threadpool_limits(2, "blas"):
+        before = threads()
+        find_seasons(np.arange(50.0)[:, None], noise(50), Clock())
+        assert len(during) == 1 and during[0] <= {1} and threads() == before
 
 
 def test_what_another_input_explains_is_no_cycle():

@@ -128,7 +128,7 @@ def test_a_killed_suite_continues_and_redoes_only_what_changed(cli, in_this_proc
     assert "1 rerun, 1 changed" in cli(*command, "--dry_run", "--rerun", "cnp")
 
 
-def test_a_users_model_joins_the_tables_and_a_failure_stops_nothing_else(cli, monkeypatch):
+def test_a_users_model_joins_the_tables_and_a_failure_stops_nothing_else(cli, in_this_process, monkeypatch):
     source = Path(shutil.copy(FIXTURES / "my_model.py", "suite_model.py"))
     Path("suite.yaml").write_text(
         "tasks:\n  emnist: {data.download: false}\n  gp: {trainer.max_steps: 2, eval_batches: 1}\n"
