@@ -44,6 +44,7 @@ results: $(ENVIRONMENT)
 	find docs/results -type f ! -name verification.md -delete
 	$(RUN) -m np_lightning report results/long --out docs/results --coverage false
 	$(RUN) -m np_lightning report results/images --out docs/results/images --coverage false
+	$(RUN) -m np_lightning report results/celeba --out docs/results/celeba --coverage false
 	$(RUN) -m np_lightning report results/laptop --out docs/results/laptop --coverage false
 	$(RUN) -m np_lightning report results/optimisation --out docs/results/optimisation --coverage false
 	find docs/results -type f ! -name report.md ! -name verification.md ! -name '*.png' -delete

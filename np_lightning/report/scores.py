@@ -55,9 +55,11 @@ def tested_on(record: dict[str, Any]) -> str:
 
 
 def scope(rows: list[Row]) -> str:
-    """The length of training, where the rows share one, and the size of their test."""
+    """The length of training, where the rows share one, the size of their test, and any stand-in for its data."""
     latest = max((row.first for row in rows if not row.failed), key=lambda record: record["written"], default=None)
-    return f"{trained_for(rows)} {tested_on(latest)}".strip() if latest else ""
+    stand_ins = dict.fromkeys(row.first["source"]["name"] for row in rows if not row.failed and STAND_IN in row.marks)
+    data = f"The data marked {STAND_IN}: {'; '.join(stand_ins)}." if stand_ins else ""
+    return f"{trained_for(rows)} {tested_on(latest)} {data}".strip() if latest else ""
 
 
 def trained_for(rows: list[Row]) -> str:

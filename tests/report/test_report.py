@@ -32,6 +32,7 @@ def test_shortened_and_stand_in_runs_are_marked_never_pooled_and_verify_nothing(
         record("BNP", 0.34),
     ]
     assert [row[1] for row in all_rows(records)] == ["0.10", "0.30 ‡", "0.34", "0.30 †"]
+    assert "The data marked ‡: GP draws." in Path("out/table4.md").read_text(encoding="utf-8")
     assert "† shortened" in Path("out/table4_shortened_after_10_steps.md").read_text(encoding="utf-8")
     verdicts = {row[0]: row[1:] for row in rows_of(records, "verification")}
     assert verdicts["GP, RBF"][:4] == ["BNP", "CNP", "", "NP"] and len(verdicts["GP, RBF"][4].split(", ")) == 12
@@ -194,9 +195,21 @@ def test_a_truncated_record_is_named(refusal):
 
 @pytest.mark.parametrize(
     ("records", "page"),
-    [("long", "report.md"), ("laptop", "laptop/report.md"), ("images", "images/report.md"), (".", "verification.md")],
+    [
+        ("long", "report.md"),
+        *((name, f"{name}/report.md") for name in ("laptop", "images", "celeba", "optimisation")),
+        (".", "verification.md"),
+    ],
 )
 def test_the_tables_in_the_docs_are_those_of_the_committed_records(records, page):
     write_report(find_records(REPOSITORY / "results" / records), Path("out"), draw=False, coverage=records == ".")
     shown = (REPOSITORY / "docs/results" / page).read_text(encoding="utf-8")
     assert shown.startswith(Path("out", Path(page).name).read_text(encoding="utf-8")), "Run `make results`."
+
+
+def test_no_committed_record_or_page_shows_a_face_of_celeba():
+    records = [
+        each for each in find_records(REPOSITORY / "results") if "celeba" in each.get("source", {}).get("task", "")
+    ]
+    assert records and not any(each["preview"] for each in records)
+    assert not list((REPOSITORY / "docs/results").rglob("figure2.*"))
