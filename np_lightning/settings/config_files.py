@@ -40,6 +40,9 @@ def find(name: str | Path, beside: Path = Path(), folder: str = "") -> Path:
     for candidate in (beside / path, PACKAGED / inside, PACKAGED / folder / f"{inside}.yaml"):
         if candidate.is_file() or _is_pair(candidate):
             return candidate
+    namesakes = sorted(f"{each.name}/{path.name}" for each in PACKAGED.iterdir() if (each / path.name).is_file())
+    if namesakes and len(path.parts) == 1:  # as in a copy of a packaged file that includes its neighbour
+        raise UsageError(f"There is no config '{name}'. The package has {' and '.join(namesakes)}.")
     nearby = [
         file.stem
         for place in ((beside / path).parent, (PACKAGED / folder / inside).parent)

@@ -1,7 +1,10 @@
+import shutil
 from pathlib import Path
 
 import pytest
 import torch
+
+from tests.helpers import REPOSITORY
 
 BASE = ["fit", "--config", "isanp_gp", "--trainer.max_steps=1"]
 
@@ -66,3 +69,8 @@ def test_a_mistake_in_a_file_names_its_cause(refusal, text, expected):
     Path("mine.yaml").write_text(text, encoding="utf-8")
     Path("other.yaml").write_text("include: mine.yaml")
     assert expected in refusal("fit", "--config", "mine.yaml")
+
+
+def test_a_copy_of_a_packaged_recipe_is_told_where_its_neighbour_is(refusal):
+    shutil.copy(REPOSITORY / "configs/recipes/fast_images.yaml", "mine.yaml")
+    assert "The package has recipes/fast.yaml." in refusal("fit", "--config=cnp_digits", "--config=mine.yaml")
