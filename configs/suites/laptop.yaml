@@ -7,8 +7,8 @@ tasks:
   emnist:
     include: [recipes/fast_images.yaml]
     data.batch_size: 16
-    trainer.max_steps: 4000
-    trainer.val_check_interval: 4000
+    trainer.max_steps: 2000
+    trainer.val_check_interval: 2000
     eval_batches: 150
     optional: true
   digits: {include: [recipes/fast_images.yaml], data.batch_size: 16, trainer.max_steps: 2000, instead_of: emnist}
