@@ -65,6 +65,9 @@ def identify(
         data_class = packaged.configs_in("tasks")[key].data
     trained = None if training is None else flatten(training)
     references = packaged.references(_class_of(record["model"]["class_path"], "model"), data_class, key)
+    if trained:  # a config that trains on data of its own says nothing of a run on other data
+        its_data = class_path_of(data_class), trained["data.class_path"]
+        references = [each for each in references if each.settings["data.class_path"] in its_data]
     models = [_model_identity(record, tested, trained, reference) for reference in references]
     nearest = min(models, key=lambda each: (len(each["settings"]) + len(each["training"] or ()), each["shortened"]))
     return {"task": task, "model": nearest}

@@ -57,6 +57,16 @@ def test_a_row_names_what_differs_and_only_the_papers_run_is_verified(changes, l
     assert (verified(altered), verified([record("CNP", 0.3)])) == ("", "CNP")
 
 
+def test_a_run_is_not_held_against_a_config_that_trains_on_other_data():
+    """complete_emnist has these settings, and trains the same model briefly on a subclass of EMNIST's data."""
+    made = json.loads((REPOSITORY / "results/long/local_isanp_emnist.json").read_bytes())
+    made["settings"] |= {"full_steps": 1200, "data.init_args.batch_size": 16, "recipe.lr": 2e-3}
+    made["settings"] |= {"recipe.muon_momentum": 0.95, "recipe.others_lr_factor": 1}
+    made["run"] |= {"steps": 1200, "full_steps": 1200}
+    ((label, score, *_),) = rows_of([made], "task_emnist")
+    assert "full_steps=1200" in label and "batch_size=16" in label and "†" in score
+
+
 def test_one_seed_cannot_settle_a_periodic_cell():
     def periodic(records):
         return {row[0]: row[1:4] for row in rows_of(records, "verification")}["GP, Periodic"]
