@@ -21,7 +21,7 @@ class Report(NamedTuple):
     tables: list[formats.Table]
 
     def as_text(self) -> str:
-        shown = [table for table in self.tables if table.on_page]
+        shown = [table.for_reading() for table in self.tables if table.on_page]
         return "\n".join([*map(formats.as_text, shown), *_legend(shown), ""])
 
 
@@ -34,9 +34,11 @@ def write_report(records: Sequence[dict[str, Any]], folder: Path, draw: bool = T
     """
     results = Results(records)
     made = _tables(results, coverage)
-    renderers = {"md": formats.as_markdown, "tex": latex.as_latex, "csv": formats.as_csv}
-    files = {f"{table.name}.{suffix}": render(table).encode() for table in made for suffix, render in renderers.items()}
-    shown = [table for table in made if table.on_page]
+    readable = [table.for_reading() for table in made]
+    files = {f"{table.name}.csv": formats.as_csv(table).encode() for table in made}  # has no notes, so whole labels
+    for suffix, render in (("md", formats.as_markdown), ("tex", latex.as_latex)):
+        files |= {f"{table.name}.{suffix}": render(table).encode() for table in readable}
+    shown = [table for table in readable if table.on_page]
     files["all_tables.tex"] = latex.as_document(shown).encode()
     sections = [
         _section("What was run", what_was_run(results, shown)),

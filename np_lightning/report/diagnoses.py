@@ -28,6 +28,7 @@ SHOWN_LEVELS = (0.05, 0.25, 0.75, 0.95)
 FEWER_TASKS = "These tasks are only the start of the test set, so their scores compare only with each other."
 #: A figure's axis is linear this far below the best score. Beyond that it is logarithmic, to hold a model that fails.
 DEPTH = 4.0
+MARGIN = 0.3
 
 
 def diagnosis_tables(results: Results) -> Iterator[Table]:
@@ -41,19 +42,20 @@ def diagnosis_tables(results: Results) -> Iterator[Table]:
             ]
             title = f"{where}: log-likelihood per target against {varied}"
             header = ["Model", *map(column.format, keys)]
-            yield Table(f"{name}_{part}", title, header, body, [_marginals(rows)], on_page=False)  # a figure shows it
+            # A figure shows it on the page.
+            yield Table(f"{name}_{part}", title, header, body, [_marginals(rows)], on_page=False, models=rows)
 
         body = []
         for label, row, who in _calibrated(rows):
             score = partial(over_seeds, row, "results", "calibration", who)
             body.append([label, score("crps", decimals=4), *(score("below", LEVELS.index(p)) for p in SHOWN_LEVELS)])
         header = ["Model", "CRPS", *(f"Below the {level:.0%} quantile" for level in SHOWN_LEVELS)]
-        yield Table(f"{name}_calibration", f"{where}: CRPS and calibration", header, body)
+        yield Table(f"{name}_calibration", f"{where}: CRPS and calibration", header, body, models=rows)
 
         splits = list(rows[0].first["results"]["joint"])
         header = ["Model", *(KERNEL_NAMES.get(split, split) for split in splits)]
         title = f"{task.title}: joint log-likelihood per target"
-        yield Table(f"{name}_joint", title, header, _joint_lines(rows, splits), [FEWER_TASKS])
+        yield Table(f"{name}_joint", title, header, _joint_lines(rows, splits), [FEWER_TASKS], models=rows)
 
 
 def diagnosis_figures(results: Results) -> dict[str, tuple[str, Callable[[Results], Figure | None]]]:
@@ -122,9 +124,9 @@ def _against(task: Task, part: str, results: Results) -> Figure | None:
         axes.plot(list(map(float, keys)), scores, marker=marker, fillstyle="none", **line_style(row, rows))
     low, high = axes.dataLim.intervaly
     if high - low > 2 * DEPTH:
-        axes.set_yscale("symlog", linthresh=max(abs(high), abs(high - DEPTH)), linscale=3)
+        axes.set_yscale("symlog", linthresh=max(abs(high + MARGIN), abs(high - DEPTH)), linscale=3)
         axes.set_yticks([*range(math.ceil(high - DEPTH), math.floor(high) + 1), *(-(10**n) for n in range(1, 9))])
-        axes.set_ylim(1.3 * low, high + 0.2)
+        axes.set_ylim(1.3 * low, high + MARGIN)
         axes.yaxis.set_major_formatter("{x:g}")
     axes.set_xticks(sorted({float(key) for row in rows for key in row.first["results"][part]}))
     axes.minorticks_off()

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from np_lightning.report.rows import MARKS, Row, meanings
+from np_lightning.report.shared_words import shared_words, without
 
 #: Ends the title of a column of the paper's values.
 PUBLISHED = ", published"
@@ -48,7 +49,7 @@ class Table(NamedTuple):
     legend: Sequence[str] = ()  # notes that hold for any table, which a page gives once
     bold_note: str = ""  # for LaTeX
     on_page: bool = True  # in report.md, and not only in files of its own
-    only_a_check: bool = False  # that the code runs
+    models: Sequence[Row] = ()  # the rows behind it
 
     def grid(self) -> list[list[str]]:
         rows: list[Sequence[Cell]] = [self.header, *self.rows]
@@ -72,9 +73,24 @@ class Table(NamedTuple):
         marks = meanings("".join(score.marks for score in self.scores()))
         return [*notes, *self.legend, *(f"{mark}." for mark in marks)]
 
-    def of_rows(self, rows: Sequence[Row]) -> "Table":
-        """It is only a check if most of the rows behind it stopped before a model could show anything."""
-        return self._replace(only_a_check=2 * sum(row.barely_ran for row in rows) > len(rows))
+    @property
+    def only_a_check(self) -> bool:
+        """That the code runs: most of its models stopped before they could show anything."""
+        return 2 * sum(row.barely_ran for row in self.models) > len(self.models)
+
+    def for_reading(self) -> "Table":
+        """With the words that hold for all of several models moved from their labels to a note."""
+        scored = [row for row in self.models if not row.failed]
+        if len({row.label for row in scored}) < 2 or not (shared := shared_words(scored)):
+            return self
+        shorter = {row.label: without(row, shared).label for row in scored if row.differences}
+
+        def brief(label: str) -> str:
+            """A label may go on after its closing bracket."""
+            return next((label.replace(whole, shorter[whole]) for whole in shorter if label.startswith(whole)), label)
+
+        rows: list[list[Cell]] = [[brief(str(label)), *cells] for label, *cells in self.rows]
+        return self._replace(rows=rows, notes=[f"Every model: {', '.join(shared.values())}.", *self.notes])
 
 
 def as_text(table: Table) -> str:

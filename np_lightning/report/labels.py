@@ -19,6 +19,10 @@ def as_setting(key: str, value: Any) -> str:
     return f"no {name}" if value == NOT_TAKEN else f"{name}={value if isinstance(value, str) else _text(value)}"
 
 
+def recipe_words(name: str) -> str:
+    return name.replace("authors_", "the authors' ") if "authors_" in name else f"our {name} recipe"
+
+
 def qualified(name: str, words: Collection[str]) -> str:
     return f"{name} [{', '.join(words)}]" if words else name
 
@@ -57,8 +61,7 @@ def differences(own: Identity, beside: Sequence[Identity]) -> dict[str, str]:
 
     recipe, words = own["recipe"], {}
     if recipe and len(set(recipe["covers"]) & set(named)) > 1:
-        name = recipe["name"]
-        words["recipe"] = name.replace("authors_", "the authors' ") if "authors_" in name else f"our {name} recipe"
+        words["recipe"] = recipe_words(recipe["name"])
         named = {key: value for key, value in named.items() if key not in recipe["covers"]} | recipe["exception"]
     return words | {key: as_setting(key, value) for key, value in named.items()}
 

@@ -13,6 +13,7 @@ from np_lightning.records.task_scores import read_task_scores
 from np_lightning.report.formats import PUBLISHED, Cell, Score, Table
 from np_lightning.report.labels import as_setting
 from np_lightning.report.rows import STAND_IN, Results, Row
+from np_lightning.report.shared_words import packaged_recipe, shared_words
 from np_lightning.report.tasks import KERNEL_NAMES, Task
 
 BASELINE_NAMES = {"exact_gp": "Exact GP", "exact_gp_joint": "Exact GP", "pooled": "Pooled baseline"}
@@ -102,7 +103,7 @@ def calibration(name: str, task: Task, rows: list[Row]) -> Table:
     body = [line for line in body if any(line[1:])]  # classes have none of these
     header = ["Model", *(f"{percent}% interval" for percent in COVERAGE_PERCENTS), "RMSE"]
     title = f"Calibration on {task.title_with(split)}: the share of targets inside each interval"
-    return Table(name, title, header, body)
+    return Table(name, title, header, body, models=rows)
 
 
 def further_metrics(task: Task, rows: list[Row]) -> Table:
@@ -110,7 +111,7 @@ def further_metrics(task: Task, rows: list[Row]) -> Table:
     columns = [(name, split) for name in names if name not in OWN_SCORES for split in task.splits]
     body: list[list[Cell]] = [[row.label, *(_if_scored(row, *each) for each in columns)] for row in rows if columns]
     header = [f"{name}, {KERNEL_NAMES.get(split, split)}".removesuffix(", test") for name, split in columns]
-    return Table(f"task_{task.slug}_metrics", f"{task.title}: further metrics", ["Model", *header], body)
+    return Table(f"task_{task.slug}_metrics", f"{task.title}: further metrics", ["Model", *header], body, models=rows)
 
 
 def _if_scored(row: Row, name: str, split: str) -> Cell:
@@ -144,7 +145,9 @@ def _assembled(name: str, title: str, rows: list[Row], columns: Columns, notes: 
         names = ", ".join(dict.fromkeys(row.label for row in rows if not row.is_density))
         notes.append(f"These score probabilities, which do not compare with the others' densities: {names}.")
     legend = [meaning for end, meaning in LEGEND.items() if any(title.endswith(end) for title in columns)]
-    return Table(name, f"{title}: log-likelihood per target", ["Model", *columns], body, notes, legend, BOLD_NOTE)
+    return Table(
+        name, f"{title}: log-likelihood per target", ["Model", *columns], body, notes, legend, BOLD_NOTE, models=rows
+    )
 
 
 def _score_columns(task: Task, rows: list[Row], published: Published, prefix: str) -> Columns:
@@ -221,10 +224,12 @@ def _baselines(rows: list[Row], split: str) -> dict[Line, Cell]:
 
 def _recipe_notes(rows: list[Row]) -> list[str]:
     """Of packaged configs that leave the paper's recipe, which their labels therefore do not name."""
+    if "recipe" in shared_words(rows):
+        return []
     names: dict[str, dict[str, None]] = defaultdict(dict)
     for row in rows:
-        if row.model["recipe"] and not any(key.startswith("recipe") for key in row.differences):
-            names[row.model["recipe"]["name"]][row.name] = None
+        if recipe := packaged_recipe(row):
+            names[recipe][row.name] = None
     return [f"By our {recipe} recipe, as packaged: {', '.join(each)}." for recipe, each in names.items()]
 
 

@@ -9,6 +9,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from np_lightning.report.rows import Row, meanings
+from np_lightning.report.shared_words import shared_words, without
 
 TAB20 = colormaps["tab20"]
 COLOURS = {"ISANP": 0, "ISANP-2": 2, "LBANP": 4, "TNP-D": 6, "LocalISANP": 8, "CNP": 10, "CANP": 12, "NP": 16}
@@ -44,16 +45,9 @@ def _dashes(row: Row) -> Any:
 
 
 def own_labels(rows: list[Row]) -> tuple[list[str], list[str]]:
-    """Each row's label without the words that all of them have, and those words, which a title can say once."""
-    shared = {
-        key: words
-        for key, words in rows[0].differences.items()
-        if all(row.differences.get(key) == words for row in rows)
-    }
-    own = [{key: words for key, words in row.differences.items() if key not in shared} for row in rows]
-    return [row._replace(differences=rest).marked_label for row, rest in zip(rows, own, strict=True)], [
-        *shared.values()
-    ]
+    """Each row's label without the words that hold for all of them, and those words, which a title can say once."""
+    shared = shared_words(rows)
+    return [without(row, shared).marked_label for row in rows], list(shared.values())
 
 
 def panels(num_rows: int, num_columns: int, size: tuple[float, float], **options: Any) -> tuple[Figure, np.ndarray]:

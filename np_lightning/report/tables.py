@@ -30,7 +30,7 @@ def named(name: str, title: str, groups: list[Group]) -> Iterator[tuple[str, str
 
 def score_tables(results: Results, task: Task, name: str, title: str, published: scores.Published) -> Iterator[Table]:
     for own_name, own_title, group in named(name, title, groups_of(results, task)):
-        yield scores.likelihoods(results, own_name, own_title, task, group.rows, published).of_rows(group.rows)
+        yield scores.likelihoods(results, own_name, own_title, task, group.rows, published)
 
 
 def general_tables(results: Results, tasks: list[Task]) -> Iterator[Table]:

@@ -176,10 +176,29 @@ def test_figure_3_shows_the_function_that_the_context_came_from():
     assert "true function" in [text.get_text() for text in figures.curves(results).legends[0].texts]
 
 
+def test_the_completions_of_many_models_fit_on_a_page():
+    figure = figures.completions(Results(find_records(REPOSITORY / "results/images")), ("emnist",))
+    assert figure.get_figheight() < 10 and "LocalISANP (48) †‡" in [axes.get_ylabel() for axes in figure.axes]
+
+
 def test_the_labels_of_completions_stay_on_the_page():
     figure = figures.completions(Results([committed("local_isanp_emnist")]), ("emnist",))
     figure.draw_without_rendering()
     assert all(figure.bbox_inches.contains(*corner) for corner in figure.get_tightbbox().corners())
+
+
+def test_what_holds_for_every_model_is_said_once_but_stays_in_the_csv():
+    """The packaged config of ConvCNP has the recipe, and that of CNP the batch size."""
+    records = [read_record(REPOSITORY / f"results/laptop/{name}_gp.json") for name in ("cnp", "convcnp")]
+    assert [row[0] for row in all_rows(records)] == ["CNP", "ConvCNP"]
+    page = Path("out/table4.md").read_text(encoding="utf-8").replace("\\", "")
+    assert page.count("fast_gp") == 1 and "Every model: our fast_gp recipe, batch_size=16." in page
+    assert "CNP [our fast_gp recipe]" in Path("out/table4.csv").read_text(encoding="utf-8")
+
+
+def test_what_holds_for_some_models_stays_in_their_labels():
+    records = [record("CNP", 0.3, settings={"recipe.lr": 1e-3}), record("NP", 0.3)]
+    assert [row[0] for row in all_rows(records)] == ["CNP [lr=0.001]", "NP"]
 
 
 def test_the_variants_of_one_model_have_lines_that_can_be_told_apart():

@@ -84,7 +84,7 @@ def bandit_tables(results: Results) -> Iterator[Table]:
             body += [[row.label, "failed"] for row in failed]
             notes += failure_notes(failed)
         title += ": cumulative regret in percent of the uniform policy's"
-        yield Table(name, title, ["Policy", *columns], body, notes, bold_note=BOLD_NOTE).of_rows(own)
+        yield Table(name, title, ["Policy", *columns], body, notes, bold_note=BOLD_NOTE, models=own)
 
     gain = "The share of the disk on which the policy picks a wrong arm: after its first step, less after its last."
     radius = (
@@ -96,8 +96,8 @@ def bandit_tables(results: Results) -> Iterator[Table]:
         ("radius", "the radius beyond which a policy gambles", radius),
     ]:
         body = _sections(results, "bandit", [partial(cell, delta=delta, key=key) for delta in deltas])
-        table = Table(f"bandit_{key}", f"Wheel bandit: {title}", ["Policy", *titles], body, [note])
-        yield table.of_rows(rows)._replace(on_page=key == "radius")
+        table = Table(f"bandit_{key}", f"Wheel bandit: {title}", ["Policy", *titles], body, [note], models=rows)
+        yield table._replace(on_page=key == "radius")
 
 
 def _final_regret(row: Row, objective: str) -> Cell:
@@ -118,7 +118,7 @@ def bayesopt_table(results: Results) -> Table:
     body = _sections(results, "bo", [partial(_final_regret, objective=kernel) for kernel in KERNEL_NAMES], seconds)
     notes = ["± is the standard error over the objectives.", *failure_notes(results.failures("bo"))]
     title, header = "Bayesian optimisation: final simple regret", ["Surrogate", *KERNEL_NAMES.values(), "Seconds"]
-    return Table("bo", title, header, body, notes, bold_note=BOLD_NOTE).of_rows(results.rows("bo"))
+    return Table("bo", title, header, body, notes, bold_note=BOLD_NOTE, models=results.rows("bo"))
 
 
 def function_search_table(results: Results) -> Table:
@@ -134,7 +134,7 @@ def function_search_table(results: Results) -> Table:
     ]
     title = "Bayesian optimisation of test functions: final simple regret"
     header = ["Surrogate", *(functions or ["Regret"])]
-    return Table("bo_functions", title, header, body, notes, bold_note=BOLD_NOTE).of_rows(rows)
+    return Table("bo_functions", title, header, body, notes, bold_note=BOLD_NOTE, models=rows)
 
 
 def _sections(

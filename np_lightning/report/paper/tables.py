@@ -32,7 +32,7 @@ def paper_tables(results: Results) -> Iterator[Table]:
         excerpt, title = list(filter(in_main_text, rows)), f"Table 2. GP regression{qualifier}"
         yield scores.likelihoods(results, "table2", title, task, excerpt, published)._replace(on_page=False)
         scored = [row for row in rows if not row.failed]
-        yield scores.calibration("calibration", task, _on_the_same_test(results, task, scored)).of_rows(scored)
+        yield scores.calibration("calibration", task, _on_the_same_test(results, task, scored))
 
     images = {task: groups_of(results, task)[0].rows for task in results.benchmarks(*IMAGE_SPLITS)}
     for task in images:
