@@ -5,10 +5,14 @@ import pytest
 import torch
 from pytest import approx
 
-from np_lightning.data import DigitsDataModule, GPDataModule
+import np_lightning
+from np_lightning.batch import Batch
+from np_lightning.data import DigitsDataModule, GPDataModule, TaskDataModule
 from np_lightning.distributions import IndependentNormal
 from np_lightning.evaluation.diagnostics import LEVELS, Diagnostics
 from np_lightning.models import CNP, NeuralProcess
+from np_lightning.records.record import find_records
+from np_lightning.report import write_report
 from np_lightning.runtime.seeding import stream_rng
 from tests.helpers import record_of
 
@@ -73,3 +77,28 @@ def test_the_command_shows_who_survives_a_shift_and_gives_joint_scores(cli, refu
     assert "LatticeISANP, autoregressive, 32 tasks" in joint and "Exact GP, 32 tasks" in joint
     for part in ("shift", "width", "context", "calibration", "joint"):
         assert Path(f"report/diagnose_gp_{part}.csv").exists() and Path(f"report/diagnose_gp_{part}.png").exists()
+
+
+class Classes(TaskDataModule):
+    dim_x = dim_y = 1
+
+    def num_batches(self, stream):
+        return 1
+
+    def make_batch(self, stream, index, rng):
+        x = torch.from_numpy(rng.uniform(0, 3, (4, 9, 1)))
+        return Batch.split(x, x.floor(), 6)
+
+
+def test_classes_are_diagnosed_without_quantiles_and_not_compared_with_a_density(cli, refusal):
+    brief = {"trainer.max_steps": 1, "trainer.accelerator": "cpu", "model.width": 8}
+    classes, density = (
+        np_lightning.fit("models/cnp.yaml", brief | {"model.likelihood": each, "name": each[:3]}, data=Classes()).folder
+        for each in ("categorical(3)", "gaussian")
+    )
+    cli("diagnose", "--model", classes, "--out", classes / "diagnosis", "--shifts", 0, 1, "--report=false")
+    (found,) = [record["results"] for record in find_records(classes) if record["kind"] == "diagnose"]
+    assert found["calibration"] == {} and found["shift"]["0"]["model"] == approx(-math.log(3), abs=0.3)
+    report = write_report(find_records(classes), Path("out"), draw=False)
+    assert [table.name.rpartition("_")[2] for table in report.tables if "diagnose" in table.name] == ["shift", "joint"]
+    assert "the other probabilities" in refusal("compare", classes, density)
