@@ -75,8 +75,9 @@ def _rank_correlation(table: Table) -> Iterator[str]:
     shortened = len(pairs) >= FEWEST_RANKED and all(SHORTENED in ours.marks for ours, _ in pairs)
     if shortened and table.header[2].endswith(PUBLISHED):
         correlation = stats.spearmanr(*([pair[side].mean for pair in pairs] for side in (0, 1))).statistic
+        split = "" if table.header[1] == "Score" else f"on {table.header[1]}, "
         yield (
-            f"{table.subject}: on {table.header[1]}, its {len(pairs)} published models have a rank correlation of "
+            f"{table.subject}: {split}its {len(pairs)} published models have a rank correlation of "
             f"{correlation:.2f} with their published scores."
         )
 
