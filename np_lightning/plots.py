@@ -17,6 +17,7 @@ from PIL import Image
 from np_lightning.errors import UsageError
 from np_lightning.storage.files import write_bytes
 from np_lightning.storage.pixels import packed, unpacked
+from np_lightning.wording import counted
 
 MODEL_COLOUR, EXACT_COLOUR = "tab:blue", "0.25"
 UNOBSERVED_RGB = (0.15, 0.3, 0.7)
@@ -145,14 +146,10 @@ def draw_curve(axes: Axes, curve: dict[str, Any], colour: Any = MODEL_COLOUR) ->
     axes.set(xlabel=literal(x_name), ylabel=literal(y_name))
 
 
-def _context_title(size: int) -> str:
-    return "1 context point" if size == 1 else f"{size} context points"
-
-
 def _draw_curves(figure: Figure | SubFigure, curves: list[dict[str, Any]]) -> None:
     for axes, curve in zip(figure.subplots(1, len(curves), squeeze=False)[0], curves, strict=True):
         draw_curve(axes, curve)
-        axes.set_title(_context_title(curve.get("context_size", len(curve["xc"]))))
+        axes.set_title(counted(curve.get("context_size", len(curve["xc"])), "context points"))
     _add_legend(figure)
 
 
@@ -170,7 +167,7 @@ def _draw_surfaces(figure: Figure | SubFigure, surfaces: list[dict[str, Any]]) -
         points = {"s": 26, "clip_on": False, **colours}
         column[0].scatter(*surface["xt"], c=surface["yt"], marker="D", edgecolors="tab:red", label="held out", **points)
         column[0].scatter(*surface["xc"], c=surface["yc"], edgecolors="black", label="context", **points)
-        column[0].set_title(_context_title(surface["context_size"]))
+        column[0].set_title(counted(surface["context_size"], "context points"))
         if "width" in surface:
             shown = column[1].imshow(unpacked(surface["width"]), cmap="magma", vmin=0, **placed)
             figure.colorbar(shown, ax=column[1], label="90% interval's width")

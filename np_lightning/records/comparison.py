@@ -8,6 +8,7 @@ import numpy as np
 from scipy import stats
 
 from np_lightning.records.task_scores import SplitScores, read_task_scores
+from np_lightning.wording import counted
 
 UPPER_QUANTILE = 0.975
 
@@ -64,8 +65,7 @@ def size_of_test(record: dict[str, Any], split: str) -> str:
     count = found.get("origins", tasks)
     if count == tasks:
         return f"{tasks:,} tasks"
-    name = found["origin_name"].removesuffix("s") if count == 1 else found["origin_name"]
-    return f"{count:,} {name}, in {tasks:,} splits into context and targets"
+    return f"{counted(count, found['origin_name'])}, in {tasks:,} splits into context and targets"
 
 
 def _variance_of_mean(scores: np.ndarray, groups: np.ndarray) -> float:

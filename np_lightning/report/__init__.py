@@ -21,7 +21,7 @@ class Report(NamedTuple):
     tables: list[formats.Table]
 
     def as_text(self) -> str:
-        shown = [table.for_reading() for table in self.tables if table.on_page]
+        shown = [table for table in self.tables if table.on_page]
         return "\n".join([*map(formats.as_text, shown), *_legend(shown), ""])
 
 
@@ -54,7 +54,7 @@ def write_report(records: Sequence[dict[str, Any]], folder: Path, draw: bool = T
                 files |= {f"{name}.{suffix}": figure_bytes(figure, suffix) for suffix in ("png", "pdf")}
                 sections.append(f"## {formats.escaped(caption)}\n\n![{formats.escaped(caption)}]({name}.png)\n")
     write_files(folder, files | {"report.md": "\n".join(["# Results\n", *filter(None, sections)]).encode()})
-    return Report(made)
+    return Report(readable)
 
 
 def _tables(results: Results, coverage: bool) -> list[formats.Table]:

@@ -9,9 +9,9 @@ from np_lightning.records.comparison import Difference, difference
 from np_lightning.records.grouping import tested_tasks
 from np_lightning.records.record import records_in
 from np_lightning.records.task_scores import read_task_scores
-from np_lightning.report.labels import counted
 from np_lightning.report.rows import Results, Row, meanings
 from np_lightning.report.scores import tested_on
+from np_lightning.wording import counted
 
 
 def comparison(first: str, second: str) -> str:

@@ -28,6 +28,7 @@ SHOWN_LEVELS = (0.05, 0.25, 0.75, 0.95)
 FEWER_TASKS = "These tasks are only the start of the test set, so their scores compare only with each other."
 #: A figure's axis is linear this far below the best score. Beyond that it is logarithmic, to hold a model that fails.
 DEPTH = 4.0
+#: Room above the best score, for its marker.
 MARGIN = 0.3
 
 

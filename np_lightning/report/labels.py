@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from np_lightning.records.identity import NOT_TAKEN, TASK_DEFAULTS
+from np_lightning.wording import counted
 
 Identity = Mapping[str, Any]  # the ``model`` part of a record's
 
@@ -25,10 +26,6 @@ def recipe_words(name: str) -> str:
 
 def qualified(name: str, words: Collection[str]) -> str:
     return f"{name} [{', '.join(words)}]" if words else name
-
-
-def counted(count: int, plural: str) -> str:
-    return f"{count:,} {plural.removesuffix('s') if count == 1 else plural}"
 
 
 def rollout_size(rollout: Mapping[str, int]) -> str:

@@ -10,8 +10,9 @@ from np_lightning.records.grouping import by_experiment, tested_tasks
 from np_lightning.records.identity import NAMES, experiment_settings, family_of
 from np_lightning.records.migration import completed
 from np_lightning.records.record import is_shortened
-from np_lightning.report.labels import as_setting, counted, differences, qualified, varying
+from np_lightning.report.labels import as_setting, differences, qualified, varying
 from np_lightning.report.tasks import Task, group_by_task
+from np_lightning.wording import counted
 
 SHORTENED, STAND_IN, OWN_PROTOCOL, IGNORES_CONTEXT = "†", "‡", "§", "∅"
 MARKS = {

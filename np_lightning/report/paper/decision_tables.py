@@ -96,8 +96,8 @@ def bandit_tables(results: Results) -> Iterator[Table]:
         ("radius", "the radius beyond which a policy gambles", radius),
     ]:
         body = _sections(results, "bandit", [partial(cell, delta=delta, key=key) for delta in deltas])
-        table = Table(f"bandit_{key}", f"Wheel bandit: {title}", ["Policy", *titles], body, [note], models=rows)
-        yield table._replace(on_page=key == "radius")
+        header, on_page = ["Policy", *titles], key == "radius"
+        yield Table(f"bandit_{key}", f"Wheel bandit: {title}", header, body, [note], on_page=on_page, models=rows)
 
 
 def _final_regret(row: Row, objective: str) -> Cell:
