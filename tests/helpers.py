@@ -14,7 +14,8 @@ REPOSITORY = Path(__file__).parent.parent
 SHARED_DATA = REPOSITORY.parent / "shared" / "data"
 FIXTURES = Path(__file__).parent / "fixtures"
 #: What each release wrote.
-FIRST_RELEASE, SECOND_RELEASE = (Path(__file__).parent / "stored" / commit for commit in ("56c9153", "34d0e21"))
+RELEASES = [Path(__file__).parent / "stored" / commit for commit in ("56c9153", "34d0e21", "51e90e3")]
+FIRST_RELEASE, SECOND_RELEASE, THIRD_RELEASE = RELEASES
 
 SMALL_TRANSFORMER = ["--model.width=16", "--model.num_layers=2", "--model.feedforward=16"]
 QUICK = ["--eval_batches=3", "--threads=1", "--trainer.accelerator=cpu"]

@@ -9,18 +9,22 @@ import pytest
 import torch
 
 import np_lightning
-from tests.helpers import FIRST_RELEASE, SECOND_RELEASE
+from tests.helpers import FIRST_RELEASE, THIRD_RELEASE
 
-ANSWERS = json.loads((SECOND_RELEASE / "answers.json").read_bytes())
 TARGETS = torch.linspace(-1.5, 1.5, 5)[None, :, None]
 
 
-def unpickled(name, release=SECOND_RELEASE):
+def unpickled(name, release):
     return pickle.loads((release / f"{name}.pickle").read_bytes())
 
 
-def assert_answers(name, mean, std):
-    np.testing.assert_allclose([np.ravel(mean), np.ravel(std)], ANSWERS[name], rtol=1e-3, atol=1e-5, err_msg=name)
+def answers_of(release):
+    return json.loads((release / "answers.json").read_bytes())
+
+
+def assert_answers(release, name, mean, std):
+    expected = answers_of(release)[name]
+    np.testing.assert_allclose([np.ravel(mean), np.ravel(std)], expected, rtol=1e-3, atol=1e-5, err_msg=name)
 
 
 def test_a_regressor_of_arrays():
@@ -29,34 +33,39 @@ def test_a_regressor_of_arrays():
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_a_regressor_of_a_frame_with_categories_and_dates():
-    targets = pd.read_csv(SECOND_RELEASE / "frame_targets.csv", parse_dates=["day"])
-    mean, std = unpickled("frame_regressor").predict(targets, return_std=True)
+def test_a_regressor_of_a_frame_with_categories_and_dates(release):
+    targets = pd.read_csv(release / "frame_targets.csv", parse_dates=["day"])
+    mean, std = unpickled("frame_regressor", release).predict(targets, return_std=True)
     # It reads its rows again with today's code, and must come at least as near the truth as it did.
     truth = (0.3 * targets.heat + 9 * (targets.solvent == "ethanol") + 4 * (targets.stirred == "yes")).to_numpy()
-    former_mean, former_std = np.array(ANSWERS["frame_regressor"])
+    former_mean, former_std = np.array(answers_of(release)["frame_regressor"])
     assert np.square(mean - truth).mean() <= np.square(former_mean - truth).mean()
     assert np.square(std - 0.5).mean() <= np.square(former_std - 0.5).mean()
 
 
+def test_a_regressor_with_a_season_a_limit_and_a_time_zone():
+    regressor, days = unpickled("forecaster", THIRD_RELEASE)
+    assert_answers(THIRD_RELEASE, "forecaster", *regressor.predict(days, return_std=True))
+
+
 @torch.no_grad()
-def test_a_botorch_model():
+def test_a_botorch_model(release):
     pytest.importorskip("botorch")
-    posterior = unpickled("botorch_model").posterior(TARGETS[0].double(), observation_noise=True)
-    assert_answers("botorch", posterior.mean, posterior.variance.sqrt())
+    posterior = unpickled("botorch_model", release).posterior(TARGETS[0].double(), observation_noise=True)
+    assert_answers(release, "botorch", posterior.mean, posterior.variance.sqrt())
 
 
 @pytest.mark.filterwarnings("ignore")
 @torch.no_grad()
-def test_a_conditioned_model_of_each_family():
-    conditioned = unpickled("conditioned")
-    assert set(conditioned) == set(ANSWERS) - {"botorch", "frame_regressor"}
+def test_a_conditioned_model_of_each_family(release):
+    conditioned = unpickled("conditioned", release)
+    assert set(conditioned) == set(answers_of(release)) - {"botorch", "frame_regressor", "forecaster"}
     for name, predict in conditioned.items():
-        assert_answers(name, predict(TARGETS).mean, predict(TARGETS).stddev)
+        assert_answers(release, name, predict(TARGETS).mean, predict(TARGETS).stddev)
 
 
 @torch.no_grad()
-def test_a_kernel_checkpoint_reads_a_new_context():
+def test_a_kernel_checkpoint_reads_a_new_context(release):
     x = torch.linspace(-2, 2, 30)[None, :, None]
-    prediction = np_lightning.load(SECOND_RELEASE / "kernel.ckpt").condition(x, (2 * x).sin())(TARGETS)
+    prediction = np_lightning.load(release / "kernel.ckpt").condition(x, (2 * x).sin())(TARGETS)
     torch.testing.assert_close(prediction.mean, (2 * TARGETS).sin(), atol=0.02, rtol=0)

@@ -14,7 +14,7 @@ from np_lightning.settings.defaults import with_defaults
 from np_lightning.settings.schema import flatten
 from np_lightning.storage.yaml_files import dump_yaml, read_yaml
 from np_lightning.suites.suite import Suite
-from tests.helpers import FIRST_RELEASE, SECOND_RELEASE, record_of
+from tests.helpers import FIRST_RELEASE, RELEASES, SECOND_RELEASE, record_of
 
 
 def score_of(record):
@@ -22,9 +22,9 @@ def score_of(record):
 
 
 @pytest.fixture
-def stored():
-    """A copy of the second release's files, which finds its table in the working directory."""
-    shutil.copytree(SECOND_RELEASE, ".", dirs_exist_ok=True)
+def stored(release):
+    """A copy of a release's files, which finds its table in the working directory."""
+    shutil.copytree(release, ".", dirs_exist_ok=True)
 
 
 def test_a_first_release_run_loads_and_continues(cli):
@@ -66,7 +66,8 @@ def test_a_tables_best_checkpoint_keeps_its_split_units_and_columns(cli, stored)
     assert Path("out.csv").read_text().startswith("plant,day,height_mean")
 
 
-def test_a_run_that_began_from_withdrawn_weights_opens_with_its_own(cli, refusal, stored):
+def test_a_run_that_began_from_withdrawn_weights_opens_with_its_own(cli, refusal):
+    shutil.copytree(SECOND_RELEASE, ".", dirs_exist_ok=True)
     config = read_yaml(Path("table/config.yaml")) | {"init": "general"}
     del config["model"]
     Path("table/config.yaml").write_text(dump_yaml(config))
@@ -113,3 +114,16 @@ def test_a_newer_record_is_refused(refusal):
     record = record_of(SECOND_RELEASE, "finished.json") | {"format_version": 99}
     Path("newer.json").write_text(json.dumps(record))
     assert "Upgrade np-lightning" in refusal("report", ".")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_script_writes_every_sample_that_the_latest_release_has():
+    pytest.importorskip("botorch")
+    from tests.stored.write_samples import write_samples
+
+    write_samples()
+    written, stored = (
+        {file.relative_to(folder) for file in folder.rglob("*") if file.is_file()} for folder in (Path(), RELEASES[-1])
+    )
+    assert stored <= written
+    assert set(json.loads(Path("answers.json").read_bytes())) >= set(record_of(RELEASES[-1], "answers.json"))

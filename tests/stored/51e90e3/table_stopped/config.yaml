@@ -1,0 +1,94 @@
+seed_everything: 0
+threads: 1
+eval_batches: 2
+metrics: null
+run_dir: table_stopped
+name: table
+full_steps: 500
+compile: false
+recompute: false
+checkpoint_seconds: 60.0
+keep_best: true
+refit: true
+init: null
+start: default
+test: true
+trainer:
+  accelerator: auto
+  strategy: auto
+  devices: 1
+  num_nodes: 1
+  precision: null
+  logger: null
+  callbacks: null
+  fast_dev_run: false
+  max_epochs: null
+  min_epochs: null
+  max_steps: 6
+  min_steps: null
+  max_time: null
+  limit_train_batches: null
+  limit_val_batches: null
+  limit_test_batches: null
+  limit_predict_batches: null
+  overfit_batches: 0.0
+  val_check_interval: 2
+  check_val_every_n_epoch: null
+  num_sanity_val_steps: 0
+  log_every_n_steps: 50
+  enable_checkpointing: false
+  enable_progress_bar: null
+  enable_model_summary: false
+  accumulate_grad_batches: 1
+  gradient_clip_val: 1.0
+  gradient_clip_algorithm: null
+  deterministic: null
+  benchmark: null
+  inference_mode: true
+  use_distributed_sampler: false
+  profiler: null
+  detect_anomaly: false
+  barebones: false
+  plugins: null
+  sync_batchnorm: false
+  reload_dataloaders_every_n_epochs: 0
+  default_root_dir: null
+  enable_autolog_hparams: true
+  model_registry: null
+model:
+  class_path: np_lightning.models.PooledNP
+  init_args:
+    num_factors: 8
+    num_bumps: 12
+    num_components: 4
+    max_inputs: 20
+data:
+  init_args:
+    path: plants.csv
+    task: plant
+    x: day
+    y: height
+    split_by: null
+    context: random
+    held_out: 0.15
+    max_points: 200
+    decimal: null
+    date_format: null
+    missing: null
+    encoding: utf-8-sig
+    batch_size: 16
+    num_workers: 0
+    split: auto
+    exact_labels: false
+    new_places: null
+    categories: null
+    partial_rows: true
+  class_path: np_lightning.data.TableDataModule
+recipe:
+  optimizer: adam
+  lr: 0.04
+  weight_decay: 0.0
+  schedule: linear
+  warmup_steps: 10
+  muon_momentum: 0.95
+  others_lr_factor: 1.0
