@@ -5,6 +5,8 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from np_lightning.migrations import moved_names
+
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
     from pathlib import Path
@@ -30,6 +32,8 @@ _MODULES = {
     "suggest": "proposals.suggest",
     "complete": "completion.complete",
 }
+
+moved_names.install()
 
 
 def __getattr__(name: str) -> Any:

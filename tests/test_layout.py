@@ -34,7 +34,7 @@ ROOMS = """
     batch supports
     storage
     runtime pretrained
-    errors wording
+    errors migrations wording
 """
 HEIGHTS = {room: height for height, line in enumerate(reversed(ROOMS.splitlines())) for room in line.split()}
 LARGEST_PACKAGE = 3000

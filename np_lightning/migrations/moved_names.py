@@ -1,0 +1,36 @@
+"""Released pickles name modules and classes that have since moved. This table leads them to today's."""
+
+import sys
+from functools import partial
+from importlib import import_module
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+PACKAGE = "np_lightning."
+#: For each former module: today's, and the classes that have other names there.
+MOVED: dict[str, tuple[str, dict[str, str]]] = {
+    "integrations.encoding": ("tables.encoding", {}),
+}
+
+
+class FormerModules(MetaPathFinder, Loader):
+    """Python asks it last, so it costs nothing until a pickle names a module that no longer exists."""
+
+    def find_spec(self, fullname: str, path: Any, target: ModuleType | None = None) -> ModuleSpec | None:
+        is_former = fullname.startswith(PACKAGE) and fullname.removeprefix(PACKAGE) in MOVED
+        return ModuleSpec(fullname, self, is_package=True) if is_former else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module)["__getattr__"] = partial(_moved, *MOVED[module.__name__.removeprefix(PACKAGE)])
+
+
+def _moved(module: str, renamed: dict[str, str], name: str) -> Any:
+    if name.startswith("__"):  # inspect and pickle ask every loaded module for such names
+        raise AttributeError(name)
+    return getattr(import_module(PACKAGE + module), renamed.get(name, name))
+
+
+def install() -> None:
+    sys.meta_path.append(FormerModules())
