@@ -14,12 +14,12 @@ from torch.distributions import Distribution, constraints
 from torch.distributions.constraints import Constraint
 
 from np_lightning.distributions import IndependentNormal, IndependentPrediction
+from np_lightning.distributions.marginals import Marginals
+from np_lightning.distributions.supports import is_real_line
+from np_lightning.distributions.values import Counts, NumberedClasses, ZeroOrGamma
 from np_lightning.errors import UsageError, require_positive, suggestion
-from np_lightning.marginals import Marginals
 from np_lightning.mixture import IndependentMixture
 from np_lightning.storage.checkpoint_format import class_path_of, imported_class, plain, subclasses
-from np_lightning.supports import is_real_line
-from np_lightning.value_distributions import Counts, NumberedClasses, ZeroOrGamma
 
 #: Text, a Likelihood, its class, or None for the model's own. It is no union, which the parser would take apart.
 LikelihoodSpec = Any

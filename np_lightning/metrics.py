@@ -10,9 +10,9 @@ from torchmetrics import Metric
 
 from np_lightning.batch import Batch, observed_mean
 from np_lightning.distributions import IndependentNormal, Prediction, Rescaled
+from np_lightning.distributions.marginals import as_prediction
+from np_lightning.distributions.supports import bounds
 from np_lightning.errors import UsageError
-from np_lightning.marginals import as_prediction
-from np_lightning.supports import bounds
 from np_lightning.units import Units
 
 COVERAGE_PERCENTS = (50, 90, 95)

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 from torch.distributions import Categorical, Distribution
 
-from np_lightning.distributions import IndependentPrediction, Rescaled, mixture_quantile, normal_cdf, normal_log_density
+from np_lightning.distributions import IndependentPrediction, Rescaled
+from np_lightning.distributions.normal import mixture_quantile, normal_cdf, normal_log_density
 
 
 class IndependentMixture(IndependentPrediction):

@@ -12,13 +12,13 @@ from torch.distributions import Distribution
 from torch.distributions.constraints import Constraint
 
 from np_lightning.batch import Batch
+from np_lightning.distributions.marginals import as_prediction
+from np_lightning.distributions.supports import moved_inside
 from np_lightning.errors import UsageError
-from np_lightning.marginals import as_prediction
 from np_lightning.models import NeuralProcess
 from np_lightning.runtime.devices import float64_device
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.checkpoints import write_checkpoint
-from np_lightning.supports import moved_inside
 
 TASKS, CONTEXT, TARGETS, PADDING = 3, 7, 5, 4
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, cast
 import torch
 from torch import Tensor
 
-from np_lightning.supports import is_real_line
+from np_lightning.distributions.supports import is_real_line
 
 
 class Units(NamedTuple):

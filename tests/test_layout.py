@@ -28,10 +28,9 @@ ROOMS = """
     nn
     metrics plots recipe
     likelihoods
-    value_distributions
-    marginals mixture muon units
+    mixture muon units
     distributions
-    batch supports
+    batch
     storage
     runtime pretrained
     errors migrations wording

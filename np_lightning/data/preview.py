@@ -12,11 +12,11 @@ from torch import Tensor
 
 from np_lightning.batch import Batch, full_mask
 from np_lightning.distributions import Prediction
+from np_lightning.distributions.marginals import as_prediction
+from np_lightning.distributions.supports import bounds
 from np_lightning.errors import gathering_doubts
-from np_lightning.marginals import as_prediction
 from np_lightning.metrics import has_intervals
 from np_lightning.storage.pixels import packed
-from np_lightning.supports import bounds
 from np_lightning.units import Units
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from np_lightning.data.gp_prior import X_LIMIT, GPPrior, KernelName
-from np_lightning.distributions import HALF_LOG_TWO_PI
+from np_lightning.distributions.normal import HALF_LOG_TWO_PI
 from np_lightning.models import NeuralProcess
 from np_lightning.runtime.progress import progress_bar
 from np_lightning.runtime.seeding import stream_rng

@@ -17,7 +17,7 @@ from np_lightning.batch import Batch, full_mask, observed_mean
 from np_lightning.data import TaskDataModule
 from np_lightning.data.base import EVALUATION_SEED
 from np_lightning.distributions import IndependentNormal, IndependentPrediction, Prediction
-from np_lightning.marginals import as_prediction
+from np_lightning.distributions.marginals import as_prediction
 from np_lightning.metrics import has_intervals, log_likelihood_per_target, share_below
 from np_lightning.models import NeuralProcess
 from np_lightning.runtime.seeding import stream_rng

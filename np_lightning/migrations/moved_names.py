@@ -11,6 +11,8 @@ from typing import Any
 PACKAGE = "np_lightning."
 #: For each former module: today's, and the classes that have other names there.
 MOVED: dict[str, tuple[str, dict[str, str]]] = {
+    "marginals": ("distributions.marginals", {}),
+    "value_distributions": ("distributions.values", {}),
     "integrations.encoding": ("tables.encoding", {}),
 }
 

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from np_lightning.batch import full_mask, observed_points, observed_values
-from np_lightning.distributions import GaussianMarginals, IndependentNormal
+from np_lightning.distributions import IndependentNormal
+from np_lightning.distributions.normal import GaussianMarginals
 from np_lightning.nn.attention import Memory
 
 if TYPE_CHECKING:

@@ -14,9 +14,10 @@ from torchmetrics import Metric
 
 from np_lightning.batch import Batch, full_mask, observed_points, zero_padding
 from np_lightning.distributions import IndependentPrediction, Prediction
+from np_lightning.distributions.marginals import as_prediction
+from np_lightning.distributions.supports import is_real_line
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.likelihoods import Likelihood, LikelihoodSpec, likelihood_from
-from np_lightning.marginals import as_prediction
 from np_lightning.models.compiled_step import CompiledStep
 from np_lightning.models.conditioned import Conditioned, Context
 from np_lightning.models.inputs import check_values, checked_context, warn_if_unlike_training
@@ -28,7 +29,6 @@ from np_lightning.nn.repeated import RepeatedBlock
 from np_lightning.recipe import Recipe
 from np_lightning.runtime.precision import clip_gradients
 from np_lightning.storage import checkpoint_format
-from np_lightning.supports import is_real_line
 from np_lightning.units import Units, agree_on_units
 
 

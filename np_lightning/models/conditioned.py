@@ -10,8 +10,8 @@ from torch import Tensor
 
 from np_lightning.batch import full_mask
 from np_lightning.distributions import Prediction, Rescaled
+from np_lightning.distributions.marginals import as_prediction
 from np_lightning.errors import UsageError
-from np_lightning.marginals import as_prediction
 from np_lightning.models.inputs import checked_targets, checked_update, start_of_forecasts, warn_if_before
 from np_lightning.runtime.devices import float64_device
 

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from np_lightning.batch import Batch, full_mask, observed_values, seen_limits, zero_padding
+from np_lightning.distributions.supports import is_real_line, require_inside
 from np_lightning.errors import UsageError, warn_where
 from np_lightning.runtime.devices import float64_device
 from np_lightning.storage.checkpoint_format import init_parameters
 from np_lightning.storage.training_limits import TrainingLimits, limits_of
-from np_lightning.supports import is_real_line, require_inside
 
 if TYPE_CHECKING:
     from np_lightning.models.base import NeuralProcess

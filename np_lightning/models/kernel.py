@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from np_lightning.batch import Batch, full_mask, seen_limits
-from np_lightning.distributions import normal_log_density
+from np_lightning.distributions.normal import normal_log_density
 from np_lightning.errors import require_positive, warn_where
 from np_lightning.kernel.experts import Answer
 from np_lightning.kernel.extremes import Extremes, Pull, far_values, is_explained

@@ -6,7 +6,8 @@ from torch import Tensor
 from torch.distributions import Normal
 
 from np_lightning.batch import Batch, observed_values
-from np_lightning.distributions import DrawMixture, NormalMixture, log_mean_exp
+from np_lightning.distributions import DrawMixture, NormalMixture
+from np_lightning.distributions.draws import log_mean_exp
 from np_lightning.likelihoods import Gaussian
 from np_lightning.models.conditional import MixtureProcess
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from np_lightning.batch import Batch, Survey, full_mask
-from np_lightning.distributions import normal_log_density
+from np_lightning.distributions.normal import normal_log_density
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.kernel.known import Distinct, KnownInputs, spread_out
 from np_lightning.kernel.process import Answer, Located, Process, Reading, count_terms

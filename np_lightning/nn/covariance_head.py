@@ -5,7 +5,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from np_lightning.distributions import isolate_padding
+from np_lightning.distributions.normal import isolate_padding
 from np_lightning.nn.encoder_layer import EncoderLayer
 from np_lightning.nn.mlp import FullPrecisionMLP
 from np_lightning.nn.repeated import stack

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 import torch
 
+from np_lightning.distributions.supports import is_real_line, require_inside
 from np_lightning.errors import Doubts, OutsideTraining, UsageError, suggestion
 from np_lightning.models import NeuralProcess
 from np_lightning.prediction.limits import Limits
 from np_lightning.prediction.seasons import NO_CYCLES
 from np_lightning.prediction.traits import Periods, StatedLimits, clock_of, limits_of, zone_of
-from np_lightning.supports import is_real_line, require_inside
 from np_lightning.tables.columns import NO_FORMAT, is_discrete, kind_of, typed
 from np_lightning.tables.encoding import Encoding, Labels
 from np_lightning.tables.labels import labels, spelt_like

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 
 from np_lightning.batch import Batch
+from np_lightning.distributions.supports import moved_inside
 from np_lightning.models import MODELS, NeuralProcess
 from np_lightning.runtime.seeding import stream_rng
 from np_lightning.storage.checkpoint_format import plain
-from np_lightning.supports import moved_inside
 
 TASKS, CONTEXT, TARGETS = 2, 6, 3
 #: Far above what another machine's rounding gives.

@@ -16,7 +16,7 @@ from torch import Tensor
 from np_lightning.batch import Batch
 from np_lightning.data import TaskDataModule
 from np_lightning.distributions import IndependentNormal
-from np_lightning.marginals import as_prediction
+from np_lightning.distributions.marginals import as_prediction
 from np_lightning.metrics import log_likelihood_per_target
 from np_lightning.models import NeuralProcess
 from np_lightning.records.task_scores import SplitScores

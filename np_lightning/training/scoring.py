@@ -15,6 +15,7 @@ from torch.distributions import Distribution
 from np_lightning.batch import Batch
 from np_lightning.data import TaskDataModule
 from np_lightning.data.base import VAL
+from np_lightning.distributions.supports import is_real_line
 from np_lightning.metrics import TaskScores
 from np_lightning.models import NeuralProcess
 from np_lightning.prediction.weights import DEFAULT_WEIGHTS, shared_model
@@ -24,7 +25,6 @@ from np_lightning.records.record import describe_model, write_record
 from np_lightning.records.task_scores import KeepTaskScores, SplitScores, write_task_scores
 from np_lightning.storage.checkpoint_format import spec_of
 from np_lightning.storage.files import is_stream
-from np_lightning.supports import is_real_line
 from np_lightning.training.board import preview_of
 from np_lightning.training.context_check import check_context
 

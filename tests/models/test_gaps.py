@@ -11,9 +11,9 @@ from np_lightning import models
 from np_lightning.batch import Batch
 from np_lightning.data import TaskDataModule
 from np_lightning.distributions import IndependentNormal, JointNormal
+from np_lightning.distributions.marginals import as_prediction
 from np_lightning.errors import OutsideTraining, UsageError
 from np_lightning.evaluation.diagnostics import Diagnostics
-from np_lightning.marginals import as_prediction
 from np_lightning.metrics import TaskScores
 from np_lightning.records.fingerprint import fingerprint
 from np_lightning.settings.components import new_model

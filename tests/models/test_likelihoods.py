@@ -11,9 +11,9 @@ from torch import distributions as D
 from np_lightning import models
 from np_lightning.batch import Batch
 from np_lightning.distributions import DrawMixture
+from np_lightning.distributions.marginals import as_prediction
 from np_lightning.errors import UsageError
 from np_lightning.likelihoods import LIKELIHOODS, Likelihood, likelihood_from
-from np_lightning.marginals import as_prediction
 from np_lightning.metrics import COVERAGES, TaskScores
 from np_lightning.nn.mlp import Head, PositiveStd
 from np_lightning.testing import check_model

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.distributions import Categorical, Distribution, Gamma, NegativeBinomial, constraints
 from torch.nn import functional as F
 
-from np_lightning.marginals import icdf_of
+from np_lightning.distributions.marginals import icdf_of
 from np_lightning.runtime.devices import float64_device
 
 

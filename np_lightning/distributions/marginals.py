@@ -10,9 +10,9 @@ from torch import Tensor, distributions
 from torch.distributions import Distribution, Independent, constraints
 from torch.distributions.constraints import Constraint
 
-from np_lightning.distributions import IndependentPrediction, Prediction, bisect
+from np_lightning.distributions.base import IndependentPrediction, Prediction, bisect
+from np_lightning.distributions.supports import bounds, moved_inside
 from np_lightning.errors import UsageError
-from np_lightning.supports import bounds, moved_inside
 
 #: For those that lack a ``cdf`` or an ``icdf`` in torch: their names and arguments in ``scipy.stats``.
 IN_SCIPY: dict[type, tuple[str, Callable[[Any], tuple]]] = {
