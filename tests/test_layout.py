@@ -26,9 +26,9 @@ ROOMS = """
     tables
     kernel
     nn
-    metrics plots recipe
+    metrics plots optim
     likelihoods
-    mixture muon units
+    mixture units
     distributions
     batch
     storage

@@ -13,6 +13,7 @@ PACKAGE = "np_lightning."
 MOVED: dict[str, tuple[str, dict[str, str]]] = {
     "marginals": ("distributions.marginals", {}),
     "value_distributions": ("distributions.values", {}),
+    "recipe": ("optim.recipe", {}),
     "integrations.encoding": ("tables.encoding", {}),
 }
 

@@ -26,7 +26,7 @@ from np_lightning.models.sampling import draw_functions
 from np_lightning.models.scoreboard import Scoreboard
 from np_lightning.models.step_log import StepLog
 from np_lightning.nn.repeated import RepeatedBlock
-from np_lightning.recipe import Recipe
+from np_lightning.optim.recipe import Recipe
 from np_lightning.runtime.precision import clip_gradients
 from np_lightning.storage import checkpoint_format
 from np_lightning.units import Units, agree_on_units

@@ -14,7 +14,7 @@ from np_lightning.nn.attention import Attention
 from np_lightning.nn.encoder_layer import EncoderLayer
 from np_lightning.nn.mlp import MLP
 from np_lightning.nn.set_encoders import SetAttention
-from np_lightning.recipe import SMALLEST_HIDDEN_SIDE
+from np_lightning.optim.recipe import SMALLEST_HIDDEN_SIDE
 
 #: The std of a first layer's biases. Without it, every unit would bend at the middle of the inputs.
 BIAS_SPREAD = 0.8

@@ -5,7 +5,7 @@ from pathlib import Path
 from lightning.pytorch.cli import LightningArgumentParser
 
 from np_lightning.errors import UsageError, require_positive
-from np_lightning.recipe import Recipe
+from np_lightning.optim.recipe import Recipe
 from np_lightning.settings.classes import class_named
 from np_lightning.settings.lightning_cli import NeuralProcessCLI
 from np_lightning.settings.schema import OF_FIT, SIZES, flatten

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 from torchmetrics import Metric
 
 from np_lightning.data.base import Role, TaskDataModule
-from np_lightning.recipe import Recipe
+from np_lightning.optim.recipe import Recipe
 from np_lightning.storage.checkpoint_format import class_path_of, subclasses
 
 Flat = dict[str, Any]

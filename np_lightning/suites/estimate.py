@@ -17,7 +17,7 @@ from np_lightning.evaluation.bandit import DELTAS
 from np_lightning.evaluation.bayesopt import GRID
 from np_lightning.evaluation.function_search import FAR_CANDIDATES, FUNCTIONS, NEAR_CANDIDATES, NEAR_STDS
 from np_lightning.models import NeuralProcess
-from np_lightning.recipe import Recipe
+from np_lightning.optim.recipe import Recipe
 from np_lightning.suites.job import Job
 from np_lightning.suites.worker import MEASUREMENTS, options_of
 from np_lightning.training.fit import FEWEST_TEST_BATCHES, STEPS_PER_TEST_BATCH

@@ -16,7 +16,7 @@ from np_lightning.batch import Batch
 from np_lightning.data import TaskDataModule
 from np_lightning.evaluation.diagnostics import Diagnostics
 from np_lightning.models import LocalISANP
-from np_lightning.recipe import Recipe
+from np_lightning.optim.recipe import Recipe
 from tests.helpers import SILENT
 
 #: Gauges read in hundredths of an inch, so a day with less than half of one is dry.

@@ -8,7 +8,7 @@ from np_lightning.data import TableDataModule
 from np_lightning.errors import UsageError
 from np_lightning.metrics import TaskScores
 from np_lightning.models import PooledNP
-from np_lightning.recipe import Recipe
+from np_lightning.optim.recipe import Recipe
 from np_lightning.testing import CHECKS
 
 STEPS = 60

@@ -18,7 +18,7 @@ import np_lightning
 from np_lightning import models
 from np_lightning.cli import main
 from np_lightning.data import GPDataModule
-from np_lightning.recipe import Recipe
+from np_lightning.optim.recipe import Recipe
 from np_lightning.testing import check_model
 from tests.helpers import FIXTURES, SILENT, assert_same_weights, fit_args, record_of, small
 

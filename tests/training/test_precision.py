@@ -5,7 +5,7 @@ from lightning.pytorch.plugins import MixedPrecision
 
 from np_lightning.data import GPDataModule
 from np_lightning.models import CNP
-from np_lightning.recipe import Recipe
+from np_lightning.optim.recipe import Recipe
 from tests.helpers import fit_args, record_of
 
 norms = []

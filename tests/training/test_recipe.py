@@ -5,7 +5,7 @@ import torch
 
 from np_lightning.data import GPDataModule, WheelHistoryDataModule
 from np_lightning.distributions import IndependentNormal
-from np_lightning.recipe import Recipe
+from np_lightning.optim.recipe import Recipe
 
 
 def test_muon_follows_torchs_own_muon_and_adam():

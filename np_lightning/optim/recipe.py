@@ -9,7 +9,7 @@ from torch import nn
 from torch.optim.lr_scheduler import LambdaLR
 
 from np_lightning.errors import UsageError, require_positive
-from np_lightning.muon import Muon
+from np_lightning.optim.muon import Muon
 
 #: A linear layer with a side shorter than this reads the inputs or writes the outputs.
 SMALLEST_HIDDEN_SIDE = 16
