@@ -1,4 +1,4 @@
-"""The errors that the command line reports as a short message instead of a traceback."""
+"""The errors and warnings that the command line reports as short messages, and the words that those share."""
 
 import signal
 import warnings
@@ -70,6 +70,10 @@ def require_positive(**values: float) -> None:
     for name, value in values.items():
         if not value > 0:
             raise UsageError(f"{name} must be positive, got {value}.")
+
+
+def counted(count: int, plural: str) -> str:
+    return f"{count:,} {plural.removesuffix('s') if count == 1 else plural}"
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

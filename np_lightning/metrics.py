@@ -13,7 +13,7 @@ from np_lightning.distributions import IndependentNormal, Prediction, Rescaled
 from np_lightning.distributions.marginals import as_prediction
 from np_lightning.distributions.supports import bounds
 from np_lightning.errors import UsageError
-from np_lightning.units import Units
+from np_lightning.storage.units import Units
 
 COVERAGE_PERCENTS = (50, 90, 95)
 COVERAGES = tuple(f"coverage_{percent}" for percent in COVERAGE_PERCENTS)

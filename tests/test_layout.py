@@ -26,14 +26,14 @@ ROOMS = """
     tables
     kernel
     nn
-    metrics plots optim
+    metrics optim
     likelihoods
-    mixture units
+    mixture
     distributions
     batch
     storage
     runtime pretrained
-    errors migrations wording
+    errors migrations
 """
 HEIGHTS = {room: height for height, line in enumerate(reversed(ROOMS.splitlines())) for room in line.split()}
 LARGEST_PACKAGE = 3000

@@ -19,7 +19,7 @@ from np_lightning.errors import UsageError, require_positive
 from np_lightning.runtime.seeding import stream_rng
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.training_limits import TrainingLimits
-from np_lightning.units import Units
+from np_lightning.storage.units import Units
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

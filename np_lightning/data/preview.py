@@ -17,7 +17,7 @@ from np_lightning.distributions.supports import bounds
 from np_lightning.errors import gathering_doubts
 from np_lightning.metrics import has_intervals
 from np_lightning.storage.pixels import packed
-from np_lightning.units import Units
+from np_lightning.storage.units import Units
 
 if TYPE_CHECKING:
     from np_lightning.data.base import Condition, TaskDataModule

@@ -26,10 +26,10 @@ from np_lightning.data.table_split import (
     sides_by_name,
 )
 from np_lightning.errors import UsageError, require_positive
+from np_lightning.storage.units import Units
 from np_lightning.tables.reading import Dialect, column_list, plain, read_table
 from np_lightning.tables.summaries import without_summary
 from np_lightning.tables.tasks import Task
-from np_lightning.units import Units
 
 NEW_PLACES = "new_places"
 #: A small held-out set is split into context and targets several times, to score at least this many tasks.

@@ -14,6 +14,7 @@ MOVED: dict[str, tuple[str, dict[str, str]]] = {
     "marginals": ("distributions.marginals", {}),
     "value_distributions": ("distributions.values", {}),
     "recipe": ("optim.recipe", {}),
+    "units": ("storage.units", {}),
     "integrations.encoding": ("tables.encoding", {}),
 }
 

@@ -20,6 +20,7 @@ from np_lightning.errors import UsageError, require_positive
 from np_lightning.likelihoods import Likelihood, LikelihoodSpec, likelihood_from
 from np_lightning.models.compiled_step import CompiledStep
 from np_lightning.models.conditioned import Conditioned, Context
+from np_lightning.models.data_units import agree_on_units
 from np_lightning.models.inputs import check_values, checked_context, warn_if_unlike_training
 from np_lightning.models.restoring import restore
 from np_lightning.models.sampling import draw_functions
@@ -29,7 +30,7 @@ from np_lightning.nn.repeated import RepeatedBlock
 from np_lightning.optim.recipe import Recipe
 from np_lightning.runtime.precision import clip_gradients
 from np_lightning.storage import checkpoint_format
-from np_lightning.units import Units, agree_on_units
+from np_lightning.storage.units import Units
 
 
 class NeuralProcess(LightningModule):

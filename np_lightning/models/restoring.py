@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from np_lightning.errors import UsageError
 from np_lightning.storage import checkpoint_format
-from np_lightning.units import Units
+from np_lightning.storage.units import Units
 
 if TYPE_CHECKING:
     from np_lightning.models.base import NeuralProcess

@@ -10,7 +10,7 @@ from torchmetrics import Metric
 from np_lightning.batch import Batch
 from np_lightning.metrics import COVERAGES, TaskScores, UserMetrics
 from np_lightning.models.step_log import send_to_loggers
-from np_lightning.units import Units
+from np_lightning.storage.units import Units
 
 #: What the loggers get of a validation, beside its log-likelihood and a user's metrics.
 WATCHED = ("rmse", *COVERAGES)

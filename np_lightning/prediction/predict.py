@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from np_lightning.errors import UsageError
-from np_lightning.plots import save_figure
 from np_lightning.prediction.check import Check, cross_validate
 from np_lightning.prediction.classes import class_parts, count_classes
 from np_lightning.prediction.conditioning import NOT_FOR_CLASSES
@@ -18,6 +17,7 @@ from np_lightning.prediction.targets import PARTS, Targets
 from np_lightning.prediction.traits import Periods, StatedLimits
 from np_lightning.prediction.weights import DEFAULT_WEIGHTS, Weights, seeded, shared_model
 from np_lightning.runtime.devices import choose_device
+from np_lightning.storage.figures import save_figure
 from np_lightning.tables.reading import Dialect, Marks, Names, Source
 
 

@@ -11,7 +11,6 @@ import pandas as pd
 
 from np_lightning.errors import UsageError
 from np_lightning.models import NeuralProcess
-from np_lightning.plots import save_figure
 from np_lightning.prediction.context import Context, among, read_context
 from np_lightning.prediction.maps import Map
 from np_lightning.prediction.options import Labels, check_interval, file_to_write, picture_file, with_shared_help
@@ -23,6 +22,7 @@ from np_lightning.proposals.region import Region, region_of
 from np_lightning.proposals.search_space import Limits, candidates_within, spans_decades, totals_in
 from np_lightning.runtime.devices import choose_device
 from np_lightning.runtime.seeding import stream_rng
+from np_lightning.storage.figures import save_figure
 from np_lightning.tables.places import coordinates_in
 from np_lightning.tables.reading import Dialect, Marks, Names, Source
 

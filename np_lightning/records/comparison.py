@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import stats
 
+from np_lightning.errors import counted
 from np_lightning.records.task_scores import SplitScores, read_task_scores
-from np_lightning.wording import counted
 
 UPPER_QUANTILE = 0.975
 

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from np_lightning.plots import figure_bytes
 from np_lightning.report import diagnoses, formats, latex
 from np_lightning.report.folder import write_files
 from np_lightning.report.paper import decision_figures, figures
@@ -15,6 +14,7 @@ from np_lightning.report.predictions import prediction_figures
 from np_lightning.report.preface import what_was_run
 from np_lightning.report.rows import MARKS, Results
 from np_lightning.report.tables import general_tables
+from np_lightning.storage.figures import figure_bytes
 
 
 class Report(NamedTuple):

@@ -4,14 +4,13 @@ import math
 from pathlib import Path
 from typing import Any
 
-from np_lightning.errors import UsageError
+from np_lightning.errors import UsageError, counted
 from np_lightning.records.comparison import Difference, difference
 from np_lightning.records.grouping import tested_tasks
 from np_lightning.records.record import records_in
 from np_lightning.records.task_scores import read_task_scores
 from np_lightning.report.rows import Results, Row, meanings
 from np_lightning.report.scores import tested_on
-from np_lightning.wording import counted
 
 
 def comparison(first: str, second: str) -> str:

@@ -11,12 +11,12 @@ from matplotlib.scale import SymmetricalLogScale
 from matplotlib.ticker import FormatStrFormatter
 
 from np_lightning.evaluation.diagnostics import LEVELS
-from np_lightning.plots import literal
 from np_lightning.report.formats import Cell, Score, Table
 from np_lightning.report.rows import SHORTENED, Results, Row
 from np_lightning.report.scores import over_seeds
 from np_lightning.report.style import finished, line_style, panels
 from np_lightning.report.tasks import KERNEL_NAMES, Task
+from np_lightning.storage.figures import literal
 
 #: By part: what varies, and how a column names its value.
 PARTS = {

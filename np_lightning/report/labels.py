@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from np_lightning.errors import counted
 from np_lightning.records.identity import NOT_TAKEN, TASK_DEFAULTS
-from np_lightning.wording import counted
 
 Identity = Mapping[str, Any]  # the ``model`` part of a record's
 

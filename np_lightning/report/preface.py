@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from np_lightning.errors import counted
 from np_lightning.report.formats import Table
 from np_lightning.report.rows import IGNORES_CONTEXT, SHORTENED, Results, Row
-from np_lightning.wording import counted
 
 #: The kinds of record that hold a model's decisions, and their titles.
 DECISIONS = {"bandit": "Wheel bandit", "bo": "Bayesian optimisation"}

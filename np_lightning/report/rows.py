@@ -5,14 +5,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from np_lightning.plots import literal
+from np_lightning.errors import counted
 from np_lightning.records.grouping import by_experiment, tested_tasks
 from np_lightning.records.identity import NAMES, experiment_settings, family_of
 from np_lightning.records.migration import completed
 from np_lightning.records.record import is_shortened
 from np_lightning.report.labels import as_setting, differences, qualified, varying
 from np_lightning.report.tasks import Task, group_by_task
-from np_lightning.wording import counted
+from np_lightning.storage.figures import literal
 
 SHORTENED, STAND_IN, OWN_PROTOCOL, IGNORES_CONTEXT = "†", "‡", "§", "∅"
 MARKS = {

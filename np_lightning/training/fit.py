@@ -13,13 +13,14 @@ from lightning.pytorch.utilities import rank_zero_only
 
 from np_lightning.data import TableDataModule, TaskDataModule
 from np_lightning.data.base import TRAIN
+from np_lightning.data.drawing import draw_preview
 from np_lightning.errors import UsageError, explaining_memory
 from np_lightning.models import NeuralProcess, PooledNP
+from np_lightning.models.data_units import agree_on_units
 from np_lightning.models.inputs import check_values
 from np_lightning.models.restoring import load_weights
 from np_lightning.models.start import align
 from np_lightning.models.step_log import StepLog
-from np_lightning.plots import draw_preview, save_figure
 from np_lightning.records.record import describe_model, is_shortened, read_record
 from np_lightning.records.task_scores import KeepTaskScores
 from np_lightning.runtime.devices import device_name, why_no_gpu_is_used
@@ -30,6 +31,7 @@ from np_lightning.settings.schema import Flat, as_stored, decisive, role_of
 from np_lightning.settings.trainer import make_trainer, max_seconds
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.checkpoints import export_weights
+from np_lightning.storage.figures import save_figure
 from np_lightning.storage.run_folder import RunFolder
 from np_lightning.training.best import KeepBest
 from np_lightning.training.board import Board, RunLogger
@@ -41,7 +43,6 @@ from np_lightning.training.sameness import require_same_data, require_same_setti
 from np_lightning.training.scoring import score, write_scored
 from np_lightning.training.summary import summary, verdict
 from np_lightning.training.threads import YieldThreads
-from np_lightning.units import agree_on_units
 
 STEPS_PER_TEST_BATCH, FEWEST_TEST_BATCHES = 10, 10
 SIZES = "data.batch_size, data.max_points, or the model's width or num_latents"

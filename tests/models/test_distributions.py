@@ -10,7 +10,7 @@ import np_lightning
 from np_lightning import models
 from np_lightning.distributions import IndependentNormal, JointNormal, NormalMixture, Rescaled
 from np_lightning.mixture import IndependentMixture
-from np_lightning.units import Units
+from np_lightning.storage.units import Units
 from tests.helpers import small
 
 SHAPE = (2, 3, 2)

@@ -15,11 +15,12 @@ from np_lightning.distributions.marginals import as_prediction
 from np_lightning.errors import OutsideTraining, UsageError
 from np_lightning.evaluation.diagnostics import Diagnostics
 from np_lightning.metrics import TaskScores
+from np_lightning.models.data_units import agree_on_units
 from np_lightning.records.fingerprint import fingerprint
 from np_lightning.settings.components import new_model
 from np_lightning.storage.training_limits import TrainingLimits
+from np_lightning.storage.units import Units
 from np_lightning.testing import check_model
-from np_lightning.units import Units, agree_on_units
 from tests.helpers import small
 
 pytestmark = pytest.mark.filterwarnings("ignore")

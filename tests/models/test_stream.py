@@ -9,8 +9,8 @@ from np_lightning import models
 from np_lightning.data.base import TrainingLimits
 from np_lightning.errors import OutsideTraining, UsageError
 from np_lightning.models import CNP, StreamISANP
+from np_lightning.storage.units import Units
 from np_lightning.testing import check_model
-from np_lightning.units import Units
 from tests.helpers import SECOND_RELEASE, small
 
 both = pytest.mark.parametrize("cls", [StreamISANP, CNP])

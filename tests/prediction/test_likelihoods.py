@@ -9,7 +9,7 @@ from pytest import approx
 import np_lightning as npl
 from np_lightning.errors import UsageError
 from np_lightning.models import CNP
-from np_lightning.units import Units
+from np_lightning.storage.units import Units
 
 TABLE = pd.DataFrame({"x": np.linspace(-1, 1, 6), "y": [0, 1, 1, None, 0, 1]})
 XY = {"x": "x", "y": "y"}

@@ -6,7 +6,7 @@ import pytest
 from matplotlib import font_manager
 from matplotlib.figure import Figure
 
-from np_lightning.plots import figure_bytes
+from np_lightning.storage.figures import figure_bytes
 
 SCRIPT_A = "\U0001d49c"  # which the usual font lacks, and matplotlib's STIX has
 

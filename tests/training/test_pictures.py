@@ -13,14 +13,14 @@ from PIL import Image
 import np_lightning
 from np_lightning.batch import Batch
 from np_lightning.data import TableDataModule, TaskDataModule
+from np_lightning.data.drawing import as_recorded, draw_preview, image_panels, image_title
 from np_lightning.distributions import IndependentNormal
 from np_lightning.errors import UsageError
 from np_lightning.models import ISANP
-from np_lightning.plots import as_recorded, draw_preview, image_panels, image_title
 from np_lightning.records.record import read_record
 from np_lightning.report import write_report
 from np_lightning.storage.pixels import unpacked
-from np_lightning.units import Units
+from np_lightning.storage.units import Units
 from tests.fixtures.my_model import MeanPool
 from tests.helpers import REPOSITORY, board_of, small
 

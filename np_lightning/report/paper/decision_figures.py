@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Wedge
 
-from np_lightning.plots import draw_band
+from np_lightning.data.drawing import draw_band
 from np_lightning.report.paper.decision_tables import SEARCH_KINDS, with_references
 from np_lightning.report.paper.published import few
 from np_lightning.report.rows import Results

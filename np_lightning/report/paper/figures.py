@@ -11,12 +11,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter
 
-from np_lightning.plots import draw_curve, image_panels, image_title, literal, show_image
+from np_lightning.data.drawing import draw_curve, image_panels, image_title, show_image
 from np_lightning.report.labels import qualified
 from np_lightning.report.paper.published import ABLATED, few, in_paper
 from np_lightning.report.rows import Results, Row
 from np_lightning.report.scores import over_seeds
 from np_lightning.report.style import colour_of, finished, line_style, own_labels, panels
+from np_lightning.storage.figures import literal
 
 PHASE_NAMES = {
     "train": "Training step",
