@@ -24,7 +24,7 @@ ROOMS = """
     evaluation testing
     models data
     tables
-    kernel
+    gp
     nn
     metrics optim
     likelihoods

@@ -10,10 +10,10 @@ from torch import Tensor
 from np_lightning.batch import Batch, full_mask, seen_limits
 from np_lightning.distributions.normal import normal_log_density
 from np_lightning.errors import require_positive, warn_where
-from np_lightning.kernel.experts import Answer
-from np_lightning.kernel.extremes import Extremes, Pull, far_values, is_explained
-from np_lightning.kernel.layer import KernelLayer, Reading, student_log_density
-from np_lightning.kernel.repeats import row_weights
+from np_lightning.gp.experts import Answer
+from np_lightning.gp.layer import KernelLayer, Reading, student_log_density
+from np_lightning.gp.outliers import Outliers, Pull, is_explained, outlier_candidates
+from np_lightning.gp.repeats import row_weights
 from np_lightning.mixture import CorrelatedMixture
 from np_lightning.models.base import NeuralProcess
 from np_lightning.models.conditioned import Conditioned
@@ -27,7 +27,7 @@ GAUSSIAN_SHARE, KERNEL_SHARE, EVIDENCE_SHARE = 0.3, 0.3, 0.1
 #: The loss takes the stds for 1 + MARGIN / √rows times narrower than they are. Intervals that hold on average over
 #: the prior fall short on half of all kinds of table, and the more so the fewer rows tell the kinds apart.
 MARGIN = 0.35
-#: Extremes of different orders of magnitude hide each other, and each order takes a fit.
+#: Outliers of different orders of magnitude hide each other, and each order takes a fit.
 MOST_ORDERS = 4
 
 
@@ -39,13 +39,13 @@ class State(NamedTuple):
     spread: Tensor  # [S, 1], zero where the outputs do not vary
     fallback_std: Tensor  # [S, 1], for those
     readings: list[tuple[Tensor, Reading]]  # each of the series that it names
-    extremes: dict[int, Extremes] | None = None  # by series
+    outliers: dict[int, Outliers] | None = None  # by series
 
 
 class KernelNP(NeuralProcess):
     """For tables on any scale. It takes up to ``dim_x`` inputs, and NaN in ``yc`` means "not observed".
 
-    An extreme that no input explains acts only near itself, with a warning. Predictions also have a ``covariance``.
+    An outlier that no input explains acts only near itself, with a warning. Predictions also have a ``covariance``.
 
     Args:
         dim_x: The most inputs that it takes.
@@ -75,11 +75,11 @@ class KernelNP(NeuralProcess):
         self.layer = KernelLayer(width, num_rounds, num_components, max_exact)
 
     def condition(self, xc: Tensor, yc: Tensor, mask: Tensor | None = None) -> Conditioned:
-        """The warning of extremes comes last, since only a fit tells whether the inputs explain them."""
+        """The warning of outliers comes last, since only a fit tells whether the inputs explain them."""
         predict = super().condition(xc, yc, mask)
         flags = torch.zeros(len(xc) * self.dim_y, xc.shape[1], dtype=torch.bool)
-        for series, extremes in (predict.state.extremes or {}).items():
-            flags[series, extremes.rows.cpu()] = True
+        for series, outliers in (predict.state.outliers or {}).items():
+            flags[series, outliers.rows.cpu()] = True
         cause = "A context value is far from all others, and no input explains it. It acts only near its own inputs."
         warn_where(flags.unflatten(0, (-1, self.dim_y)), ("task", "output", "point"), cause)
         return predict
@@ -88,26 +88,26 @@ class KernelNP(NeuralProcess):
         x, y, observed = self._series(xc, yc, mask)
         with torch.autocast(self.device.type, enabled=False):
             weights = row_weights(x, y, observed)
-            extreme = self._unexplained(x, y, weights > 0)
-            seen = (weights > 0) & ~extreme
-            extremes = {
-                series: Extremes.of(x[series], y[series], weights[series], extreme[series])
-                for series in extreme.any(dim=1).nonzero()[:, 0].tolist()
+            is_outlier = self._unexplained(x, y, weights > 0)
+            seen = (weights > 0) & ~is_outlier
+            outliers = {
+                series: Outliers.of(x[series], y[series], weights[series], is_outlier[series])
+                for series in is_outlier.any(dim=1).nonzero()[:, 0].tolist()
             }
             standard, centre, spread = _standardised(y, seen)
             readings = self._read(x, standard, weights * seen)
         x_limits = seen_limits(self._wide(xc), full_mask(self._wide(xc), mask)[..., None])
         fallback_std = centre.abs().clamp_min(1) / seen.sum(dim=1, keepdim=True).clamp_min(1)
-        return State(x_limits, centre, spread, fallback_std, readings, extremes)
+        return State(x_limits, centre, spread, fallback_std, readings, outliers)
 
     def _unexplained(self, x: Tensor, y: Tensor, observed: Tensor) -> Tensor:
         """[S, N]: the far values that a fit to all rows cannot predict from the others."""
-        extreme = torch.zeros_like(observed)
-        for series in far_values(y, observed).any(dim=1).nonzero()[:, 0]:
+        is_outlier = torch.zeros_like(observed)
+        for series in outlier_candidates(y, observed).any(dim=1).nonzero()[:, 0]:
             for _ in range(MOST_ORDERS):
-                rows = (observed[series] & ~extreme[series]).nonzero()[:, 0]
+                rows = (observed[series] & ~is_outlier[series]).nonzero()[:, 0]
                 own, every = y[series, rows][None], observed[series, rows][None]
-                far = far_values(own, every)[0].nonzero()[:, 0]
+                far = outlier_candidates(own, every)[0].nonzero()[:, 0]
                 if len(far) == 0:
                     break
                 own = _standardised(own, every)[0]
@@ -115,8 +115,8 @@ class KernelNP(NeuralProcess):
                 explained = is_explained(own[0, far], predictions, own.median())
                 if explained.all():
                     break
-                extreme[series, rows[far[~explained]]] = True
-        return extreme
+                is_outlier[series, rows[far[~explained]]] = True
+        return is_outlier
 
     def _read(self, x: Tensor, y: Tensor, weights: Tensor) -> list[tuple[Tensor, Reading]]:
         """The small series together, and each large one by itself."""
@@ -169,8 +169,8 @@ class KernelNP(NeuralProcess):
         stds = (state.spread * stds).where(state.spread > 0, state.fallback_std)
         parts = [state.centre + state.spread * means, stds, logits]
         of_series: Callable[[int, bool], Tensor] = partial(_correlation, state, list(answers))
-        if state.extremes:
-            pull = Pull.of(state.extremes, x)
+        if state.outliers:
+            pull = Pull.of(state.outliers, x)
             parts = list(pull.joined(*parts))
             of_series = partial(pull.correlation, parts, of_series)
         loc, scale, logits = (part.unflatten(1, (-1, self.dim_y)).mT.to(xt.dtype).to(xt.device) for part in parts)

@@ -9,14 +9,14 @@ from torch import Tensor, nn
 from np_lightning.batch import Batch, Survey, full_mask
 from np_lightning.distributions.normal import normal_log_density
 from np_lightning.errors import UsageError, require_positive
-from np_lightning.kernel.known import Distinct, KnownInputs, spread_out
-from np_lightning.kernel.process import Answer, Located, Process, Reading, count_terms
+from np_lightning.gp.known import Distinct, KnownInputs, spread_out
+from np_lightning.gp.process import Answer, Located, Process, Reading, count_terms
 from np_lightning.mixture import CorrelatedMixture
 from np_lightning.models.base import NeuralProcess
 from np_lightning.runtime.devices import float64_device
 
 #: In training, this share of the known inputs passes for new in a context, which teaches how far to trust a new one.
-STRANGERS = 0.03
+KNOWN_INPUT_DROPOUT = 0.03
 #: The L2 penalties on the smooth terms' weights, per distinct input, and on each known input's own, per row.
 SMOOTH_PENALTY, OWN_PENALTY = 0.2, 10.0
 #: Of an output within a task, as a share of its spread over the table.
@@ -117,7 +117,7 @@ class PooledNP(NeuralProcess):
             return State(anywhere, None)
         numbers = self.known(points.x)
         if self.training:
-            numbers = numbers * (torch.rand(len(numbers), device=numbers.device) > STRANGERS)
+            numbers = numbers * (torch.rand(len(numbers), device=numbers.device) > KNOWN_INPUT_DROPOUT)
         return State(anywhere, self.at_known.read(self._located(points, numbers), y, seen))
 
     def decode(self, state: State, xt: Tensor, mask: Tensor | None) -> CorrelatedMixture:

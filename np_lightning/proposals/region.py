@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.spatial import Delaunay, QhullError
 
 from np_lightning.errors import UsageError
-from np_lightning.kernel.detail import search_tree
+from np_lightning.gp.local_kriging import search_tree
 from np_lightning.prediction.context import Context
 from np_lightning.prediction.targets import Targets
 from np_lightning.proposals.search_space import FAR_CANDIDATES, Limits, Totals, candidates_within

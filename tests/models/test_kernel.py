@@ -6,9 +6,9 @@ import torch
 from torch.distributions import MultivariateNormal
 
 from np_lightning.errors import UsageError
+from np_lightning.gp.algebra import NOISE, PER_INPUT, SHARED, Fit, Points
+from np_lightning.gp.inducing import left_out, summarise
 from np_lightning.integrations.sklearn import NPRegressor
-from np_lightning.kernel.algebra import NOISE, PER_INPUT, SHARED, Fit, Points
-from np_lightning.kernel.inducing import left_out, summarise
 from np_lightning.models import GeneralISANP, KernelNP
 from np_lightning.prediction.weights import shared_model
 from np_lightning.testing import check_model
@@ -166,8 +166,8 @@ def test_the_covariance_is_valid_and_the_slope_in_x_is_right(outputs, rows):
     model, x = KernelNP(max_exact=40).double(), torch.rand(2, rows, 1).double()
     model.load_state_dict(shared_model("kernel").state_dict())
     predict = model.requires_grad_(False).condition(x, outputs(x))
-    assert bool(predict.state.extremes) == (outputs is with_an_extreme)
-    assert (predict.state.readings[0][1].detail is not None) == (outputs is finely_waving)
+    assert bool(predict.state.outliers) == (outputs is with_an_extreme)
+    assert (predict.state.readings[0][1].kriging is not None) == (outputs is finely_waving)
     xt = torch.cat([x[:, 3:4] + 1e-3 * torch.randn(2, 3, 1), torch.rand(2, 3, 1)], dim=1).requires_grad_()
 
     def summed(xt):

@@ -6,8 +6,8 @@ import torch
 from pytest import approx
 
 from np_lightning.errors import OutsideTraining, gathering_doubts
-from np_lightning.kernel.extremes import far_values
-from np_lightning.kernel.repeats import row_weights
+from np_lightning.gp.outliers import outlier_candidates
+from np_lightning.gp.repeats import row_weights
 from np_lightning.prediction.weights import shared_model
 from tests.benchmarks import sweep
 
@@ -91,10 +91,10 @@ def test_a_new_level_is_within_the_forecast(rng):
     assert held(prediction, [90] * 7).all()
 
 
-def test_long_tails_and_rare_events_are_not_far_values(rng):
+def test_long_tails_and_rare_events_are_not_outlier_candidates(rng):
     tails = [rng.lognormal(0, 1.5, (200, 60)), rng.exponential(1, (200, 60)) * (rng.random((200, 60)) < 0.3)]
     y = torch.tensor(np.concatenate([*tails, rng.random((200, 60)) < 0.03, np.logspace(0, 11, 60)[None]]))
-    assert far_values(y, y >= 0).any(dim=1).double().mean() < 0.01
+    assert outlier_candidates(y, y >= 0).any(dim=1).double().mean() < 0.01
 
 
 def test_replicates_are_evidence_of_a_rate(rng):

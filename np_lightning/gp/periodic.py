@@ -20,7 +20,7 @@ THRESHOLD = 3.5
 NEWTON_STEPS = 3
 
 
-class Cycle(NamedTuple):
+class Periodicity(NamedTuple):
     """For each task. Where there is none, no harmonic is ``present``."""
 
     axis: Tensor  # [B, 1, 1]
@@ -37,23 +37,25 @@ class Cycle(NamedTuple):
         return torch.cat([waves, 2 * t.clamp(-5, 5)[..., None, None] * waves[:, :, :DRIFTING_HARMONICS]], 2).flatten(2)
 
 
-def find_cycle(x: Tensor, y: Tensor, seen: Tensor, resolution: int) -> Cycle:
+def find_periodicity(x: Tensor, y: Tensor, seen: Tensor, resolution: int) -> Periodicity:
     """In x [B, N, d] and standardised y [B, N]. ``resolution`` is at least N, and the same for tasks to be alike."""
     ordered = x.where(seen[..., None], torch.inf).sort(dim=1).values
     values = 1 + ((ordered[:, 1:] > ordered[:, :-1]) & ordered[:, 1:].isfinite()).sum(dim=1)  # [B, d]
     values = values * ((values >= FEWEST_VALUES).sum(dim=-1, keepdim=True) <= MOST_AXES)
     zeros = torch.zeros_like(y[:, :1])
-    best = Cycle(zeros.long()[..., None], zeros, zeros + 1, zeros, zeros.expand(-1, HARMONICS), zeros)
+    best = Periodicity(zeros.long()[..., None], zeros, zeros + 1, zeros, zeros.expand(-1, HARMONICS), zeros)
     counts, axes = values.sort(dim=-1, descending=True, stable=True)
     for count, axis in zip(counts.T[:MOST_AXES, :, None], axes.T[:MOST_AXES, :, None, None], strict=True):
         if (count >= FEWEST_VALUES).any():
             found = _along(axis, count, x, y, seen, resolution)
             wins = found.strength > best.strength
-            best = Cycle(*(a.where(wins.view(-1, *[1] * (a.ndim - 1)), b) for a, b in zip(found, best, strict=True)))
+            best = Periodicity(
+                *(a.where(wins.view(-1, *[1] * (a.ndim - 1)), b) for a, b in zip(found, best, strict=True))
+            )
     return best
 
 
-def _along(axis: Tensor, values: Tensor, x: Tensor, y: Tensor, seen: Tensor, resolution: int) -> Cycle:
+def _along(axis: Tensor, values: Tensor, x: Tensor, y: Tensor, seen: Tensor, resolution: int) -> Periodicity:
     low, high = seen_limits(x, seen[..., None])
     middles, spans = (low + high) / 2, (high - low).where(high > low, 1)
     scaled = ((x - middles) / spans).where(seen[..., None], 0)  # or the ridge would depend on the units
@@ -85,7 +87,7 @@ def _along(axis: Tensor, values: Tensor, x: Tensor, y: Tensor, seen: Tensor, res
     present = ((orders * frequency <= most + 0.5) & (strength > 0)).to(y.dtype)
     for _ in range(NEWTON_STEPS if strength.any() else 0):
         frequency = frequency + _newton_step(t, y, trend, frequency, present[:, :3], seen)
-    return Cycle(axis, middle, span, frequency, present, strength)
+    return Periodicity(axis, middle, span, frequency, present, strength)
 
 
 def _newton_step(t: Tensor, y: Tensor, trend: Tensor, frequency: Tensor, present: Tensor, seen: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from np_lightning.kernel.algebra import shapes
+from np_lightning.gp.algebra import shapes
 
 NEIGHBOURS = 24
 #: A tree is no help in more dimensions, so only the inputs that weigh most are searched.
@@ -34,7 +34,7 @@ class Kriged(NamedTuple):
     places: Tensor  # [M, c], in units of the kernel's length
 
 
-class Detail(NamedTuple):
+class LocalKriging(NamedTuple):
     columns: Tensor  # [c]
     stretch: Tensor  # [c]
     tree: KDTree  # of x[:, columns] * stretch
@@ -102,9 +102,9 @@ def weightiest(weights: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def find_detail(
+def fit_local_kriging(
     columns: Tensor, weights: Tensor, x: Tensor, residuals: Tensor, unexplained: Tensor, rows: Tensor
-) -> Detail | None:
+) -> LocalKriging | None:
     """x [N, c] and ``weights`` [c] are those of ``columns``. The kernel is chosen on ``rows``. None for plain noise."""
     stretches = [(weights / weights.max()).sqrt()]
     if len(columns) > 1:  # the kernel's weights say nothing of detail that its sample took for noise
@@ -112,13 +112,13 @@ def find_detail(
     candidates = []
     for stretch in stretches:
         tree = search_tree((x * stretch).cpu().numpy())
-        detail = Detail(columns, stretch, tree, residuals, unexplained)
-        near = detail.nearest(x[rows] * stretch, rows)
-        candidates.append((_agreement(residuals[rows], residuals[near]), detail, near))
-    agreement, detail, near = max(candidates, key=lambda each: each[0])
+        kriging = LocalKriging(columns, stretch, tree, residuals, unexplained)
+        near = kriging.nearest(x[rows] * stretch, rows)
+        candidates.append((_agreement(residuals[rows], residuals[near]), kriging, near))
+    agreement, kriging, near = max(candidates, key=lambda each: each[0])
     if not agreement > LEAST_AGREEMENT:
         return None
-    return _best_kernel(detail, x[rows] * detail.stretch, rows, near)
+    return _best_kernel(kriging, x[rows] * kriging.stretch, rows, near)
 
 
 def _agreement(own: Tensor, theirs: Tensor) -> float:
@@ -127,19 +127,19 @@ def _agreement(own: Tensor, theirs: Tensor) -> float:
     return float((products.sum(dim=1) / products.norm(dim=1).clamp_min(1e-300)).max())
 
 
-def _best_kernel(detail: Detail, places: Tensor, rows: Tensor, near: Tensor) -> Detail:
-    reaches = (places.new_tensor(detail.tree.data[near[:, -1].cpu().numpy()]) - places).norm(dim=-1)
+def _best_kernel(kriging: LocalKriging, places: Tensor, rows: Tensor, near: Tensor) -> LocalKriging:
+    reaches = (places.new_tensor(kriging.tree.data[near[:, -1].cpu().numpy()]) - places).norm(dim=-1)
     reach = float(reaches.median()) or 1e-3  # with many replicates, all neighbours share a row's input
     scored = []
     for shape, length in product(range(3), LENGTHS):
-        shaped = detail._replace(shape=shape, length=length * reach)
+        shaped = kriging._replace(shape=shape, length=length * reach)
         correlations = shaped.correlations(places, near)
         for noise in NOISES:
             weights, latent = shaped._replace(noise=noise).solve(correlations)
             for power in (0.0, 1.0):
                 candidate = shaped._replace(noise=noise, power=power)
-                sizes, own = candidate.sizes(near, detail.unexplained[rows])
-                errors = detail.residuals[rows] - own * (weights * detail.residuals[near] / sizes).sum(dim=-1)
+                sizes, own = candidate.sizes(near, kriging.unexplained[rows])
+                errors = kriging.residuals[rows] - own * (weights * kriging.residuals[near] / sizes).sum(dim=-1)
                 variances = own.square() * (latent + noise)
                 scale = (errors.square() / variances).mean().clamp_min(1e-300)
                 scored.append((float((scale * variances).log().mean()), candidate._replace(scale=float(scale))))

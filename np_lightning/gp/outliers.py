@@ -1,4 +1,4 @@
-"""An extreme value that no input explains gets a term of its own, which acts only near it.
+"""An outlier that no input explains gets a term of its own, which acts only near it.
 
 It may be a slip of the pen or a real peak, and one row cannot say which. So near it the prediction is a mixture of both
 readings, and from the nearest other row on it is that of the other rows.
@@ -13,7 +13,7 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from np_lightning.kernel.detail import search_tree
+from np_lightning.gp.local_kriging import search_tree
 from np_lightning.mixture import IndependentMixture
 
 #: Values are far if a gap sets them apart that is LEAST_RATIO, and so many of the others' tail index, on the log scale.
@@ -22,13 +22,13 @@ LEAST_RATIO, TAIL_INDICES = 4.0, 5.0
 ROWS_PER_FAR, FEWEST_IN_TAIL = 20, 4
 #: The inputs explain a far value if the other rows predict this share of its distance from the median.
 EXPLAINED = 0.3
-#: At its own input an extreme recurs as often as it was seen there, among all rows there and DOUBT of an ordinary one.
+#: At its own input an outlier recurs as often as it was seen there, among all rows there and DOUBT of an ordinary one.
 DOUBT = 1 / 3
 #: Its std, as a share of its height.
 RELATIVE_STD = 0.2
 
 
-def far_values(y: Tensor, seen: Tensor) -> Tensor:
+def outlier_candidates(y: Tensor, seen: Tensor) -> Tensor:
     """In y [B, N], the values beyond the outermost gap that the tail of the others makes implausible."""
     count, rank = seen.sum(dim=1, keepdim=True), torch.arange(y.shape[1], device=y.device)
     most = torch.maximum(count // ROWS_PER_FAR, (count // 8).clamp(max=2))
@@ -53,8 +53,8 @@ def is_explained(values: Tensor, predictions: Tensor, median: Tensor) -> Tensor:
     return ((predictions - median) / (values - median)).amax(dim=0) > EXPLAINED
 
 
-class Extremes(NamedTuple):
-    """The X unexplained extremes of one series."""
+class Outliers(NamedTuple):
+    """The X unexplained outliers of one series."""
 
     rows: Tensor  # [X], their places in the context
     values: Tensor  # [X]
@@ -65,22 +65,24 @@ class Extremes(NamedTuple):
     chances: Tensor  # [X], of recurring at their own inputs
 
     @classmethod
-    def of(cls, x: Tensor, y: Tensor, weights: Tensor, extreme: Tensor) -> "Extremes":
+    def of(cls, x: Tensor, y: Tensor, weights: Tensor, is_outlier: Tensor) -> "Outliers":
         """x is [N, d], and the others are [N]."""
-        x, inputs, ordinary = x.detach(), x[weights > 0].detach(), (weights > 0) & ~extreme
+        x, inputs, ordinary = x.detach(), x[weights > 0].detach(), (weights > 0) & ~is_outlier
         origin, unit = inputs.mean(dim=0), inputs.std(dim=0)
         unit = unit.where(unit > 0, torch.inf)
-        own, others = (((x[rows] - origin) / unit).cpu().numpy() for rows in (extreme, ordinary))
+        own, others = (((x[rows] - origin) / unit).cpu().numpy() for rows in (is_outlier, ordinary))
         others, counts = np.unique(others, axis=0, return_counts=True)
         distances, nearest = search_tree(others).query(own, k=2)
         is_shared = distances[:, 0] == 0
         reach = np.where(is_shared, distances[:, 1], distances[:, 0])
         sharing = x.new_tensor(np.where(is_shared, counts[nearest[:, 0]], 0))
-        chances = weights[extreme] / (weights[extreme] + sharing + DOUBT)
-        return cls(extreme.nonzero()[:, 0], y[extreme], origin, unit, search_tree(own), x.new_tensor(reach), chances)
+        chances = weights[is_outlier] / (weights[is_outlier] + sharing + DOUBT)
+        return cls(
+            is_outlier.nonzero()[:, 0], y[is_outlier], origin, unit, search_tree(own), x.new_tensor(reach), chances
+        )
 
     def at(self, x: Tensor) -> "Pull":
-        """Of the extreme nearest to each target x [M, d]."""
+        """Of the outlier nearest to each target x [M, d]."""
         standard = ((x - self.origin) / self.unit).clamp(-1e100, 1e100)
         _, nearest = self.tree.query(standard.detach().cpu().numpy())
         owner = torch.as_tensor(nearest, device=x.device)
@@ -90,7 +92,7 @@ class Extremes(NamedTuple):
 
 
 class Pull(NamedTuple):
-    """What extremes do to targets. The leading sizes are [M], or [S, M] for all series."""
+    """What outliers do to targets. The leading sizes are [M], or [S, M] for all series."""
 
     chance: Tensor
     value: Tensor
@@ -98,11 +100,11 @@ class Pull(NamedTuple):
     offset: Tensor  # [..., d], from the owner, in units of its reach
 
     @classmethod
-    def of(cls, extremes: dict[int, Extremes], x: Tensor) -> "Pull":
-        """At x [S, M, d], for the extremes of some of the series."""
+    def of(cls, outliers: dict[int, Outliers], x: Tensor) -> "Pull":
+        """At x [S, M, d], for the outliers of some of the series."""
         zeros = torch.zeros_like(x[0, :, 0])
         none = cls(zeros, zeros, zeros.long(), torch.zeros_like(x[0]))
-        pulls = [extremes[series].at(own) if series in extremes else none for series, own in enumerate(x)]
+        pulls = [outliers[series].at(own) if series in outliers else none for series, own in enumerate(x)]
         return cls(*map(torch.stack, zip(*pulls, strict=True)))
 
     def joined(self, loc: Tensor, scale: Tensor, logits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -120,7 +122,7 @@ class Pull(NamedTuple):
     def correlation(self, parts: list[Tensor], ordinary: Callable[..., Tensor], block: int, noise: bool) -> Tensor:
         """Of the joined mixture, from its ``parts`` and the ``ordinary`` correlation: [S, M / block, block, block].
 
-        An extreme's height belongs to the function. Whether it recurs is noise, or a search would gamble on a failure.
+        An outlier's height belongs to the function. Whether it recurs is noise, or a search would gamble on a failure.
         """
         ordinary_std = IndependentMixture(*(part[:-1, ..., None] for part in parts)).stddev[..., 0]
         std = IndependentMixture(*(part[..., None] for part in parts)).stddev[..., 0]

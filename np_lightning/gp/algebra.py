@@ -12,7 +12,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from np_lightning.kernel.cycles import DRIFTING_HARMONICS, HARMONICS
+from np_lightning.gp.periodic import DRIFTING_HARMONICS, HARMONICS
 
 SHARED = ("rbf", "matern", "exponential", "noise", "constant", *(f"wave{n}" for n in range(HARMONICS)), "drift")
 PER_INPUT = ("weight", "line", "bumps")

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from np_lightning.kernel.algebra import PER_INPUT, SHARED, Fit, Points
+from np_lightning.gp.algebra import PER_INPUT, SHARED, Fit, Points
 from np_lightning.nn.mlp import FullPrecisionMLP
 
 #: Where each expert starts: smooth, rough and between. Weights, lines and bumps are then divided by d.
@@ -30,7 +30,7 @@ def silent(network: FullPrecisionMLP) -> FullPrecisionMLP:
     return network
 
 
-class Refinement(nn.Module):
+class HyperparameterOptimiser(nn.Module):
     """θ ← θ + g log((fit + 0.1) / (dof + 0.1)) + b, a fixed-point rule in MacKay's manner.
 
     One recurrent network, shared by all parameters and so fit for any number of inputs, corrects g and b. What it

@@ -7,15 +7,15 @@ import torch
 from torch import Tensor, nn
 
 from np_lightning.batch import seen_limits
-from np_lightning.kernel.algebra import Points, Posterior
-from np_lightning.kernel.cycles import find_cycle
-from np_lightning.kernel.detail import Detail
-from np_lightning.kernel.experts import BENDS_X, BENDS_Y, HAS_CYCLE, Answer, Views, mixed, posterior_of_expert
-from np_lightning.kernel.head import LARGEST_COUNT, ResidualHead
-from np_lightning.kernel.inducing import CHUNK, Summary, by_input, evenly, inducing_rows
-from np_lightning.kernel.refinement import Gate, Refinement
-from np_lightning.kernel.unevenness import Unevenness, fit_unevenness
-from np_lightning.kernel.warps import Warp
+from np_lightning.gp.algebra import Points, Posterior
+from np_lightning.gp.experts import HAS_CYCLE, WARPS_X, WARPS_Y, Answer, Views, mixed, posterior_of_expert
+from np_lightning.gp.head import LARGEST_COUNT, ResidualHead
+from np_lightning.gp.heteroscedastic import NoiseModel, fit_noise_model
+from np_lightning.gp.hyperparameters import Gate, HyperparameterOptimiser
+from np_lightning.gp.inducing import CHUNK, Summary, by_input, evenly, inducing_rows
+from np_lightning.gp.local_kriging import LocalKriging
+from np_lightning.gp.periodic import find_periodicity
+from np_lightning.gp.warps import Warp
 
 #: The nats that bending an input must gain. An output's bend is judged by its expert's evidence.
 LEAST_GAIN_OF_A_BEND = 2.0
@@ -47,9 +47,9 @@ class Reading(NamedTuple):
     y_limits: Tensor  # [B, 2]
     left_out_means: Tensor  # [B, N]
     values: Tensor  # [B, N, ·], for the head
-    unevenness: Unevenness | None = None  # absent from the oldest pickles, which answer as they did
-    detail: Detail | None = None
-    witnesses: Points | None = None  # the N rows that the head attends to, where they are not the support
+    noise_model: NoiseModel | None = None  # absent from the oldest pickles, which answer as they did
+    kriging: LocalKriging | None = None
+    calibration_rows: Points | None = None  # the N rows that the head attends to, where they are not the support
 
 
 class KernelLayer(nn.Module):
@@ -59,7 +59,7 @@ class KernelLayer(nn.Module):
     def __init__(self, width: int, rounds: int, num_components: int, max_exact: int) -> None:
         super().__init__()
         self.max_exact = max_exact
-        self.refinement, self.gate = Refinement(width, rounds), Gate(width, len(BENDS_X))
+        self.refinement, self.gate = HyperparameterOptimiser(width, rounds), Gate(width, len(WARPS_X))
         self.head = ResidualHead(width, num_components)
 
     def read(self, x: Tensor, y: Tensor, weights: Tensor) -> Reading:
@@ -76,7 +76,7 @@ class KernelLayer(nn.Module):
         best = int(choice.shares.argmax())
         views, shares = choice.views.of_expert(best), choice.shares[:, [best]] ** 0  # DDP wants a gradient for the gate
         sample = posterior_of_expert(choice.posterior, best)
-        posterior, detail, rows, *own = Summary.of(views, sample, inducing, x[0], y[0])
+        posterior, kriging, rows, *own = Summary.of(views, sample, inducing, x[0], y[0])
         points, y, seen = views.points(x[:, rows]), y[:, rows], seen[:, rows]
         views = views.unbiased(y, seen, *own)
         choice = Choice(views, posterior, shares, choice.evidence, choice.sizes, *views.unbent(*own))
@@ -85,8 +85,8 @@ class KernelLayer(nn.Module):
         return reading._replace(
             left_out_means=reading.left_out_means[:, few],
             values=reading.values[:, few],
-            detail=detail,
-            witnesses=Points(*(part[:, :, few] for part in points)),
+            kriging=kriging,
+            calibration_rows=Points(*(part[:, :, few] for part in points)),
         )
 
     @torch.no_grad()
@@ -96,7 +96,7 @@ class KernelLayer(nn.Module):
         if len(order) > self.max_exact:
             sample = order[inducing_rows(x[0, order], y[0, order], self.max_exact)]
         choice = self._choose(x, y, torch.ones_like(y), sample)
-        means = y.new_empty(len(BENDS_X), len(order))
+        means = y.new_empty(len(WARPS_X), len(order))
         for part in rows.split(CHUNK):
             means[:, part] = Answer(choice.views, choice.posterior, choice.shares, x[:, part]).means[0]
         means[:, sample] = choice.means[0]
@@ -106,10 +106,10 @@ class KernelLayer(nn.Module):
         """The output's bend and the cycle come from all rows, and the rest from the ``sample``."""
         seen = weights > 0
         with torch.no_grad():
-            y_warp = Warp.straight_and_bent(y[..., None], seen, 0).select(BENDS_Y)
-            cycle = find_cycle(x, y, seen, 2 ** math.ceil(math.log2(max(x.shape[1], self.max_exact))))
+            y_warp = Warp.straight_and_bent(y[..., None], seen, 0).select(WARPS_Y)
+            cycle = find_periodicity(x, y, seen, 2 ** math.ceil(math.log2(max(x.shape[1], self.max_exact))))
             x, y, seen = x[:, sample], y[:, sample], seen[:, sample]
-            x_warp = Warp.straight_and_bent(x, seen, LEAST_GAIN_OF_A_BEND).select(BENDS_X)
+            x_warp = Warp.straight_and_bent(x, seen, LEAST_GAIN_OF_A_BEND).select(WARPS_X)
         views = Views(x_warp, y_warp, cycle, x.new_tensor(HAS_CYCLE))
         varying, count = x_warp.spread[:, 0, 0].isfinite(), seen.sum(dim=1, keepdim=True).to(x.dtype)
         dimensions = varying.sum(dim=1, keepdim=True).clamp_min(1).to(x.dtype)
@@ -130,7 +130,7 @@ class KernelLayer(nn.Module):
         """With what the leave-one-out errors at ``points`` say of the errors to come."""
         views, shares = choice.views, choice.shares.detach()
         mean, variance = mixed(shares, choice.means, choice.variances)
-        unevenness, factor = fit_unevenness(_drivers(points, mean), (y - mean) * variance.rsqrt(), seen)
+        noise_model, factor = fit_noise_model(_covariates(points, mean), (y - mean) * variance.rsqrt(), seen)
         variance = variance * factor.square()
 
         z, bend = ((y - mean) * variance.rsqrt()).asinh(), views.y_warp.spread.nan_to_num(posinf=0)[..., 0, 0]
@@ -140,23 +140,23 @@ class KernelLayer(nn.Module):
         facts = torch.cat([choice.sizes, skew.asinh(), usual_error / 6], dim=-1)
         values = self.head.values(self._for_network(described))
         return Reading(
-            views, choice.posterior, choice.shares, choice.evidence, facts, y_limits, mean, values, unevenness
+            views, choice.posterior, choice.shares, choice.evidence, facts, y_limits, mean, values, noise_model
         )
 
     def answer(self, reading: Reading, x: Tensor) -> tuple[Answer, list[Tensor]]:
         """The experts' answer at x [B, M, d], and the head's means, stds and logits, each [K, B, M]."""
-        answer = Answer(reading.views, reading.posterior, reading.shares, x, reading.detail)
+        answer = Answer(reading.views, reading.posterior, reading.shares, x, reading.kriging)
         mean, std = answer.mean, answer.variance.sqrt()
         beyond = torch.zeros_like(mean)
-        if reading.unevenness is not None:
+        if reading.noise_model is not None:
             if not self.training:  # or the head would learn to undo the caution
-                beyond = reading.unevenness.beyond(answer.points.x[:, -1])
-            factor = reading.unevenness.factor(_drivers(answer.points, mean))
+                beyond = reading.noise_model.beyond(answer.points.x[:, -1])
+            factor = reading.noise_model.factor(_covariates(answer.points, mean))
             std = std * factor.lerp(factor.clamp_min(1), (beyond / CALM_ENDS_WITHIN).clamp(max=1))
         seen, squared = reading.posterior.seen[:, 0], answer.squared_distances
-        if reading.witnesses is not None:
+        if reading.calibration_rows is not None:
             seen = torch.ones_like(reading.left_out_means)
-            squared = reading.posterior.kernel.squared_distances(answer.points, reading.witnesses)[:, 0]
+            squared = reading.posterior.kernel.squared_distances(answer.points, reading.calibration_rows)[:, 0]
 
         above, below = (((mean - limit[:, None]) / std).asinh() / 2 for limit in reading.y_limits.T)
         own = [std.log() / 3, mean.asinh(), above, below, answer.noise_share.sqrt(), answer.agreement]
@@ -166,7 +166,7 @@ class KernelLayer(nn.Module):
         noise_share, *given = (part if x.requires_grad else part.detach() for part in [answer.noise_share, *given])
         outputs = self.head(reading.values, *map(self._for_network, given))
         shift, scale, logits = (part.to(x.device).to(x.dtype) for part in outputs)
-        if reading.unevenness is not None:
+        if reading.noise_model is not None:
             shift = _tethered(shift, logits, noise_share)
         usual_variance = (6 * reading.facts[:, -1:]).exp()
         widening = beyond.clamp(max=MOST_WIDENING) * (1 - usual_variance / std.square()).clamp_min(0)
@@ -183,7 +183,7 @@ def _tethered(shifts: Tensor, logits: Tensor, noise_share: Tensor) -> Tensor:
     return shifts - mean + slack * mean.tanh()
 
 
-def _drivers(points: Points, mean: Tensor) -> Tensor:
+def _covariates(points: Points, mean: Tensor) -> Tensor:
     """What the errors' size may follow: the last expert's inputs, and the mean [B, P]."""
     return torch.cat([points.x[:, -1], mean.asinh()[..., None]], dim=-1)
 

@@ -9,17 +9,17 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from np_lightning.kernel.algebra import JITTER, Points, Posterior
-from np_lightning.kernel.detail import Detail, find_detail, weightiest
-from np_lightning.kernel.experts import Views
-from np_lightning.kernel.extremes import far_values
-from np_lightning.kernel.repeats import row_keys
+from np_lightning.gp.algebra import JITTER, Points, Posterior
+from np_lightning.gp.experts import Views
+from np_lightning.gp.local_kriging import LocalKriging, fit_local_kriging, weightiest
+from np_lightning.gp.outliers import outlier_candidates
+from np_lightning.gp.repeats import row_keys
 
 CHUNK = 2048
 #: An input that takes at most MOST_LEVELS values in the sample has each of its values there ROWS_PER_LEVEL times.
 MOST_LEVELS, ROWS_PER_LEVEL = 32, 5
 #: The rows whose leave-one-out errors calibrate the prediction, and those of them that choose the detail's kernel.
-CHECKED_ROWS, DETAIL_ROWS = 8192, 512
+CHECKED_ROWS, KRIGING_ROWS = 8192, 512
 
 
 def by_input(x: Tensor, y: Tensor) -> Tensor:
@@ -44,7 +44,7 @@ def inducing_rows(x: Tensor, y: Tensor, count: int) -> Tensor:
     spread = starts[:-1] + (within * starts.diff()).long()
     spread[-1] = len(x) - 1
 
-    far = far_values(y[None], torch.ones_like(y, dtype=torch.bool)[None])[0]
+    far = outlier_candidates(y[None], torch.ones_like(y, dtype=torch.bool)[None])[0]
     rare = [evenly(far.nonzero()[:, 0], 4 * ROWS_PER_LEVEL)]
     for column in x.T:
         levels, counts = column[spread].unique(return_counts=True)
@@ -83,7 +83,7 @@ def summarise(sample: Posterior, chunks: Iterable[tuple[Points, Tensor]]) -> tup
 
 class Summary(NamedTuple):
     posterior: Posterior
-    detail: Detail | None
+    kriging: LocalKriging | None
     rows: Tensor  # [P], in the order of their outputs, of which they are a fair sample
     means: Tensor  # [1, 1, P], of each of those given all other rows, on the expert's own scale
     variances: Tensor
@@ -105,26 +105,26 @@ class Summary(NamedTuple):
                 means.copy_(posterior.mean(points)[0, 0])
                 own.copy_(points.x[0, 0][:, columns])
             residuals, rows = outputs[0, 0] - fitted, evenly(y.argsort(stable=True), CHECKED_ROWS)
-            others = evenly(rows[~torch.isin(rows, inducing)], DETAIL_ROWS)  # the summary fits its own rows too well
-            detail = find_detail(columns, weights[columns], searched, residuals, unexplained, others)
+            others = evenly(rows[~torch.isin(rows, inducing)], KRIGING_ROWS)  # the summary fits its own rows too well
+            kriging = fit_local_kriging(columns, weights[columns], searched, residuals, unexplained, others)
             parts = [
-                left_out(posterior, detail, views.points(x[None, part]), residuals[part], part)
+                left_out(posterior, kriging, views.points(x[None, part]), residuals[part], part)
                 for part in rows.split(CHUNK)
             ]
             errors, variances = (torch.cat(each)[None, None] for each in zip(*parts, strict=True))
-        return cls(posterior, detail, rows, outputs[..., rows] - errors, variances)
+        return cls(posterior, kriging, rows, outputs[..., rows] - errors, variances)
 
 
 def left_out(
-    posterior: Posterior, detail: Detail | None, points: Points, residuals: Tensor, rows: Tensor
+    posterior: Posterior, kriging: LocalKriging | None, points: Points, residuals: Tensor, rows: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The error and variance [P] with which the other rows predict each of ``rows``."""
     w, scale = posterior.project(points)[0], posterior.scale[0, 0]
     noise = (posterior.unexplained(points, w) + posterior.kernel.noise)[0, 0]
     inflation = 1 / (1 - posterior.uncertainty(w)[0, 0] / noise).clamp_min(1e-12)  # 1 / (1 - leverage)
-    if detail is None:
+    if kriging is None:
         return residuals * inflation, scale * noise * inflation
     # Without a row, the summary's mean is taken to move as far at its neighbours as at the row itself.
-    local = detail.at(points.x[0, 0], noise, rows)
+    local = kriging.at(points.x[0, 0], noise, rows)
     errors = residuals - local.shift + local.kept * residuals * (inflation - 1)
     return errors, local.latent + local.noise + scale * (local.kept.square() * noise * (inflation - 1) + local.beyond)

@@ -12,12 +12,12 @@ STRAIGHT = 1e7
 OFFSETS_TRIED = 8
 #: On the log scale: how far a predicted mean may pass the largest value, and the largest std.
 LARGEST_RISE, LARGEST_STD = 2.0, 1.0
-LIFT_RATES = (-1.0, 2.5)
+CORRECTION_RATES = (-1.0, 2.5)
 #: The least share of the values that lies within a bend's offset of the edge, or twice that offset.
 EDGE_SHARE = 0.1
 
 
-class Lift(NamedTuple):
+class BiasCorrection(NamedTuple):
     """Corrects a log-normal's mean where the errors are not Gaussian: its logarithm gains ``rate`` times its variance.
 
     No more variance than ``most`` counts, since the errors that told the rate say nothing of a far larger one.
@@ -27,7 +27,7 @@ class Lift(NamedTuple):
     most: Tensor | float = 0.0
 
 
-NO_LIFT = Lift()
+NO_CORRECTION = BiasCorrection()
 
 
 class Warp(NamedTuple):
@@ -84,16 +84,18 @@ class Warp(NamedTuple):
     def log_slope(self, values: Tensor) -> Tensor:
         return -self.logs(values) - (self._finite_spread * self.offset.abs()).log()
 
-    def moments(self, mean: Tensor, variance: Tensor, lift: Lift = NO_LIFT) -> tuple[Tensor, Tensor, Tensor]:
+    def moments(
+        self, mean: Tensor, variance: Tensor, correction: BiasCorrection = NO_CORRECTION
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """For a Gaussian z the values are log-normal: their mean, and the ``size`` and ``gain`` of their covariance,
         which is size size′ (exp(gain gain′ cov(z, z′)) - 1)."""
         log_mean = (self.centre + self._finite_spread * mean).minimum(self.top + LARGEST_RISE).clamp_min(-50)
         gain = self._finite_spread / (1 + self._finite_spread.square() * variance / LARGEST_STD**2).sqrt()
         log_variance = gain.square() * variance
-        exponent = log_mean + log_variance / 2 + lift.rate * log_variance.clamp_max(lift.most)
+        exponent = log_mean + log_variance / 2 + correction.rate * log_variance.clamp_max(correction.most)
         return self.edge + self.offset * exponent.expm1(), self.offset * exponent.exp(), gain
 
-    def lift(self, values: Tensor, seen: Tensor, mean: Tensor, variance: Tensor) -> Lift:
+    def correction(self, values: Tensor, seen: Tensor, mean: Tensor, variance: Tensor) -> BiasCorrection:
         """The one with which predictions of z add up to the ``values`` themselves, all [..., N, columns]."""
         _, size, gain = self.moments(mean, variance)
         predicted, observed = size / self.offset, self.logs(values).exp()  # both of 1 + t
@@ -104,7 +106,7 @@ class Warp(NamedTuple):
         shortfall = ((weights * observed).sum(dim=-2, keepdim=True) / total).log()
         slope = (weights * predicted * gain.square() * variance).sum(dim=-2, keepdim=True) / total
         rate = shortfall / (slope + 1 / count)  # one step of Newton's, shortened for few rows
-        return Lift(rate.clamp(*LIFT_RATES), 1.5 * slope)
+        return BiasCorrection(rate.clamp(*CORRECTION_RATES), 1.5 * slope)
 
     @property
     def _finite_spread(self) -> Tensor:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from np_lightning.kernel.refinement import silent
+from np_lightning.gp.hyperparameters import silent
 from np_lightning.nn.mlp import FullPrecisionMLP
 
 HEADS, CHANNELS = 4, 6

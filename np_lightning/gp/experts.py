@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from np_lightning.kernel.algebra import Kernel, Points, Posterior
-from np_lightning.kernel.cycles import Cycle
-from np_lightning.kernel.detail import Detail
-from np_lightning.kernel.warps import NO_LIFT, Lift, Warp
+from np_lightning.gp.algebra import Kernel, Points, Posterior
+from np_lightning.gp.local_kriging import LocalKriging
+from np_lightning.gp.periodic import Periodicity
+from np_lightning.gp.warps import NO_CORRECTION, BiasCorrection, Warp
 
-#: By expert: whether its inputs are bent, whether its output is, and whether it has the cycle.
-BENDS_X, BENDS_Y, HAS_CYCLE = [0, 1, 1], [0, 0, 1], [1, 0, 1]
+#: By expert: whether its inputs are warped, whether its output is, and whether it has the cycle.
+WARPS_X, WARPS_Y, HAS_CYCLE = [0, 1, 1], [0, 0, 1], [1, 0, 1]
 #: Standardised inputs grow only logarithmically beyond this.
 STRAIGHT_WITHIN = 6.0
 
@@ -21,9 +21,9 @@ class Views(NamedTuple):
 
     x_warp: Warp
     y_warp: Warp
-    cycle: Cycle
+    cycle: Periodicity
     has_cycle: Tensor  # [E]
-    lift: Lift = NO_LIFT  # of the output's mean
+    correction: BiasCorrection = NO_CORRECTION  # of the output's mean
 
     def points(self, x: Tensor) -> Points:
         """[B, P, d] -> [B, E, P, ·]"""
@@ -42,12 +42,14 @@ class Views(NamedTuple):
         return mean, size.square() * (gain.square() * variance).expm1()
 
     def moments(self, mean: Tensor, variance: Tensor) -> list[Tensor]:
-        return [part[..., 0] for part in self.y_warp.moments(mean[..., None], variance[..., None], self.lift)]
+        return [part[..., 0] for part in self.y_warp.moments(mean[..., None], variance[..., None], self.correction)]
 
     def unbiased(self, y: Tensor, seen: Tensor, mean: Tensor, variance: Tensor) -> "Views":
-        """With the lift that the experts' leave-one-out predictions [B, E, P] of y [B, P] call for."""
-        lift = self.y_warp.lift(y[:, None, :, None], seen[:, None, :, None], mean[..., None], variance[..., None])
-        return self._replace(lift=lift)
+        """With the correction that the experts' leave-one-out predictions [B, E, P] of y [B, P] call for."""
+        correction = self.y_warp.correction(
+            y[:, None, :, None], seen[:, None, :, None], mean[..., None], variance[..., None]
+        )
+        return self._replace(correction=correction)
 
     def of_expert(self, expert: int) -> "Views":
         return Views(self.x_warp.select([expert]), self.y_warp.select([expert]), self.cycle, self.has_cycle[[expert]])
@@ -71,16 +73,16 @@ class Answer:
     """The mixture's prediction at x [B, M, d], noise included: ``mean`` and ``variance`` are [B, M]."""
 
     def __init__(
-        self, views: Views, posterior: Posterior, shares: Tensor, x: Tensor, detail: Detail | None = None
+        self, views: Views, posterior: Posterior, shares: Tensor, x: Tensor, kriging: LocalKriging | None = None
     ) -> None:
         self.views, self.posterior, self.shares, self.points = views, posterior, shares, views.points(x)
         self.projection, squared = posterior.project(self.points)
         self.own_means, latent = posterior.marginals(self.points, self.projection)
         self.own_noise = (posterior.scale * posterior.kernel.noise).expand_as(latent)
-        self.detail = detail
-        if detail is not None:  # then there is one task and one expert
+        self.kriging = kriging
+        if kriging is not None:  # then there is one task and one expert
             unexplained = posterior.unexplained(self.points, self.projection) + posterior.kernel.noise
-            self.local = detail.at(self.points.x[0, 0], unexplained[0, 0])
+            self.local = kriging.at(self.points.x[0, 0], unexplained[0, 0])
             coarse = self.local.kept.square() * posterior.uncertainty(self.projection) + self.local.beyond
             self.coarse_share = posterior.scale * coarse / latent + 1e-12
             self.own_means, self.own_noise = self.own_means + self.local.shift, self.local.noise[None, None]
@@ -100,8 +102,8 @@ class Answer:
             return runs[..., :, None] * runs[..., None, :]
 
         own = self.posterior.covariance(self.points, self.projection, block)
-        if self.detail is not None:
-            fine = outer(self.local.latent.sqrt()) * self.detail.among(self.local.places.unflatten(0, (-1, block)))
+        if self.kriging is not None:
+            fine = outer(self.local.latent.sqrt()) * self.kriging.among(self.local.places.unflatten(0, (-1, block)))
             own = outer(self.coarse_share.sqrt()) * own + fine
         if noise:
             own = own + self.own_noise.unflatten(-1, (-1, block)).diag_embed()
