@@ -18,7 +18,7 @@ from np_lightning.runtime.devices import choose_device
 from np_lightning.runtime.seeding import stream_rng
 from np_lightning.storage.figures import save_figure
 
-MOST_PLOTTED_PIXELS = 1000  # along a side
+MAX_PLOTTED_PIXELS = 1000  # along a side
 
 
 class Completion(NamedTuple):
@@ -93,7 +93,7 @@ def kept_pixels(given: np.ndarray, share: float, seed: int) -> np.ndarray:
 
 def draw_completion(completion: Completion) -> Figure:
     height, width = completion.known.shape
-    every = slice(None, None, -(-max(height, width) // MOST_PLOTTED_PIXELS))
+    every = slice(None, None, -(-max(height, width) // MAX_PLOTTED_PIXELS))
     mean, std, known = (part[every, every] for part in (completion.mean, completion.std, completion.known))
     panels = {
         f"Known pixels ({completion.known.mean():.1%})": np.where(known[..., None], mean, UNOBSERVED_RGB),

@@ -19,7 +19,7 @@ from np_lightning.models import NeuralProcess
 from np_lightning.runtime.progress import progress_bar
 from np_lightning.storage.checkpoint_format import imported_class
 
-TILES_AT_ONCE, FEWEST_TILES_FOR_A_BAR = 16, 2000
+TILES_AT_ONCE, MIN_TILES_FOR_A_BAR = 16, 2000
 #: In tiles' sides, from the nearest known pixel: where a picture of half the size starts to answer, and answers alone.
 #: Tiles overlap by a third, so within the first distance some tile holds both pixels.
 NEAR, FAR = 1 / 8, 3 / 16
@@ -84,7 +84,7 @@ class Filler(NamedTuple):
         ramp = torch.minimum(torch.arange(size), torch.arange(size).flip(0)) + 0.5
         window = ramp[:, None] * ramp
         sums, weights = values.new_zeros(2, *values.shape), torch.zeros_like(values)
-        with progress_bar("Filling in", len(tiles), "tile", enabled=len(tiles) >= FEWEST_TILES_FOR_A_BAR) as bar:
+        with progress_bar("Filling in", len(tiles), "tile", enabled=len(tiles) >= MIN_TILES_FOR_A_BAR) as bar:
             for start in range(0, len(tiles), TILES_AT_ONCE):
                 some = tiles[start : start + TILES_AT_ONCE]
                 answers = self._answer(*(torch.stack([part[tile] for tile in some]) for part in (values, known)))

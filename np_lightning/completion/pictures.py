@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 from np_lightning.errors import UsageError
 from np_lightning.storage.files import write_bytes
 
-MOST_PIXELS = 25_000_000
+MAX_PIXELS = 25_000_000
 READ_FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM")
 #: By a file's ending: its format, and the options that change the known pixels least.
 WRITTEN: dict[str, tuple[str, dict[str, int]]] = {
@@ -23,7 +23,7 @@ WRITTEN: dict[str, tuple[str, dict[str, int]]] = {
 }
 SIXTEEN_BIT_FORMATS = ("PNG", "TIFF")
 #: A mask's edges may be soft, but with a larger share of middle tones it is a picture.
-MOST_MIDDLE_TONES = 0.25
+MAX_MIDDLE_TONES = 0.25
 
 Source = str | Path | Image.Image | np.ndarray
 
@@ -54,14 +54,14 @@ def read_picture(source: Source, role: str = "image") -> Picture:
     except Image.UnidentifiedImageError as error:
         raise UsageError(f"{source} is not an image in one of these formats: {', '.join(READ_FORMATS)}.") from error
     except Image.DecompressionBombError as error:
-        raise UsageError(f"{source} has far more than the limit of {MOST_PIXELS:,} pixels. Crop it.") from error
+        raise UsageError(f"{source} has far more than the limit of {MAX_PIXELS:,} pixels. Crop it.") from error
     except (OSError, SyntaxError) as error:  # Pillow reports a damaged PNG as a SyntaxError
         raise UsageError(f"Cannot read {source}: {error}.") from error
 
 
 def _check_size(height: int, width: int, name: str) -> None:
-    if not 0 < height * width <= MOST_PIXELS:
-        raise UsageError(f"{name} has {width:,} x {height:,} pixels, and must have from 1 to {MOST_PIXELS:,} in all.")
+    if not 0 < height * width <= MAX_PIXELS:
+        raise UsageError(f"{name} has {width:,} x {height:,} pixels, and must have from 1 to {MAX_PIXELS:,} in all.")
 
 
 def _from_image(image: Image.Image, name: str) -> Picture:
@@ -108,7 +108,7 @@ def read_mask(source: Source, shape: tuple[int, ...]) -> np.ndarray:
     if not brightness.any():
         raise UsageError("The mask marks no pixel. Paint the unknown ones white, on black.")
     brightness /= brightness.max()
-    if np.mean(np.abs(brightness - 0.5) < 0.3) > MOST_MIDDLE_TONES:
+    if np.mean(np.abs(brightness - 0.5) < 0.3) > MAX_MIDDLE_TONES:
         raise UsageError(
             "The mask looks like a picture. It should be white at the unknown pixels, and black elsewhere."
         )

@@ -15,7 +15,7 @@ from np_lightning.errors import UsageError
 IMAGES = "img_align_celeba"
 PARTITION_FILES = ("list_eval_partition.txt", "list_eval_partition.csv")
 OFFICIAL_COUNTS = (202_599, 19_962)  # all images, and those of the test partition
-FEWEST_IN_A_SAMPLE = 100  # the smoke suite's generated files are fewer, and share only the layout
+MIN_IN_A_SAMPLE = 100  # the smoke suite's generated files are fewer, and share only the layout
 # Only folders and archives with such names are searched, since the root may hold other data sets.
 SEARCHED = re.compile(r"celeba|^img|^eval|^archive", re.IGNORECASE)
 SEARCH_DEPTH = 4
@@ -64,7 +64,7 @@ class CelebADataModule(ImageFolderDataModule):
         sizes = self.split_sizes()
         total = sum(sizes.values())
         official = (total, sizes["test"]) == OFFICIAL_COUNTS
-        kind = "sample" if total >= FEWEST_IN_A_SAMPLE else "layout"
+        kind = "sample" if total >= MIN_IN_A_SAMPLE else "layout"
         name = f"CelebA{self.size}" if official else f"CelebA {kind} at {self.size} pixels (unofficial)"
         return {"task": f"celeba{self.size}", "name": name, "official": official, "images": sizes}
 

@@ -19,7 +19,7 @@ SMALLEST_SHARE = 0.02
 ONLY_HOLES = 0.15
 #: Of the other batches' images, this share has holes too.
 WITH_HOLES = 0.4
-MOST_HOLES = 3
+MAX_HOLES = 3
 #: Patches that are cut for each split.
 PATCHES = {TRAIN: 50_000, VAL: 320, "test": 4_000}
 #: One pixel of a patch averages so many along each side of the picture.
@@ -62,7 +62,7 @@ class WithHoles(ImageDataModule):
 def draw_holes(size: int, rng: np.random.Generator) -> np.ndarray:
     """[size, size], True in a few rectangles. Sides are log-uniform, so scratches are as common as blocks."""
     holes = np.zeros((size, size), bool)
-    for _ in range(rng.integers(1, MOST_HOLES + 1)):
+    for _ in range(rng.integers(1, MAX_HOLES + 1)):
         sides = 2 * size ** rng.random(2)
         middles = size * rng.random(2)
         (top, left), (bottom, right) = (np.maximum(middles + sign * sides / 2, 0).astype(int) for sign in (-1, 1))

@@ -21,7 +21,7 @@ from np_lightning.storage.files import replacing
 ImageFile = Path | zipfile.Path
 
 CHUNK = 256
-MOST_THREADS = 8
+MAX_THREADS = 8
 
 
 def cache_path(files: Sequence[ImageFile], size: int, channels: int, cache_dir: str | None) -> Path:
@@ -48,7 +48,7 @@ def build_cache(path: Path, files: Sequence[ImageFile], size: int, channels: int
         with (
             replacing(path) as partial,
             partial.open("wb") as cache,
-            ThreadPoolExecutor(min(MOST_THREADS, allowed_cores())) as pool,
+            ThreadPoolExecutor(min(MAX_THREADS, allowed_cores())) as pool,
             progress_bar(f"Resizing to {size} x {size}", len(files), "image") as bar,
         ):
             np.lib.format.write_array_header_1_0(cache, header)

@@ -30,10 +30,10 @@ from np_lightning.data.base import (
 from np_lightning.errors import UsageError
 from np_lightning.runtime.seeding import stream_rng
 
-MOST_VALIDATION_IMAGES = 1000
+MAX_VALIDATION_IMAGES = 1000
 #: A batch has one context size, so in a shorter test the sizes that were drawn would decide the score.
 #: EMNIST's smallest test set has just so many.
-FEWEST_TEST_BATCHES = 250
+MIN_TEST_BATCHES = 250
 PREVIEW_CONTEXT_SHARES = (0.25, 0.5, 0.95)  # of max_points
 PREVIEW_CHUNK = DIGEST_CHUNK = 1024
 DOWNLOAD_TIMEOUT_SECONDS = 8
@@ -92,7 +92,7 @@ class ImageDataModule(TaskDataModule):
             return
         sets = self.load()
         if VAL not in sets:
-            count = min(MOST_VALIDATION_IMAGES, math.ceil(len(sets[TRAIN].rows) / 10))
+            count = min(MAX_VALIDATION_IMAGES, math.ceil(len(sets[TRAIN].rows) / 10))
             sets[TRAIN], sets[VAL] = sets[TRAIN].hold_out(count, "validation")
         for name, images in sets.items():
             if not len(images.rows):
@@ -101,7 +101,7 @@ class ImageDataModule(TaskDataModule):
 
     def num_batches(self, stream: str) -> int:
         one_pass = self._batches_in_a_pass(stream)
-        return one_pass * math.ceil(FEWEST_TEST_BATCHES / one_pass) if stream in self.test_splits else one_pass
+        return one_pass * math.ceil(MIN_TEST_BATCHES / one_pass) if stream in self.test_splits else one_pass
 
     def _batches_in_a_pass(self, stream: str) -> int:
         return math.ceil(len(self.sets[stream].rows) / EVAL_BATCH_SIZE)

@@ -26,7 +26,7 @@ PANELS = 3
 #: Along each input, by the number of inputs.
 GRID_POINTS = {1: 128, 2: 32}
 #: A joint model's cost grows with the square of a query's size, and a record's size with the points that it shows.
-QUERY_SIZE, MOST_SHOWN = 128, 300
+QUERY_SIZE, MAX_SHOWN = 128, 300
 
 
 def task_preview(
@@ -106,7 +106,7 @@ def _lines(prediction: Prediction) -> tuple[str, dict[str, Tensor]]:
 
 def _shown(x: Tensor, y: Tensor) -> tuple[list, list]:
     rows = (~y.isnan()).nonzero()[:, 0]
-    rows = rows[:: len(rows) // MOST_SHOWN + 1]
+    rows = rows[:: len(rows) // MAX_SHOWN + 1]
     columns = [_listed(column) for column in x[rows].T]
     return columns[0] if len(columns) == 1 else columns, _listed(y[rows])
 

@@ -17,7 +17,7 @@ from np_lightning.data.base import EVAL_BATCH_SIZE, TRAIN, VAL, Condition, TaskD
 from np_lightning.data.preview import task_preview
 from np_lightning.data.table_contents import Contents, Roles, contents_of
 from np_lightning.data.table_split import (
-    FEWEST_TASKS,
+    MIN_TASKS,
     TEST,
     choose_new_places,
     count_inputs,
@@ -33,7 +33,7 @@ from np_lightning.tables.tasks import Task
 
 NEW_PLACES = "new_places"
 #: A small held-out set is split into context and targets several times, to score at least this many tasks.
-FEWEST_EVAL_TASKS = {VAL: 320, TEST: 1600, NEW_PLACES: 1600}
+MIN_EVAL_TASKS = {VAL: 320, TEST: 1600, NEW_PLACES: 1600}
 #: A task with more points than this counts for several.
 POINTS_PER_TASK = 25
 SURVEYED_INPUTS = 2000
@@ -227,14 +227,14 @@ class TableDataModule(TaskDataModule):
         curves, dim_x = self.curves[TRAIN], self.dim_x
         inputs, tasks, numbers = count_inputs([curve[:, :dim_x] for curve in curves])
         distinct = self.units.standard_x(torch.from_numpy(inputs)).float()
-        frequent_first = np.argsort(-tasks, kind="stable")[: (tasks >= FEWEST_TASKS).sum()]
+        frequent_first = np.argsort(-tasks, kind="stable")[: (tasks >= MIN_TASKS).sum()]
         y = pd.DataFrame(np.concatenate([curve[:, dim_x:] for curve in curves]) / self.units.y_scale)
         within = y - y.groupby(np.repeat(np.arange(len(curves)), list(map(len, curves)))).transform("mean")
         sample, spread = distinct[:: len(distinct) // SURVEYED_INPUTS + 1], torch.tensor(within.std(ddof=0).tolist())
         return Survey(sample, distinct[frequent_first], spread, len(distinct), len(numbers))
 
     def num_batches(self, stream: str) -> int:
-        tasks, fewest = len(self.curves[stream]), float(FEWEST_EVAL_TASKS[stream])
+        tasks, fewest = len(self.curves[stream]), float(MIN_EVAL_TASKS[stream])
         if self.split != "shuffled":  # whose stored runs keep their tests
             points = np.mean([min(len(curve), self.max_points) for curve in self.curves[stream]])
             fewest *= min(1.0, POINTS_PER_TASK / float(points))

@@ -15,7 +15,7 @@ from np_lightning.tables.reading import Table, plain
 from np_lightning.tables.tasks import Task, rows_by_task
 
 #: With each category as an input of its own.
-MOST_INPUTS = 64
+MAX_INPUTS = 64
 
 
 class Roles(NamedTuple):
@@ -54,7 +54,7 @@ def contents_of(
     known = zip(roles.x, levels or [None] * len(roles.x), strict=True)
     inputs = pd.concat([_input(table, name, labels, roles.categories) for name, labels in known], axis=1)
     encoding = Encoding(inputs, levels=levels)
-    encoding.check_width(MOST_INPUTS)
+    encoding.check_width(MAX_INPUTS)
     x, y = encoding(inputs), np.stack([_typed_once(table, name, "numbers").to_numpy() for name in roles.y], axis=1)
     lacks_outputs = np.isnan(y).all(axis=1) if partial_rows else np.isnan(y).any(axis=1)
     usable, labelled = ~np.isnan(x).any(axis=1) & ~lacks_outputs, list(dict.fromkeys([*roles.task, *roles.split_by]))

@@ -11,7 +11,7 @@ from np_lightning.batch import Batch
 from np_lightning.data.base import EVAL_BATCH_SIZE, TRAIN, VAL, TaskDataModule
 from np_lightning.errors import UsageError, require_positive
 
-FEWEST_CONTEXT_POINTS, MOST_INPUTS = 3, 64
+MIN_CONTEXT_POINTS, MAX_INPUTS = 3, 64
 RANDOM_FEATURES = 64
 #: A step's cost grows with the cube of its size, so only LARGE_SHARE of the batches have more points than USUAL_MOST.
 USUAL_MOST, LARGE_SHARE = 128, 0.05
@@ -32,7 +32,7 @@ class TablePriorDataModule(TaskDataModule):
         num_workers: Processes that make batches. With 0 the training process makes them.
     """
 
-    dim_x, dim_y = MOST_INPUTS, 1  # a batch has only as many columns as it uses
+    dim_x, dim_y = MAX_INPUTS, 1  # a batch has only as many columns as it uses
 
     def __init__(
         self,
@@ -45,8 +45,8 @@ class TablePriorDataModule(TaskDataModule):
     ) -> None:
         super().__init__(batch_size, num_workers)
         require_positive(num_targets=num_targets, val_batches=val_batches, test_batches=test_batches)
-        if max_context < 2 * FEWEST_CONTEXT_POINTS:
-            raise UsageError(f"max_context must be at least {2 * FEWEST_CONTEXT_POINTS}, got {max_context}.")
+        if max_context < 2 * MIN_CONTEXT_POINTS:
+            raise UsageError(f"max_context must be at least {2 * MIN_CONTEXT_POINTS}, got {max_context}.")
         self.max_context, self.num_targets = max_context, num_targets
         self.val_batches, self.test_batches = val_batches, test_batches
 
@@ -59,7 +59,7 @@ class TablePriorDataModule(TaskDataModule):
     def make_batch(self, stream: str, index: int, rng: Generator) -> Batch:
         """Tasks have up to as many inputs as the batch, and constants in the other columns."""
         n = self._context_size(rng)
-        most = MOST_INPUTS if rng.random() < 0.06 else 14
+        most = MAX_INPUTS if rng.random() < 0.06 else 14
         x = np.zeros((self.batch_size if stream == TRAIN else EVAL_BATCH_SIZE, n + self.num_targets, most))
         y, used = np.empty((*x.shape[:2], 1)), 1
         for task in range(len(x)):
@@ -71,7 +71,7 @@ class TablePriorDataModule(TaskDataModule):
     def _context_size(self, rng: Generator) -> int:
         if self.max_context > USUAL_MOST and rng.random() < LARGE_SHARE:
             return int(_log_uniform(USUAL_MOST, self.max_context + 1, rng))
-        fewest = FEWEST_CONTEXT_POINTS if rng.random() < 0.3 else 2 * FEWEST_CONTEXT_POINTS
+        fewest = MIN_CONTEXT_POINTS if rng.random() < 0.3 else 2 * MIN_CONTEXT_POINTS
         return int(_log_uniform(fewest, min(self.max_context, USUAL_MOST) + 1, rng))
 
 

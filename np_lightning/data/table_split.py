@@ -17,11 +17,11 @@ from np_lightning.tables.tasks import Task
 
 TEST = "test"
 #: An input recurs if this many tasks have it.
-FEWEST_TASKS = 5
+MIN_TASKS = 5
 #: With fewer dates, a date is a label such as a batch's, and too coarse to split by.
-FEWEST_DATES = 7
+MIN_DATES = 7
 #: Fewer recurring inputs are all needed. Along one input they are a curve's steps, such as hours, unless they are many.
-FEWEST_PLACES, FEWEST_ON_A_LINE = 10, 30
+MIN_PLACES, MIN_ON_A_LINE = 10, 30
 
 
 def sides_by_name(groups: list[Task], held_out: float) -> dict[Task, str]:
@@ -61,7 +61,7 @@ def dates_of(groups: list[Task], table: Table, columns: list[str]) -> dict[Task,
                 )
                 warnings.warn(message, FileWarning, stacklevel=2)
             continue
-        if kind_of(column).startswith("times") and column.nunique() >= min(FEWEST_DATES, len(groups)):
+        if kind_of(column).startswith("times") and column.nunique() >= min(MIN_DATES, len(groups)):
             return dict(zip(groups, column.fillna(column.min()), strict=True))
     return None
 
@@ -81,8 +81,8 @@ def choose_new_places(
 ) -> tuple[list[np.ndarray], int]:
     """For each task, the rows that lie at places which training must never see, and the number of those places."""
     distinct, tasks, numbers = count_inputs(inputs)
-    lengths, recurs = list(map(len, inputs)), tasks >= FEWEST_TASKS
-    fewest = FEWEST_PLACES if (np.ptp(distinct, axis=0) > 0).sum() > 1 else FEWEST_ON_A_LINE
+    lengths, recurs = list(map(len, inputs)), tasks >= MIN_TASKS
+    fewest = MIN_PLACES if (np.ptp(distinct, axis=0) > 0).sum() > 1 else MIN_ON_A_LINE
     chosen: list[int] = []
     if always or (recurs.sum() >= fewest and recurs[numbers].mean() >= 0.5):
         tested = np.unique(numbers[np.repeat(is_tested, lengths)])

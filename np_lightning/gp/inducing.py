@@ -16,8 +16,8 @@ from np_lightning.gp.outliers import outlier_candidates
 from np_lightning.gp.repeats import row_keys
 
 CHUNK = 2048
-#: An input that takes at most MOST_LEVELS values in the sample has each of its values there ROWS_PER_LEVEL times.
-MOST_LEVELS, ROWS_PER_LEVEL = 32, 5
+#: An input that takes at most MAX_LEVELS values in the sample has each of its values there ROWS_PER_LEVEL times.
+MAX_LEVELS, ROWS_PER_LEVEL = 32, 5
 #: The rows whose leave-one-out errors calibrate the prediction, and those of them that choose the detail's kernel.
 CHECKED_ROWS, KRIGING_ROWS = 8192, 512
 
@@ -48,14 +48,14 @@ def inducing_rows(x: Tensor, y: Tensor, count: int) -> Tensor:
     rare = [evenly(far.nonzero()[:, 0], 4 * ROWS_PER_LEVEL)]
     for column in x.T:
         levels, counts = column[spread].unique(return_counts=True)
-        if len(levels) <= MOST_LEVELS:
+        if len(levels) <= MAX_LEVELS:
             others = (~torch.isin(column, levels[counts >= ROWS_PER_LEVEL])).nonzero()[:, 0]
             others = others[column[others].argsort(stable=True)]
             _, sizes = column[others].unique_consecutive(return_counts=True)
-            if len(sizes) <= MOST_LEVELS:
+            if len(sizes) <= MAX_LEVELS:
                 rare += [evenly(rows, ROWS_PER_LEVEL) for rows in others.split(sizes.tolist())]
             else:  # an amount that is nearly always zero
-                rare.append(evenly(others, MOST_LEVELS))
+                rare.append(evenly(others, MAX_LEVELS))
     return torch.cat([spread, evenly(torch.cat(rare), count)]).unique()
 
 

@@ -18,10 +18,10 @@ from np_lightning.gp.periodic import find_periodicity
 from np_lightning.gp.warps import Warp
 
 #: The nats that bending an input must gain. An output's bend is judged by its expert's evidence.
-LEAST_GAIN_OF_A_BEND = 2.0
+MIN_GAIN_OF_A_BEND = 2.0
 #: Beyond the inputs' range no error has checked the kernel, and real series stray further than the prior's. So small
 #: errors at the edge soon cease to narrow the std, and it grows by the share of the range that is passed, to a limit.
-CALM_ENDS_WITHIN, MOST_WIDENING = 0.02, 0.25
+CALM_ENDS_WITHIN, MAX_WIDENING = 0.02, 0.25
 
 
 class Choice(NamedTuple):
@@ -109,7 +109,7 @@ class KernelLayer(nn.Module):
             y_warp = Warp.straight_and_bent(y[..., None], seen, 0).select(WARPS_Y)
             cycle = find_periodicity(x, y, seen, 2 ** math.ceil(math.log2(max(x.shape[1], self.max_exact))))
             x, y, seen = x[:, sample], y[:, sample], seen[:, sample]
-            x_warp = Warp.straight_and_bent(x, seen, LEAST_GAIN_OF_A_BEND).select(WARPS_X)
+            x_warp = Warp.straight_and_bent(x, seen, MIN_GAIN_OF_A_BEND).select(WARPS_X)
         views = Views(x_warp, y_warp, cycle, x.new_tensor(HAS_CYCLE))
         varying, count = x_warp.spread[:, 0, 0].isfinite(), seen.sum(dim=1, keepdim=True).to(x.dtype)
         dimensions = varying.sum(dim=1, keepdim=True).clamp_min(1).to(x.dtype)
@@ -169,7 +169,7 @@ class KernelLayer(nn.Module):
         if reading.noise_model is not None:
             shift = _tethered(shift, logits, noise_share)
         usual_variance = (6 * reading.facts[:, -1:]).exp()
-        widening = beyond.clamp(max=MOST_WIDENING) * (1 - usual_variance / std.square()).clamp_min(0)
+        widening = beyond.clamp(max=MAX_WIDENING) * (1 - usual_variance / std.square()).clamp_min(0)
         return answer, [mean + std * shift, std * scale * (1 + widening), logits]
 
     def _for_network(self, values: Tensor) -> Tensor:

@@ -16,9 +16,9 @@ from np_lightning.gp.algebra import shapes
 
 NEIGHBOURS = 24
 #: A tree is no help in more dimensions, so only the inputs that weigh most are searched.
-MOST_COLUMNS = 8
+MAX_COLUMNS = 8
 #: Residuals must agree with their neighbours' by so many standard errors.
-LEAST_AGREEMENT = 3.0
+MIN_AGREEMENT = 3.0
 #: Lengths are in units of the usual distance to the last neighbour, and noises are shares of the kernel's variance.
 LENGTHS, NOISES = (0.1, 0.25, 0.6, 1.5), (1e-5, 1e-3, 0.01, 0.05, 0.2, 0.8, 3.0, 12.0)
 
@@ -98,7 +98,7 @@ def search_tree(points: np.ndarray) -> KDTree:
 
 def weightiest(weights: Tensor) -> Tensor:
     """The columns to search, from the kernel's weights [d]."""
-    return weights.argsort(descending=True, stable=True)[:MOST_COLUMNS]
+    return weights.argsort(descending=True, stable=True)[:MAX_COLUMNS]
 
 
 @torch.no_grad()
@@ -116,7 +116,7 @@ def fit_local_kriging(
         near = kriging.nearest(x[rows] * stretch, rows)
         candidates.append((_agreement(residuals[rows], residuals[near]), kriging, near))
     agreement, kriging, near = max(candidates, key=lambda each: each[0])
-    if not agreement > LEAST_AGREEMENT:
+    if not agreement > MIN_AGREEMENT:
         return None
     return _best_kernel(kriging, x[rows] * kriging.stretch, rows, near)
 

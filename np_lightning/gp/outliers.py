@@ -16,10 +16,10 @@ from torch import Tensor
 from np_lightning.gp.local_kriging import search_tree
 from np_lightning.mixture import IndependentMixture
 
-#: Values are far if a gap sets them apart that is LEAST_RATIO, and so many of the others' tail index, on the log scale.
-LEAST_RATIO, TAIL_INDICES = 4.0, 5.0
-#: More than one row in ROWS_PER_FAR is a part of the distribution, and a tail is judged by FEWEST_IN_TAIL or more.
-ROWS_PER_FAR, FEWEST_IN_TAIL = 20, 4
+#: Values are far if a gap sets them apart that is MIN_RATIO, and so many of the others' tail index, on the log scale.
+MIN_RATIO, TAIL_INDICES = 4.0, 5.0
+#: More than one row in ROWS_PER_FAR is a part of the distribution, and a tail is judged by MIN_IN_TAIL or more.
+ROWS_PER_FAR, MIN_IN_TAIL = 20, 4
 #: The inputs explain a far value if the other rows predict this share of its distance from the median.
 EXPLAINED = 0.3
 #: At its own input an outlier recurs as often as it was seen there, among all rows there and DOUBT of an ordinary one.
@@ -41,8 +41,8 @@ def outlier_candidates(y: Tensor, seen: Tensor) -> Tensor:
         # At each rank, as if it held the last ordinary value: Hill's estimate from the upper half of the heights.
         middle, sums = (first + rank).minimum(2 * rank) // 2, logs.cumsum(dim=1)
         tail_index = (sums - sums.gather(1, middle)) / (rank - middle).clamp_min(1) - logs.gather(1, middle)
-        is_gap = logs.roll(-1, 1) - logs > (TAIL_INDICES * tail_index).clamp_min(math.log(LEAST_RATIO))
-        is_gap &= (rank >= first + FEWEST_IN_TAIL - 1) & (rank < count - 1) & (rank >= count - 1 - most)
+        is_gap = logs.roll(-1, 1) - logs > (TAIL_INDICES * tail_index).clamp_min(math.log(MIN_RATIO))
+        is_gap &= (rank >= first + MIN_IN_TAIL - 1) & (rank < count - 1) & (rank >= count - 1 - most)
         last_ordinary = ordered.where(is_gap, -torch.inf).amax(dim=1, keepdim=True)
         far |= seen & is_gap.any(dim=1, keepdim=True) & (values > last_ordinary)
     return far

@@ -11,8 +11,8 @@ from np_lightning.batch import seen_limits
 
 HARMONICS, DRIFTING_HARMONICS = 6, 2
 #: Inputs with fewer values than this are no time axis, and a table with more such axes is not searched.
-FEWEST_VALUES, MOST_AXES = 12, 3
-FEWEST_CYCLES = 2.0
+MIN_VALUES, MAX_AXES = 12, 3
+MIN_CYCLES = 2.0
 #: Frequencies for each cycle across the range, and those on either side of one that give its background.
 OVERSAMPLING, BACKGROUND = 4, 32
 #: A peak counts if its power over the background exceeds this times the log of the number of values.
@@ -41,12 +41,12 @@ def find_periodicity(x: Tensor, y: Tensor, seen: Tensor, resolution: int) -> Per
     """In x [B, N, d] and standardised y [B, N]. ``resolution`` is at least N, and the same for tasks to be alike."""
     ordered = x.where(seen[..., None], torch.inf).sort(dim=1).values
     values = 1 + ((ordered[:, 1:] > ordered[:, :-1]) & ordered[:, 1:].isfinite()).sum(dim=1)  # [B, d]
-    values = values * ((values >= FEWEST_VALUES).sum(dim=-1, keepdim=True) <= MOST_AXES)
+    values = values * ((values >= MIN_VALUES).sum(dim=-1, keepdim=True) <= MAX_AXES)
     zeros = torch.zeros_like(y[:, :1])
     best = Periodicity(zeros.long()[..., None], zeros, zeros + 1, zeros, zeros.expand(-1, HARMONICS), zeros)
     counts, axes = values.sort(dim=-1, descending=True, stable=True)
-    for count, axis in zip(counts.T[:MOST_AXES, :, None], axes.T[:MOST_AXES, :, None, None], strict=True):
-        if (count >= FEWEST_VALUES).any():
+    for count, axis in zip(counts.T[:MAX_AXES, :, None], axes.T[:MAX_AXES, :, None, None], strict=True):
+        if (count >= MIN_VALUES).any():
             found = _along(axis, count, x, y, seen, resolution)
             wins = found.strength > best.strength
             best = Periodicity(
@@ -74,7 +74,7 @@ def _along(axis: Tensor, values: Tensor, x: Tensor, y: Tensor, seen: Tensor, res
     # Against the frequencies around it, so that the slow wandering of a series is not taken for a cycle.
     sums, counts = F.avg_pool1d(torch.stack([power * known, known.to(y.dtype)]), 2 * BACKGROUND + 1, 1, BACKGROUND)
     excess = power - sums / counts.clamp_min(1e-9) - (THRESHOLD * values.clamp_min(2).to(y.dtype).log()).log()
-    is_peak = (power >= F.max_pool1d(power, 2 * OVERSAMPLING + 1, 1, OVERSAMPLING)) & (frequencies >= FEWEST_CYCLES)
+    is_peak = (power >= F.max_pool1d(power, 2 * OVERSAMPLING + 1, 1, OVERSAMPLING)) & (frequencies >= MIN_CYCLES)
     excess = excess.where(known & is_peak, 0).clamp_min(0)
     strength, peak = excess.max(dim=1, keepdim=True)
 

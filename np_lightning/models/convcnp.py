@@ -17,7 +17,7 @@ from np_lightning.nn.mlp import Head, PositiveStd, StdTransform
 from np_lightning.nn.repeated import stack
 
 #: Points of each task, and weights of all points on nodes, that are held at once.
-MOST_POINTS, MOST_WEIGHTS = 1024, 2**24
+MAX_POINTS, MAX_WEIGHTS = 1024, 2**24
 #: Without gradients, a batch may have this many times ``max_nodes``. Training has a batch size to lower.
 LARGEST_GRIDS = 10
 
@@ -113,7 +113,7 @@ class ConvCNP(NeuralProcess):
 
 
 def _chunks(points: Tensor, grid: Lattice) -> tuple[Tensor, ...]:
-    return points.split(min(MOST_POINTS, max(1, MOST_WEIGHTS // (len(points) * sum(grid.shape)))), dim=1)
+    return points.split(min(MAX_POINTS, max(1, MAX_WEIGHTS // (len(points) * sum(grid.shape)))), dim=1)
 
 
 def _inside(grid: Lattice) -> Tensor:

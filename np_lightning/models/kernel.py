@@ -28,7 +28,7 @@ GAUSSIAN_SHARE, KERNEL_SHARE, EVIDENCE_SHARE = 0.3, 0.3, 0.1
 #: the prior fall short on half of all kinds of table, and the more so the fewer rows tell the kinds apart.
 MARGIN = 0.35
 #: Outliers of different orders of magnitude hide each other, and each order takes a fit.
-MOST_ORDERS = 4
+MAX_ORDERS = 4
 
 
 class State(NamedTuple):
@@ -104,7 +104,7 @@ class KernelNP(NeuralProcess):
         """[S, N]: the far values that a fit to all rows cannot predict from the others."""
         is_outlier = torch.zeros_like(observed)
         for series in outlier_candidates(y, observed).any(dim=1).nonzero()[:, 0]:
-            for _ in range(MOST_ORDERS):
+            for _ in range(MAX_ORDERS):
                 rows = (observed[series] & ~is_outlier[series]).nonzero()[:, 0]
                 own, every = y[series, rows][None], observed[series, rows][None]
                 far = outlier_candidates(own, every)[0].nonzero()[:, 0]

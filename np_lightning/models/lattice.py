@@ -9,7 +9,7 @@ from np_lightning.distributions import IndependentPrediction
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.likelihoods import LikelihoodSpec
 from np_lightning.models.base import NeuralProcess
-from np_lightning.nn.lattice import MOST_POINTS, Lattice, Patch
+from np_lightning.nn.lattice import MAX_POINTS, Lattice, Patch
 from np_lightning.nn.located import LocatedSizes
 from np_lightning.nn.mlp import FullPrecisionMLP, Head, PositiveStd, StdTransform
 from np_lightning.nn.relative import RelativeBlock
@@ -130,8 +130,8 @@ def _tokens_from_points(block: RelativeBlock, z: Tensor, c: list[Tensor], patche
         sums.index_add_(0, patch.nodes.flatten(), read.flatten(0, 1).to(sums.dtype))
     # With no gradient to keep, tokens overwrite the sums, which are wider: each lands on sums that were already read.
     updated = torch.empty_like(z) if torch.is_grad_enabled() else sums.flatten()[: z.numel()].view_as(z)
-    for start in range(0, len(z), MOST_POINTS):
-        part = slice(start, start + MOST_POINTS)
+    for start in range(0, len(z), MAX_POINTS):
+        part = slice(start, start + MAX_POINTS)
         updated[part] = block.absorb(z[None, part], sums[None, part])[0]
     return updated
 

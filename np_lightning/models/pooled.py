@@ -20,7 +20,7 @@ KNOWN_INPUT_DROPOUT = 0.03
 #: The L2 penalties on the smooth terms' weights, per distinct input, and on each known input's own, per row.
 SMOOTH_PENALTY, OWN_PENALTY = 0.2, 10.0
 #: Of an output within a task, as a share of its spread over the table.
-LEAST_SPREAD = 1e-3
+MIN_SPREAD = 1e-3
 #: A training batch whose context has this many points is worked on in so many groups.
 LONG_CONTEXT, GROUPS = 140, 4
 
@@ -95,7 +95,7 @@ class PooledNP(NeuralProcess):
             gaps = torch.cdist(centres, centres)
             self.centres.copy_(centres.to(self.dtype))
             self.bandwidth.fill_(gaps.where(gaps > 1e-3, 4).amin(dim=1).mean().item())
-            self.spread.copy_(survey.spread.clamp_min(LEAST_SPREAD))
+            self.spread.copy_(survey.spread.clamp_min(MIN_SPREAD))
             for process in (self.anywhere, self.at_known):
                 process.expect_levels(1 / self.spread)
         former = self.known.replace(wide(survey.recurring[: self.max_inputs])).to(self.own_terms.device)

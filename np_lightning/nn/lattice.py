@@ -10,7 +10,7 @@ from np_lightning.batch import seen_limits
 from np_lightning.errors import UsageError
 
 #: Points, and groups of points, that pass through a block at once. They bound its memory.
-MOST_POINTS, MOST_GROUPS = 8192, 256
+MAX_POINTS, MAX_GROUPS = 8192, 256
 
 
 class Patch(NamedTuple):
@@ -103,7 +103,7 @@ class Lattice(NamedTuple):
         middle = box[-1].to(u.dtype) / 2
         node_positions = (self.spacing * (box - middle))[None].to(like.dtype).to(like.device)
         patches = []
-        for points in groups.split(min(MOST_GROUPS, MOST_POINTS // groups.shape[1])):
+        for points in groups.split(min(MAX_GROUPS, MAX_POINTS // groups.shape[1])):
             leader = points[:, :1]
             nodes = self._token_of(first_node[leader] + self._number(box))
             exists = (corner[leader] + box < self.counts[leader // x.shape[1]]).all(dim=-1)
@@ -141,7 +141,7 @@ def _groups(keys: Tensor, real: Tensor) -> Tensor:
     places = real.nonzero()[:, 0]
     keys, order = keys[places].sort(stable=True)
     _, key_number, counts = keys.unique_consecutive(return_inverse=True, return_counts=True)
-    size = max(1, min(math.ceil(len(places) / max(1, len(counts))), MOST_POINTS))
+    size = max(1, min(math.ceil(len(places) / max(1, len(counts))), MAX_POINTS))
     rows = (counts + size - 1) // size
     gaps = size * (rows.cumsum(0) - rows) - (counts.cumsum(0) - counts)  # the unfilled slots before each key
     groups = places.new_full((size * int(rows.sum()),), -1)

@@ -15,7 +15,7 @@ from np_lightning.prediction.problems import Problem, marginals
 from np_lightning.prediction.seasons import Clock
 from np_lightning.runtime.seeding import stream_rng
 
-FOLDS, ORIGINS, FEWEST_KEPT = 10, 3, 3
+FOLDS, ORIGINS, MIN_KEPT = 10, 3, 3
 #: A context above this size gets half as many folds.
 LARGE = 1000
 MODEL, MEAN, LINE = "this model", "the mean", "a straight line"
@@ -79,7 +79,7 @@ def cross_validate(model: NeuralProcess, context: Context, interval: float, hori
             clock = context.clock if horizon else None
             baselines.append([_baselines(x, output, splits, upper_share, clock) for output in y.T])
     if not problems:
-        raise UsageError(f"--check needs a task with more than {FEWEST_KEPT} different inputs.")
+        raise UsageError(f"--check needs a task with more than {MIN_KEPT} different inputs.")
     results, doubts = marginals(model, problems, context.clock, interval, "Checking")
     found = {MODEL: np.concatenate(results, axis=1)}
     for name in (MEAN, LINE, LAST_VALUE, LAST_CYCLE):
@@ -143,7 +143,7 @@ def _baselines(
 def _folds(x: np.ndarray) -> Iterator[Split]:
     """Rows with the same inputs are held out together, or each would give the others away."""
     distinct, group = np.unique(x, axis=0, return_inverse=True)
-    if len(distinct) > FEWEST_KEPT:
+    if len(distinct) > MIN_KEPT:
         count = min(len(distinct), FOLDS // 2 if len(x) > LARGE else FOLDS)
         fold = stream_rng(0, "folds").permutation(len(distinct))[group.ravel()] % count
         yield from ((fold != each, fold == each) for each in range(count))
@@ -152,7 +152,7 @@ def _folds(x: np.ndarray) -> Iterator[Split]:
 def _forward(x: np.ndarray, horizon: int) -> Iterator[Split]:
     """At least half of a series stays in each context."""
     times, step = np.unique(x[:, 0], return_inverse=True)
-    earliest = max(FEWEST_KEPT, len(times) // 2)
+    earliest = max(MIN_KEPT, len(times) // 2)
     for end in {max(earliest, len(times) - back * horizon) for back in range(1, ORIGINS + 1)}:
         if end < len(times):
             yield step < end, (end <= step) & (step < end + horizon)

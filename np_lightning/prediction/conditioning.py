@@ -13,7 +13,7 @@ from np_lightning.mixture import covariance_of
 from np_lightning.models import NeuralProcess, PooledNP
 
 #: A batch's tasks times the targets that it is asked for at once.
-MOST_TARGETS = 4096
+MAX_TARGETS = 4096
 NOT_FOR_CLASSES = (
     "This model predicts classes, which have no mean or interval. `predict` gives their probabilities, without "
     "--check, --plot or --limits."
@@ -89,7 +89,7 @@ def in_chunks(
     predict: Callable[..., Prediction], xt: Tensor, mask: Tensor | None = None, block: int = 1
 ) -> Iterator[tuple[Prediction, int]]:
     """Predictions for whole blocks of the targets [B, M, dx], in bounded memory, and how many real ones each has."""
-    size = block * max(1, MOST_TARGETS // (len(xt) * block))
+    size = block * max(1, MAX_TARGETS // (len(xt) * block))
     for start in range(0, xt.shape[1], size):
         chunk = xt[:, start : start + size]
         real = None if mask is None else mask[:, start : start + size]

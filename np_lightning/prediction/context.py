@@ -34,7 +34,7 @@ from np_lightning.tables.summaries import without_summary
 from np_lightning.tables.tasks import Task, rows_by_task
 
 #: A warning names this many places.
-MOST_PLACES = 5
+MAX_PLACES = 5
 
 
 class Columns(NamedTuple):
@@ -163,8 +163,8 @@ class Context:
         for cause, places in doubts.items():
             names = [self.name_of(tasks[place["task"]], place) for place in places]
             names = [name for name in dict.fromkeys(names) if name]
-            if len(names) > MOST_PLACES:
-                names[MOST_PLACES:] = [f"and {len(names) - MOST_PLACES:,} more"]
+            if len(names) > MAX_PLACES:
+                names[MAX_PLACES:] = [f"and {len(names) - MAX_PLACES:,} more"]
             warnings.warn(f"{cause} See {'; '.join(names)}." if names else cause, OutsideTraining, stacklevel=4)
 
 

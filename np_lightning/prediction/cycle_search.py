@@ -9,10 +9,10 @@ from np_lightning.prediction.cycle_fit import Fit, Regression
 from np_lightning.prediction.cycles import Cycle, of_period
 
 #: In nats. A cycle pays one more for each variance that was fitted to it, and for the search if there was one.
-LEAST_GAIN = 3.0
-LONGEST_PERIOD, MOST_PERIODS = 1500, 3
+MIN_GAIN = 3.0
+LONGEST_PERIOD, MAX_PERIODS = 1500, 3
 #: The standard errors by which rows a period apart must agree, for that period to be tried.
-LEAST_AGREEMENT = 3.5
+MIN_AGREEMENT = 3.5
 #: In stds. Unclipped, any two extremes would agree on the period between them.
 CLIP = 2.5
 #: The steps that the search reads, and a twentieth of a turn across the series.
@@ -26,7 +26,7 @@ def among(candidates: Sequence[Cycle], regression: Regression, y: np.ndarray, fi
     while failures < len(waiting):
         cycle = waiting.pop(0)
         larger, gain = regression.extended(y, fit, [cycle])
-        if gain > LEAST_GAIN + larger.groups[-1] - fit.groups[-1]:
+        if gain > MIN_GAIN + larger.groups[-1] - fit.groups[-1]:
             fit, failures = larger, 0
         else:
             waiting.append(cycle)
@@ -37,15 +37,15 @@ def among(candidates: Sequence[Cycle], regression: Regression, y: np.ndarray, fi
 def of_whole_steps(regression: Regression, y: np.ndarray, fit: Fit) -> Fit:
     """Periods of a whole number of steps, in any shape. The model itself looks for a smooth cycle of any length."""
     step, span = regression.noise.step, np.ptp(regression.t)
-    for _ in range(MOST_PERIODS):
+    for _ in range(MAX_PERIODS):
         if not (steps := _likeliest_period(regression, y, fit)):
             break
         period = steps * step
         larger, gain = regression.extended(y, fit, [of_period(period, step)])
-        if gain < LEAST_GAIN + larger.groups[-1] - fit.groups[-1] + np.log(span / step):
+        if gain < MIN_GAIN + larger.groups[-1] - fit.groups[-1] + np.log(span / step):
             break
         nearby = [of_period(period * (1 + nudge * period / span), step) for nudge in (-NUDGE, NUDGE)]
-        if any(regression.extended(y, fit, [cycle])[1] > 1.01 * gain + LEAST_GAIN for cycle in nearby):
+        if any(regression.extended(y, fit, [cycle])[1] > 1.01 * gain + MIN_GAIN for cycle in nearby):
             break  # the true period is no whole number
         fit = larger
     return fit
@@ -66,4 +66,4 @@ def _likeliest_period(regression: Regression, y: np.ndarray, fit: Fit) -> int:
         period: products[period::period].sum() / variance / np.sqrt(pairs[period::period].sum() + 1)
         for period in range(2, min(length // 2, LONGEST_PERIOD) + 1)
     }
-    return max([0, *agreement], key=lambda period: agreement.get(period, LEAST_AGREEMENT))
+    return max([0, *agreement], key=lambda period: agreement.get(period, MIN_AGREEMENT))

@@ -14,7 +14,7 @@ from np_lightning.tables.encoding import as_numbers
 from np_lightning.tables.places import coordinates_in
 
 #: Places are a grid if they fill this share of it, as the cells of a country or a catchment do.
-LEAST_FILLED = 0.1
+MIN_FILLED = 0.1
 #: The colours span the map, and the readings but for this share at each end.
 WILD_SHARE = 0.02
 
@@ -96,4 +96,4 @@ class Map:
             return False
         filled = len(self.places.drop_duplicates(self.names)) / (len(lines[0]) * len(lines[1]))
         is_even = all(len(each) > 3 and np.diff(each).max() < 1.5 * np.diff(each).min() for each in lines)
-        return filled == 1 or (is_even and filled > LEAST_FILLED)
+        return filled == 1 or (is_even and filled > MIN_FILLED)

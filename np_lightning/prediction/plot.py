@@ -24,7 +24,7 @@ from np_lightning.tables.places import coordinates_in
 from np_lightning.tables.tasks import Task
 from np_lightning.tables.writing import as_text
 
-MOST_PANELS, MOST_POINTS = 12, 5000
+MAX_PANELS, MAX_POINTS = 12, 5000
 POINTS_ALONG, RECENT_SPANS = 100, 3
 
 
@@ -47,7 +47,7 @@ def draw_predictions(
     curves = [(task, output) for task in tasks for output in range(len(context.columns.y))]
     panels: list[Panel] = []
     shown, sheet = 0, None
-    while shown < len(curves) and len(panels) < MOST_PANELS:
+    while shown < len(curves) and len(panels) < MAX_PANELS:
         curve, shown = _Curve(context, *curves[shown], interval), shown + 1
         if not targets or predicted is None or not targets.rows:
             panels += curve.along_each_input(model)
@@ -82,7 +82,7 @@ class _Curve:
 
     def at_targets(self, targets: Targets, predicted: np.ndarray, axes: Axes) -> None:
         rows = targets.rows[self.task][np.argsort(targets.x[targets.rows[self.task], 0], kind="stable")]
-        rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), MOST_POINTS)).astype(int)]
+        rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), MAX_POINTS)).astype(int)]
         ((name, x),) = targets.inputs.iloc[rows].items()
         self._band(name, x, predicted[:, rows, self.output], "", axes)
 
@@ -139,7 +139,7 @@ class _Curve:
         else:
             axes.plot(placed(x), mean, ".-" if len(x) < 30 else "-", color=MODEL_COLOUR, label="mean", zorder=4)
             axes.fill_between(placed(x), lower, upper, color=MODEL_COLOUR, alpha=0.25, label=band)
-        some = slice(None, None, math.ceil(len(self.inputs) / MOST_POINTS))
+        some = slice(None, None, math.ceil(len(self.inputs) / MAX_POINTS))
         style: dict = {"color": "0.6" if held else "black", "s": 10 if len(self.inputs) < 200 else 2}
         style["label"] = "context, at any value of the other inputs" if held else "context"
         axes.scatter(placed(self.inputs[name].iloc[some]), self.observed.iloc[some], zorder=3, **style)
@@ -147,7 +147,7 @@ class _Curve:
 
 
 def _draw_check(check: Check, output: int, name: str, axes: Axes) -> None:
-    some = slice(None, None, math.ceil(len(check.truth) / MOST_POINTS))
+    some = slice(None, None, math.ceil(len(check.truth) / MAX_POINTS))
     truth, (mean, _, lower, upper) = check.truth[some, output], check.predicted[MODEL][:, some, output]
     axes.vlines(truth, lower, upper, color="tab:orange", alpha=0.35, linewidth=1)
     axes.scatter(truth, mean, s=10, color="tab:orange", zorder=3, label="held out, with its interval")

@@ -14,9 +14,9 @@ from np_lightning.prediction.seasons import Clock
 from np_lightning.runtime.progress import progress_bar
 
 #: A batch's tasks times its context's size squared.
-MOST_PAIRS = 60_000
+MAX_PAIRS = 60_000
 #: Fewer values than this are predicted with no progress bar.
-FEWEST_WITH_A_BAR = 2000
+MIN_WITH_A_BAR = 2000
 
 
 class Problem(NamedTuple):
@@ -36,7 +36,7 @@ def marginals(
     series = [one for number, each in enumerate(problems) for one in split_outputs(model, each.xc, each.yc, number)]
     doubts: Doubts = defaultdict(list)
     total, ends = sum(each[0].size for each in results), (0.5 - interval / 2, 0.5 + interval / 2)
-    with progress_bar(title, total, "value", enabled=total >= FEWEST_WITH_A_BAR) as bar:
+    with progress_bar(title, total, "value", enabled=total >= MIN_WITH_A_BAR) as bar:
         for batch in _batches(series, problems):
             targets = [problems[each.problem].xt for each in batch]
             with gathering_doubts() as raised:
@@ -54,7 +54,7 @@ def _batches(series: list[Series], problems: Sequence[Problem]) -> Iterator[list
     for each in sorted(series, key=lambda each: len(each.points)):
         alike[len(each.points).bit_length(), len(problems[each.problem].xt).bit_length()].append(each)
     for group in alike.values():
-        size = max(1, MOST_PAIRS // max(len(group[-1].points), 16) ** 2)
+        size = max(1, MAX_PAIRS // max(len(group[-1].points), 16) ** 2)
         yield from (group[start : start + size] for start in range(0, len(group), size))
 
 

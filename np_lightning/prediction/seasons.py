@@ -12,13 +12,13 @@ from np_lightning.prediction.cycle_fit import Fit, Regression
 from np_lightning.prediction.cycles import of_calendar, of_period
 
 #: Two years of quarters. Without dates it takes more values to tell a series from a table.
-FEWEST_TIMES, FEWEST_NUMBERS = 8, 12
+MIN_TIMES, MIN_NUMBERS = 8, 12
 #: Cycles are fitted to at most this many rows: the latest half of them, and a sample of the earlier ones.
-MOST_ROWS = 20_000
+MAX_ROWS = 20_000
 #: Cycles that multiply are fitted to log(y + offset). These are the offsets tried, as shares of the mean.
 OFFSETS = (0.0, 0.2, 1.0)
 #: A row does not shape the cycles if it lies this many times as far from the fit as nine in ten others do.
-EXTREME, MOST_REFITS = 5.0, 2
+EXTREME, MAX_REFITS = 5.0, 2
 CHUNK = 8192
 SECONDS_A_DAY, ONE_DAY = 86_400, np.timedelta64(1, "D")
 
@@ -143,11 +143,11 @@ def find_seasons(x: np.ndarray, y: np.ndarray, clock: Clock) -> Seasons | None:
     timeline = Timeline(axis, clock, later)
     x = timeline(x)
     rows = np.argsort(x[:, 0], kind="stable")
-    if len(rows) > MOST_ROWS:
-        earlier = np.random.default_rng(0).choice(len(rows) - MOST_ROWS // 2, MOST_ROWS // 2, replace=False)
-        rows = np.r_[rows[np.sort(earlier)], rows[-MOST_ROWS // 2 :]]
+    if len(rows) > MAX_ROWS:
+        earlier = np.random.default_rng(0).choice(len(rows) - MAX_ROWS // 2, MAX_ROWS // 2, replace=False)
+        rows = np.r_[rows[np.sort(earlier)], rows[-MAX_ROWS // 2 :]]
 
-    for refits_left in range(MOST_REFITS, -1, -1):
+    for refits_left in range(MAX_REFITS, -1, -1):
         if np.ptp(y[rows]) == 0 or len(np.unique(x[rows, 0])) < 3:
             return None
         regression = Regression(x[rows], step)
@@ -175,10 +175,10 @@ def _time_axis(x: np.ndarray, clock: Clock) -> int | None:
     """Without dates, it is the input with the most values among those that count in even steps."""
     if clock.dates is not None or clock.periods:
         axis = clock.dates or 0
-        return axis if len(np.unique(x[:, axis])) >= (3 if clock.periods else FEWEST_TIMES) else None
+        return axis if len(np.unique(x[:, axis])) >= (3 if clock.periods else MIN_TIMES) else None
     counts = {}
     for axis, column in enumerate(x.T):
-        if len(values := np.unique(column)) >= FEWEST_NUMBERS:
+        if len(values := np.unique(column)) >= MIN_NUMBERS:
             steps = np.diff(values) / usual_step(values)
             if np.abs(steps - steps.round()).max() < 0.1:
                 counts[axis] = len(values)

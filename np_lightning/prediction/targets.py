@@ -23,7 +23,7 @@ from np_lightning.tables.reading import MissingColumn, Source, Table, plain, rea
 from np_lightning.tables.tasks import rows_by_task
 from np_lightning.tables.writing import write_table
 
-MOST_GRID_ROWS = 5_000_000
+MAX_GRID_ROWS = 5_000_000
 PARTS = ("mean", "std", "lower", "upper")
 
 
@@ -200,5 +200,5 @@ def _task_cells(context: Context, count: int) -> list[pd.Series]:
 
 
 def _check_size(option: str, rows: int) -> None:
-    if rows > MOST_GRID_ROWS:
-        raise UsageError(f"{option} makes {rows:,} rows, and the limit is {MOST_GRID_ROWS:,}.")
+    if rows > MAX_GRID_ROWS:
+        raise UsageError(f"{option} makes {rows:,} rows, and the limit is {MAX_GRID_ROWS:,}.")

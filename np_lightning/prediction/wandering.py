@@ -16,7 +16,7 @@ AT_ONCE, NEVER = 1e-6, np.inf
 MEMORIES = np.array(
     [*((steps, AT_ONCE) for steps in (1, 3, 10, 50, NEVER)), (3, 3), (8, 8), (20, 2), (60, 4), (NEVER, 3), (NEVER, 30)]
 )
-LEAST_GAP = 1e-3
+MIN_GAP = 1e-3
 
 
 class Wandering:
@@ -25,7 +25,7 @@ class Wandering:
     def __init__(self, t: np.ndarray, step: float) -> None:
         self.step = step
         self.times, self.starts, self.counts = np.unique(t, return_index=True, return_counts=True)
-        gaps = np.r_[np.inf, np.maximum(np.diff(self.times) / step, LEAST_GAP)]
+        gaps = np.r_[np.inf, np.maximum(np.diff(self.times) / step, MIN_GAP)]
         of_level, of_moves = np.minimum(MEMORIES, 5 * gaps[1:].sum()).T[..., None]
         self.memories = of_level.repeat(len(RATES))
         # A move, in units of its std, is (level - kept × the level before) / size. What it adds to the last is new.

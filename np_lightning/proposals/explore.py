@@ -20,8 +20,8 @@ from np_lightning.proposals.variance import Belief, Reading
 from np_lightning.tables.places import is_network, place_numbers
 
 #: Tasks times outputs, and places: the memory goes as the one times the square of the other.
-MOST_SERIES, MOST_PLACES = 16, 1000
-MOST_DRAWN, DRAWN_AT_ONCE = 5000, 250
+MAX_SERIES, MAX_PLACES = 16, 1000
+MAX_DRAWN, DRAWN_AT_ONCE = 5000, 250
 
 
 class Exploration:
@@ -32,12 +32,12 @@ class Exploration:
         self.tasks = self._some_tasks()
         self.stations = self._stations()
         self.readings: list[Reading] = []
-        rows = spread_evenly(region.sites.x, MOST_PLACES)
+        rows = spread_evenly(region.sites.x, MAX_PLACES)
         sites = region.sites.x[rows]
         is_taken = _is_among(sites, context.encoding(context.inputs.dropna().drop_duplicates()))
         if (free := (~is_taken).sum()) < count:
             raise UsageError(f"Only {free} places with no sensor are left to choose from, and --count is {count}.")
-        places = region.places.x[spread_evenly(region.places.x, MOST_PLACES)]
+        places = region.places.x[spread_evenly(region.places.x, MAX_PLACES)]
         beliefs = self._read(model, sites, sites if np.array_equal(sites, places) else places)
 
         chosen: list[int] = []
@@ -61,7 +61,7 @@ class Exploration:
             raise UsageError(
                 f"{context.table.name} has no task with a value in each of: {', '.join(context.columns.y)}."
             )
-        count = min(len(tasks), max(1, MOST_SERIES // len(context.columns.y)))
+        count = min(len(tasks), max(1, MAX_SERIES // len(context.columns.y)))
         return [tasks[int((each + 0.5) * len(tasks) / count)] for each in range(count)]
 
     def _stations(self) -> pd.DataFrame:
@@ -76,9 +76,9 @@ class Exploration:
         doubts: Doubts = defaultdict(list)
         for number, task in enumerate(self.tasks):
             for series in split_outputs(model, *self.context.points(task), number):
-                if len(silent := stations[~_is_among(stations, series.x)]) > MOST_PLACES:
+                if len(silent := stations[~_is_among(stations, series.x)]) > MAX_PLACES:
                     raise UsageError(
-                        f"{len(silent):,} places have no reading in a task, and the limit is {MOST_PLACES:,}. "
+                        f"{len(silent):,} places have no reading in a task, and the limit is {MAX_PLACES:,}. "
                         "Leave out those that have no sensor."
                     )
                 with gathering_doubts() as raised:
@@ -109,7 +109,7 @@ class Exploration:
 
     def picture(self) -> Figure:
         """For each output: the mean, the std, and the std once the new sensors report."""
-        rows = spread_evenly(self.region.places.x, MOST_DRAWN)
+        rows = spread_evenly(self.region.places.x, MAX_DRAWN)
         sheet = Map(self.context, self.region.places.inputs.iloc[rows])
         chunks = np.array_split(self.region.places.x[rows], -(-len(rows) // DRAWN_AT_ONCE))
         mean, *variances = np.concatenate([self._before_and_after(chunk) for chunk in chunks], axis=1)

@@ -15,7 +15,7 @@ from np_lightning.prediction.conditioning import ConditionedBatch, in_chunks, sp
 from np_lightning.prediction.context import Context
 from np_lightning.runtime.progress import progress_bar
 
-DRAWS, CHUNK, MOST_PENDING = 256, 500, 100
+DRAWS, CHUNK, MAX_PENDING = 256, 500, 100
 #: Two proposals within bounds are the same experiment if no input differs by more than this share of its range.
 SAME_WITHIN = 0.01
 
@@ -35,7 +35,7 @@ def choose(
     """
     xc, yc = context.points(())
     tried = context.encoding(context.inputs.dropna())
-    pending = context.encoding(pending_runs(context))[-MOST_PENDING:]
+    pending = context.encoding(pending_runs(context))[-MAX_PENDING:]
     low, span = candidates.min(axis=0), np.ptp(np.r_[candidates, xc], axis=0).clip(1e-300)
 
     def differ_from(points: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from np_lightning.tables.columns import is_discrete, kind_of
 
 FAR_CANDIDATES, NEAR_CANDIDATES, BEST_POINTS = 1500, 1000, 5
 #: Among more inputs than this, the parts of a total are looked for only side by side.
-MOST_FOR_EVERY_SUBSET = 12
+MAX_FOR_EVERY_SUBSET = 12
 
 Limits = dict[str, tuple[float, float]]
 Totals = dict[tuple[str, ...], float]
@@ -24,7 +24,7 @@ def totals_in(inputs: pd.DataFrame) -> Totals:
     totals: Totals = {}
     for size in range(2, len(names) + 1):
         side_by_side = [tuple(names[start : start + size]) for start in range(len(names) - size + 1)]
-        for parts in itertools.combinations(names, size) if len(names) <= MOST_FOR_EVERY_SUBSET else side_by_side:
+        for parts in itertools.combinations(names, size) if len(names) <= MAX_FOR_EVERY_SUBSET else side_by_side:
             values = np.stack([numbers[name].to_numpy() for name in parts], axis=1)
             sums = values.sum(axis=1)
             if np.ptp(sums) > min(0.025 * sums.mean(), 0.1 * np.ptp(values, axis=0).min()):

@@ -26,7 +26,7 @@ from np_lightning.storage.figures import save_figure
 from np_lightning.tables.places import coordinates_in
 from np_lightning.tables.reading import Dialect, Marks, Names, Source
 
-MOST_SUGGESTIONS, MOST_CANDIDATES = 100, 100_000
+MAX_SUGGESTIONS, MAX_CANDIDATES = 100, 100_000
 
 Bounds = Mapping[str, tuple[float, float]] | Sequence[str]
 
@@ -91,8 +91,8 @@ def suggest(
             raise UsageError(f"--{name} goes with --explore.")
     if candidates is not None and bounds:
         raise UsageError("Pass --candidates or --bounds, not both.")
-    if not 0 < count <= MOST_SUGGESTIONS or seed < 0:
-        raise UsageError(f"count must be 1 to {MOST_SUGGESTIONS} and seed not negative, got {count} and {seed}.")
+    if not 0 < count <= MAX_SUGGESTIONS or seed < 0:
+        raise UsageError(f"count must be 1 to {MAX_SUGGESTIONS} and seed not negative, got {count} and {seed}.")
     check_interval(interval)
     out = file_to_write(out, "--out", model, context, candidates, targets, plot)
     plot = picture_file(plot, model, context, candidates, targets)
@@ -106,8 +106,8 @@ def suggest(
     done.read_traits(network, period="none", limits=None)
     limits, whole, rng = _limits(bounds or {}, done.columns.x), done.as_one_task(), stream_rng(seed, "candidates")
     pool, wanted = (None if source is None else Targets.read(source, whole) for source in (candidates, targets))
-    if pool and not 0 < len(pool.rows.get((), [])) <= MOST_CANDIDATES:
-        raise UsageError(f"--candidates must have 1 to {MOST_CANDIDATES:,} rows with every input.")
+    if pool and not 0 < len(pool.rows.get((), [])) <= MAX_CANDIDATES:
+        raise UsageError(f"--candidates must have 1 to {MAX_CANDIDATES:,} rows with every input.")
     if wanted and not wanted.rows:
         raise UsageError("--targets has no row with every input.")
 

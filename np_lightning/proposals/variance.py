@@ -10,7 +10,7 @@ from np_lightning.errors import UsageError
 from np_lightning.mixture import covariance_of
 
 #: The least share of a variance that is noise, which keeps a second sensor at one place from dividing by zero.
-LEAST_NOISE = 1e-8
+MIN_NOISE = 1e-8
 
 
 class Reading(NamedTuple):
@@ -43,7 +43,7 @@ class Belief:
         self.variance = prediction.stddev[0].T.cpu().double().square()
         self.covariance = covariance[0, :, :, : self.sites.stop].cpu().clone()  # [dy, P, A + S]
         self.noise = self.variance - covariance[0].diagonal(dim1=1, dim2=2).cpu()
-        self.noise = self.noise.maximum(LEAST_NOISE * self.variance).clamp_min(1e-300)
+        self.noise = self.noise.maximum(MIN_NOISE * self.variance).clamp_min(1e-300)
         for station in range(len(reading.silent)):
             self._observe(station)
         self.at_first = self.variance[:, self.region].sum(dim=1, keepdim=True).clamp_min(1e-300)

@@ -11,7 +11,7 @@ from np_lightning.report.rows import Results, Row, meanings
 from np_lightning.report.scores import over_seeds
 from np_lightning.report.tasks import Task
 
-MOST_MODELS = 6
+MAX_MODELS = 6
 #: In inches. A wider figure would print with tiny text.
 NARROWEST, WIDEST, TITLE_HEIGHT = 6.5, 9, 0.4
 
@@ -21,7 +21,7 @@ def prediction_figures(results: Results) -> dict[str, tuple[str, Callable[[Resul
     for task in results.tasks:
         rows = [row for row in results.rows("test", task) if row.first["preview"]]
         if rows and task not in paper_tasks(results):
-            shown = sorted(rows, key=partial(_precedence, task))[:MOST_MODELS]
+            shown = sorted(rows, key=partial(_precedence, task))[:MAX_MODELS]
             share = f", by {len(shown)} of its {len(rows)} models" if len(shown) < len(rows) else ""
             figures[f"task_{task.slug}_predictions"] = f"Predictions on {task.title}{share}", partial(_stacked, shown)
     return figures

@@ -21,8 +21,8 @@ MARKS = {
     OWN_PROTOCOL: "unpulled arms are NaN, where the paper has noise",
     IGNORES_CONTEXT: "at least one seed ended no better than a prediction that ignores the context",
 }
-FEWEST_TRAINING_STEPS = 1000
-FEWEST_ROLLOUT_STEPS = {"bandit": 500, "bo": 50, "bo2d": 50, "bo3d": 50}
+MIN_TRAINING_STEPS = 1000
+MIN_ROLLOUT_STEPS = {"bandit": 500, "bo": 50, "bo2d": 50, "bo3d": 50}
 
 
 class Row(NamedTuple):
@@ -66,8 +66,8 @@ class Row(NamedTuple):
     def barely_ran(self) -> bool:
         if self.failed:
             return False
-        untrained = is_shortened(self.first["run"]) and self.first["run"]["steps"] < FEWEST_TRAINING_STEPS
-        fewest = FEWEST_ROLLOUT_STEPS.get(self.first["kind"])
+        untrained = is_shortened(self.first["run"]) and self.first["run"]["steps"] < MIN_TRAINING_STEPS
+        fewest = MIN_ROLLOUT_STEPS.get(self.first["kind"])
         return untrained or (fewest is not None and self.first["rollout"]["steps"] < fewest)
 
     @property

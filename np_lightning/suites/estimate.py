@@ -20,7 +20,7 @@ from np_lightning.models import NeuralProcess
 from np_lightning.optim.recipe import Recipe
 from np_lightning.suites.job import Job
 from np_lightning.suites.worker import MEASUREMENTS, options_of
-from np_lightning.training.fit import FEWEST_TEST_BATCHES, STEPS_PER_TEST_BATCH
+from np_lightning.training.fit import MIN_TEST_BATCHES, STEPS_PER_TEST_BATCH
 
 TIMED_POINTS = {"cpu": 1200, "cuda": 60_000}  # larger batches are extrapolated
 TYPICAL_TEST_BATCHES, TYPICAL_VALIDATION_BATCHES = 3000, 100
@@ -133,7 +133,7 @@ def _training_seconds(job: Job, data: TaskDataModule, pace: Pace) -> float:
     trainer = job.settings.get("trainer", {})
     try:
         steps = int(trainer.get("max_steps") or job.settings.get("full_steps") or 0)
-        limit = int(job.settings.get("eval_batches") or max(FEWEST_TEST_BATCHES, steps // STEPS_PER_TEST_BATCH))
+        limit = int(job.settings.get("eval_batches") or max(MIN_TEST_BATCHES, steps // STEPS_PER_TEST_BATCH))
         validations = math.ceil(steps / max(1, int(trainer.get("val_check_interval") or steps)))
     except (TypeError, ValueError) as error:
         settings = "trainer.max_steps, trainer.val_check_interval, full_steps and eval_batches"

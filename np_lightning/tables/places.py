@@ -10,7 +10,7 @@ import pandas as pd
 
 LONGITUDE, LATITUDE = r"(?<![a-z])(lon|lng|long)(?![a-z])|longitude", r"(?<![a-z])lat(?![a-z])|latitude"
 #: Columns called x and y whose ranges differ by more than this factor are hardly in one unit.
-MOST_ELONGATED = 20
+MAX_ELONGATED = 20
 
 
 class Coordinates(NamedTuple):
@@ -30,7 +30,7 @@ def coordinates_in(inputs: pd.DataFrame) -> Coordinates | None:
                     middle = (inputs[north].min() + inputs[north].max()) / 2
                     return Coordinates(east, north, 1 / math.cos(math.radians(middle)))
         north = names.get(re.sub(r"^x|(?<![a-z])x(?![a-z])", "y", word).replace("east", "north"), east)
-        if north != east and 1 / MOST_ELONGATED < spans[north] / spans[east] < MOST_ELONGATED:
+        if north != east and 1 / MAX_ELONGATED < spans[north] / spans[east] < MAX_ELONGATED:
             return Coordinates(east, north, 1.0)
     return None
 

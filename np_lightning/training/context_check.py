@@ -26,9 +26,9 @@ from np_lightning.runtime.seeding import seed_torch
 NO_GAIN = 0.02
 #: No task's gain or loss counts for more, so that one wild curve in a small test cannot condemn a useful model.
 LARGEST_GAIN = 5.0
-MOST_BATCHES = 256
+MAX_BATCHES = 256
 #: The model predicts this share of the test's batches twice more, up to that many.
-SHARE_SWAPPED, MOST_SWAPPED = 1 / 16, 16
+SHARE_SWAPPED, MAX_SWAPPED = 1 / 16, 16
 OF_CONTEXT = ("xc", "yc", "context_mask", "yc_clean")
 
 
@@ -38,7 +38,7 @@ def check_context(model: NeuralProcess, data: TaskDataModule, kept: dict[str, Sp
     found = []
     for split, tasks in kept.items():
         count = int(tasks.batch.max()) + 1
-        batches = [data.batch(split, index) for index in range(min(count, MOST_BATCHES))]
+        batches = [data.batch(split, index) for index in range(min(count, MAX_BATCHES))]
         gains = {}
         is_density = "gaussian_log_likelihood" in model.scores[split]  # a probability does not compare with one
         if is_density and (constant := _constant_scores(batches, data)) is not None:
@@ -46,7 +46,7 @@ def check_context(model: NeuralProcess, data: TaskDataModule, kept: dict[str, Sp
             if model.joint:
                 gains["marginal"] = model.scores[split]["gaussian_log_likelihood"] - float(constant.mean())
         if len(np.unique(tasks.origin)) > 1:  # or every context would be of the same curve
-            gains |= _over_swapped(model, batches[: min(math.ceil(SHARE_SWAPPED * count), MOST_SWAPPED)])
+            gains |= _over_swapped(model, batches[: min(math.ceil(SHARE_SWAPPED * count), MAX_SWAPPED)])
         useless = not all(gain > NO_GAIN for gain in gains.values())
         found.append({"no_better": useless, "split": split, "gains": gains})
         if not useless:

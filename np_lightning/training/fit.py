@@ -44,7 +44,7 @@ from np_lightning.training.scoring import score, write_scored
 from np_lightning.training.summary import summary, verdict
 from np_lightning.training.threads import YieldThreads
 
-STEPS_PER_TEST_BATCH, FEWEST_TEST_BATCHES = 10, 10
+STEPS_PER_TEST_BATCH, MIN_TEST_BATCHES = 10, 10
 SIZES = "data.batch_size, data.max_points, or the model's width or num_latents"
 
 
@@ -140,7 +140,7 @@ class Training:
             say(f"Continuing from step {self.guard.saved_step:,}.")
         data.seed, data.max_eval_batches = self.facts["seed"], config["eval_batches"]
         if not config["eval_batches"] and is_shortened(self.facts | {"steps": self.trainer.max_steps}):
-            data.max_eval_batches = max(FEWEST_TEST_BATCHES, self.trainer.max_steps // STEPS_PER_TEST_BATCH)
+            data.max_eval_batches = max(MIN_TEST_BATCHES, self.trainer.max_steps // STEPS_PER_TEST_BATCH)
         if self.trainer.is_global_zero:
             self._try_data()
             self.folder.claim(config, overwrite)

@@ -21,13 +21,13 @@ from np_lightning.data import TableDataModule
 
 NETWORKS = {"noaa_daily": ("lon,lat", "tmax"), "german_pm10_2005": ("x_km,y_km,elev", "pm10")}
 #: A short test goes round its dates several times, with other gaps.
-FEWEST_TASKS, CONTEXT_SHARE = 160, 0.8
+MIN_TASKS, CONTEXT_SHARE = 160, 0.8
 
 
 def tasks_of(data):
     """Context, gaps and new places, each [points, inputs + 1]."""
     rng, dates = np.random.default_rng(0), list(zip(data.curves["new_places"], data.at_new_places, strict=True))
-    for known, new in dates * -(-FEWEST_TASKS // len(dates)):
+    for known, new in dates * -(-MIN_TASKS // len(dates)):
         yield *np.split(rng.permutation(known), [int(CONTEXT_SHARE * len(known))]), new
 
 

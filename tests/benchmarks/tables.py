@@ -26,7 +26,7 @@ from np_lightning.models import KernelNP
 from np_lightning.tables.encoding import Encoding
 
 SPLITS = {15: 8, 50: 4, 200: 2}  # by the context's size
-MOST_TEST_ROWS, FEWEST_TEST_ROWS, LOWEST_SCORE = 200, 30, -20
+MAX_TEST_ROWS, MIN_TEST_ROWS, LOWEST_SCORE = 200, 30, -20
 OURS, RIVAL, UNTRAINED = "kernel", "SingleTaskGP", KernelNP()
 
 
@@ -81,8 +81,8 @@ def measure(files, methods):
         table = pd.read_csv(file)
         x, y = Encoding(table.iloc[:, :-1])(table.iloc[:, :-1]), stats.zscore(table.iloc[:, -1].to_numpy(float))
         for size, splits in SPLITS.items():
-            for seed in range(splits if len(y) >= size + FEWEST_TEST_ROWS else 0):
-                rows = np.random.default_rng([size, seed]).permutation(len(y))[: size + MOST_TEST_ROWS]
+            for seed in range(splits if len(y) >= size + MIN_TEST_ROWS else 0):
+                rows = np.random.default_rng([size, seed]).permutation(len(y))[: size + MAX_TEST_ROWS]
                 for name, method in methods.items():
                     facts = {"half": half, "table": file.stem, "rows": size, "method": name}
                     yield facts | scored(method, x[rows], y[rows], size)

@@ -150,7 +150,7 @@ def test_bad_input_is_named_and_loses_nothing(tmp_path, monkeypatch, options, me
     (tmp_path / "text.png").write_text("x,y\n1,2\n")
     (tmp_path / "cut.png").write_bytes((tmp_path / "scene.png").read_bytes()[:400])
     if message.startswith("6,000"):
-        assert pictures.MOST_PIXELS < 6000 * 5000
+        assert pictures.MAX_PIXELS < 6000 * 5000
         Image.new("1", (6000, 5000)).save("large.png")
     before = {file: file.read_bytes() for file in tmp_path.iterdir()}
     with pytest.raises(UsageError, match=message):

@@ -25,7 +25,7 @@ def test_a_workspace_that_is_allocated_once_is_not_counted(monkeypatch):
             self.workspace = torch.empty(10**7) if self.workspace is None else self.workspace
             return super().loss(batch)
 
-    monkeypatch.setattr(scaling, "LEAST_SECONDS", 0)
+    monkeypatch.setattr(scaling, "MIN_SECONDS", 0)
     assert max(measure(WithWorkspace(width=8), [4, 8], num_targets=2)["train"]["megabytes"]) < 1
 
 
@@ -34,7 +34,7 @@ def test_the_models_own_card_is_measured_and_awaited(monkeypatch):
     for name in ("reset_peak_memory_stats", "memory_allocated", "max_memory_allocated"):
         monkeypatch.setattr(torch.cuda, name, lambda device=None: asked.append(device) or 0)
     monkeypatch.setattr(torch.accelerator, "synchronize", lambda device=None: asked.append(device))
-    monkeypatch.setattr(scaling, "LEAST_SECONDS", 0)
+    monkeypatch.setattr(scaling, "MIN_SECONDS", 0)
     scaling._peak_bytes(list, card)
     scaling._least_seconds(list, card)
     assert asked == [card] * 6

@@ -52,7 +52,7 @@ def test_what_is_out_of_scope_is_refused_at_once(cls):
 def test_tiles_give_what_attention_over_the_whole_lattice_gives(monkeypatch, dim_x):
     model, (xc, yc, xt) = small(LatticeISANP, dim_x=dim_x, spacing=0.3, reach=0.7).double(), task(dim_x, 6, 60)
     xt[:, 0] += 3
-    monkeypatch.setattr(lattice, "MOST_GROUPS", 3)
+    monkeypatch.setattr(lattice, "MAX_GROUPS", 3)
     tiled, patches = outputs(model, xc, yc, xt), Lattice.patches
 
     def whole(self, x, real, reach, like):
@@ -65,7 +65,7 @@ def test_tiles_give_what_attention_over_the_whole_lattice_gives(monkeypatch, dim
 def test_tokens_updated_in_parts_and_in_place_are_those_of_training(monkeypatch):
     model, (xc, yc, xt) = small(LatticeISANP).double(), task()
     expected = model.condition(xc, yc)(xt)
-    monkeypatch.setattr("np_lightning.models.lattice.MOST_POINTS", 7)
+    monkeypatch.setattr("np_lightning.models.lattice.MAX_POINTS", 7)
     torch.testing.assert_close(outputs(model, xc, yc, xt), (expected.mean, expected.stddev))
 
 
@@ -119,5 +119,5 @@ def test_the_limit_also_holds_for_a_batch(cls, limit):
 def test_a_wide_grids_points_in_small_chunks_give_the_same(monkeypatch):
     model, (xc, yc, xt) = small(ConvCNP).double(), task()
     expected = outputs(model, xc, yc, xt)
-    monkeypatch.setattr("np_lightning.models.convcnp.MOST_WEIGHTS", 1000)
+    monkeypatch.setattr("np_lightning.models.convcnp.MAX_WEIGHTS", 1000)
     torch.testing.assert_close(outputs(model, xc, yc, xt), expected)

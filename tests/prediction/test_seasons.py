@@ -118,7 +118,7 @@ def test_peaks_that_vary_in_size_are_no_extremes():
 
 
 def test_a_long_series_is_fitted_to_a_sample(monkeypatch):
-    monkeypatch.setattr(seasons, "MOST_ROWS", 100)
+    monkeypatch.setattr(seasons, "MAX_ROWS", 100)
     monkeypatch.setattr(seasons, "CHUNK", 64)
     x, y = inputs(dates(350, "D")), np.tile(WEEKDAYS, 50) + noise(350)
     found = find_seasons(x, y, Clock(0))

@@ -17,7 +17,7 @@ OPTIONS = {"x": "lon,lat", "y": "rain", "explore": True}
 @pytest.fixture(autouse=True)
 def coarse(monkeypatch):
     monkeypatch.setattr(region, "CELLS_ACROSS", 14)
-    monkeypatch.setattr(explore, "MOST_PLACES", 120)
+    monkeypatch.setattr(explore, "MAX_PLACES", 120)
 
 
 def places(count, seed):

@@ -11,7 +11,7 @@ from np_lightning.report.rows import Row
 ABLATED = ("LBANP", "ISANP", "ISANP-2")
 #: The models that only the paper's appendix shows.
 APPENDIX = ("CNP", "CANP", "NP", "ANP", "BNP", "BANP", "IPNP", "TNP-ND", "TNP-A", "EQTNP")
-MOST_IN_A_FIGURE = 5
+MAX_IN_A_FIGURE = 5
 #: Of the models that we add, LocalISANP alone stays in a crowded figure.
 SIDE_MODELS = ("ConvCNP", "LatticeISANP", "StreamISANP")
 #: Table 1: a training step, conditioning and querying. Blank where our copy of the paper is illegible.
@@ -39,7 +39,7 @@ def in_main_text(row: Row) -> bool:
 
 def few(rows: list[Row]) -> list[Row]:
     """Where there are too many for a figure: the main text's models with 8 latents, LocalISANP and a user's own."""
-    if len(rows) <= MOST_IN_A_FIGURE:
+    if len(rows) <= MAX_IN_A_FIGURE:
         return rows
     main = [row for row in rows if in_main_text(row) and row.family not in SIDE_MODELS]
     return [row for row in main if row.family not in ABLATED or row.latents == 8] or rows

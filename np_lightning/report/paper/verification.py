@@ -20,7 +20,7 @@ MEANINGS = {
     FELL_SHORT: "Short of the published value",
     ONE_SEED: "Undecided, since these scores vary too much for one seed to tell",
 }
-FEWEST_RANKED = 5
+MIN_RANKED = 5
 NOTES = [
     f"Verified: the paper's model, size, recipe and length, on the whole official test set, is within {AGREEMENT} of "
     "the published score, or better; on the wheel, within the published spread.",
@@ -72,7 +72,7 @@ def what_it_confirms(results: Results, tables: Sequence[Table]) -> Iterator[str]
 def _rank_correlation(table: Table) -> Iterator[str]:
     """For a table of shortened runs, between its first column and the published one."""
     pairs = [pair for row in table.rows if len(pair := [cell for cell in row[1:3] if isinstance(cell, Score)]) == 2]
-    shortened = len(pairs) >= FEWEST_RANKED and all(SHORTENED in ours.marks for ours, _ in pairs)
+    shortened = len(pairs) >= MIN_RANKED and all(SHORTENED in ours.marks for ours, _ in pairs)
     if shortened and table.header[2].endswith(PUBLISHED):
         correlation = stats.spearmanr(*([pair[side].mean for pair in pairs] for side in (0, 1))).statistic
         split = "" if table.header[1] == "Score" else f"on {table.header[1]}, "
