@@ -11,8 +11,8 @@ import pandas as pd
 from np_lightning.cli.options import parse_options, with_types
 from np_lightning.cli.streams import remarks_beside
 from np_lightning.errors import FileWarning, OutsideTraining
-from np_lightning.prediction.options import file_to_write
 from np_lightning.settings.imports import IMPORTED
+from np_lightning.tables.destinations import file_to_write
 
 COLUMNS = ("x", "y", "task", "log", "categories")
 #: In the shell a table or a model is a path, and a list is words.

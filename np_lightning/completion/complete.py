@@ -12,11 +12,11 @@ from np_lightning.completion.filling import Filler
 from np_lightning.completion.pictures import Source, as_image, check_ending, read_mask, read_picture, write_picture
 from np_lightning.data.drawing import UNOBSERVED_RGB, show_image
 from np_lightning.errors import UsageError
-from np_lightning.prediction.options import file_to_write, picture_file
-from np_lightning.prediction.weights import Weights, seeded, shared_model
+from np_lightning.models.weights import Weights, shared_model
 from np_lightning.runtime.devices import choose_device
-from np_lightning.runtime.seeding import stream_rng
+from np_lightning.runtime.seeding import seeded, stream_rng
 from np_lightning.storage.figures import save_figure
+from np_lightning.tables.destinations import file_to_write, picture_file
 
 MAX_PLOTTED_PIXELS = 1000  # along a side
 

@@ -14,8 +14,8 @@ from np_lightning.errors import UsageError
 from np_lightning.mixture import covariance_of
 from np_lightning.models import NeuralProcess
 from np_lightning.models.conditioned import Conditioned
+from np_lightning.models.weights import DEFAULT_WEIGHTS, Weights, packed, shared_model, unpacked
 from np_lightning.prediction.conditioning import ConditionedBatch, in_chunks, split_outputs
-from np_lightning.prediction.weights import DEFAULT_WEIGHTS, Weights, packed, shared_model, unpacked
 
 
 class MarginalPosterior(GPyTorchPosterior):

@@ -2,15 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from inspect import cleandoc
-from pathlib import Path
 from typing import Any, TypeVar
 
 from np_lightning.errors import UsageError
-from np_lightning.storage import checkpoint_format
-from np_lightning.storage.ownership import output_file
-from np_lightning.tables.reading import check_kind
 
-PICTURE_SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
 SHARED_HELP = """
     model: Shipped weights, a checkpoint or a run folder. The default needs no training.
     interval: The probability inside the interval.
@@ -39,18 +34,3 @@ def with_shared_help(function: Function) -> Function:
 def check_interval(interval: float) -> None:
     if not 0 < interval < 1:
         raise UsageError(f"interval must lie between 0 and 1, such as 0.9, got {interval}.")
-
-
-def file_to_write(name: str | Path | None, option: str, model: Any, *also_used: Any) -> Path | None:
-    """Refuses to replace the model's checkpoint, or any of ``also_used`` that is a file."""
-    if name is None:
-        return None
-    check_kind(Path(name))
-    weights = checkpoint_format.locate(model) if isinstance(model, str | Path) else None
-    return output_file(name, option, [each for each in (weights, *also_used) if isinstance(each, str | Path)])
-
-
-def picture_file(plot: str | Path | None, model: Any, *also_used: Any) -> Path | None:
-    if plot is not None and Path(plot).suffix.lower() not in PICTURE_SUFFIXES:
-        raise UsageError(f"--plot must end in one of {' '.join(PICTURE_SUFFIXES)}, got {plot}.")
-    return file_to_write(plot, "--plot", model, *also_used)

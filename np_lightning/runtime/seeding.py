@@ -1,6 +1,8 @@
 """Random streams: every draw is a function of a seed, a stream's name and an index."""
 
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -19,3 +21,11 @@ def seed_torch(seed: int, stream: str, index: int, device: torch.device) -> None
     if device.type != "cpu":
         backend = torch.get_device_module(device)
         (backend.manual_seed if device.type == "mps" else backend.manual_seed_all)(value)
+
+
+@contextmanager
+def seeded(seed: int, stream: str, device: torch.device) -> Iterator[None]:
+    """Repeatable draws, after which the caller's generator is where it was."""
+    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+        seed_torch(seed, stream, 0, device)
+        yield

@@ -18,7 +18,7 @@ from np_lightning.data.base import VAL
 from np_lightning.distributions.supports import is_real_line
 from np_lightning.metrics import TaskScores
 from np_lightning.models import NeuralProcess
-from np_lightning.prediction.weights import DEFAULT_WEIGHTS, shared_model
+from np_lightning.models.weights import DEFAULT_WEIGHTS, shared_model
 from np_lightning.records.comparison import half_width
 from np_lightning.records.identity import identify
 from np_lightning.records.record import describe_model, write_record

@@ -10,7 +10,7 @@ from np_lightning.gp.algebra import NOISE, PER_INPUT, SHARED, Fit, Points
 from np_lightning.gp.inducing import left_out, summarise
 from np_lightning.integrations.sklearn import NPRegressor
 from np_lightning.models import GeneralISANP, KernelNP
-from np_lightning.prediction.weights import shared_model
+from np_lightning.models.weights import shared_model
 from np_lightning.testing import check_model
 
 

@@ -8,7 +8,7 @@ from pytest import approx
 from np_lightning.errors import OutsideTraining, gathering_doubts
 from np_lightning.gp.outliers import outlier_candidates
 from np_lightning.gp.repeats import row_weights
-from np_lightning.prediction.weights import shared_model
+from np_lightning.models.weights import shared_model
 from tests.benchmarks import sweep
 
 pytestmark = pytest.mark.filterwarnings("error::np_lightning.errors.OutsideTraining")

@@ -7,7 +7,7 @@ from pytest import approx
 import np_lightning as npl
 from np_lightning.errors import UsageError
 from np_lightning.models import CNP
-from np_lightning.prediction.weights import shared_model
+from np_lightning.models.weights import shared_model
 from np_lightning.proposals import explore, region
 
 pytestmark = pytest.mark.filterwarnings("ignore::np_lightning.errors.OutsideTraining")

@@ -1,16 +1,13 @@
-"""The model that predicts: loaded once, seeded apart from the caller, and pickled as a checkpoint."""
+"""The model that predicts: loaded once, and pickled as a checkpoint."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from np_lightning.models import NeuralProcess
+from np_lightning.models.base import NeuralProcess
 from np_lightning.models.restoring import restore
-from np_lightning.runtime.seeding import seed_torch
 from np_lightning.storage import checkpoint_format
 
 DEFAULT_WEIGHTS = "kernel"
@@ -46,11 +43,3 @@ def unpacked(model: Any) -> Any:
         return model
     with torch.random.fork_rng(devices=[]):  # initialising the layers would move the caller's generator
         return restore(model, NeuralProcess).requires_grad_(False)
-
-
-@contextmanager
-def seeded(seed: int, stream: str, device: torch.device) -> Iterator[None]:
-    """Repeatable draws, after which the caller's generator is where it was."""
-    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
-        seed_torch(seed, stream, 0, device)
-        yield
