@@ -19,8 +19,8 @@ ROOMS = """
     training
     records
     settings
-    completion integrations proposals
-    prediction
+    completion integrations
+    tabular
     evaluation testing
     models data
     tables

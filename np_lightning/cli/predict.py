@@ -4,7 +4,7 @@ from inspect import signature
 
 from np_lightning.cli.table_options import call_and_print, table_options
 from np_lightning.errors import UsageError
-from np_lightning.prediction.predict import check, predict
+from np_lightning.tabular.predict import check, predict
 
 
 def run(command: str, args: list[str]) -> None:

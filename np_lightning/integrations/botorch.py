@@ -15,7 +15,7 @@ from np_lightning.mixture import covariance_of
 from np_lightning.models import NeuralProcess
 from np_lightning.models.conditioned import Conditioned
 from np_lightning.models.weights import DEFAULT_WEIGHTS, Weights, packed, shared_model, unpacked
-from np_lightning.prediction.conditioning import ConditionedBatch, in_chunks, split_outputs
+from np_lightning.tabular.conditioning import ConditionedBatch, in_chunks, split_outputs
 
 
 class MarginalPosterior(GPyTorchPosterior):

@@ -12,14 +12,14 @@ from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, va
 
 from np_lightning.errors import UsageError
 from np_lightning.models.weights import DEFAULT_WEIGHTS, Weights, packed, shared_model, unpacked
-from np_lightning.prediction.conditioning import split_outputs
-from np_lightning.prediction.new_labels import mixture_of
-from np_lightning.prediction.seasonal_batch import SeasonalBatch
-from np_lightning.prediction.traits import Periods, StatedLimits, clock_of, limits_of, zone_of
 from np_lightning.runtime.seeding import seeded
 from np_lightning.tables.columns import Wanted, kind_of, typed
 from np_lightning.tables.encoding import Encoding
 from np_lightning.tables.reading import Dialect, Table, read_table
+from np_lightning.tabular.conditioning import split_outputs
+from np_lightning.tabular.new_labels import mixture_of
+from np_lightning.tabular.seasonal_batch import SeasonalBatch
+from np_lightning.tabular.traits import Periods, StatedLimits, clock_of, limits_of, zone_of
 
 #: What a pickle leaves out.
 REDONE = ("_conditioned", "_limits")

@@ -9,10 +9,10 @@ from pytest import approx
 
 import np_lightning as npl
 from np_lightning.models.weights import shared_model
-from np_lightning.prediction.context import Columns, Context
-from np_lightning.prediction.plot import draw_predictions
 from np_lightning.tables.reading import Dialect, read_table
 from np_lightning.tables.steps import onward
+from np_lightning.tabular.context import Columns, Context
+from np_lightning.tabular.plot import draw_predictions
 from tests.helpers import QUICK, SMALL_TRANSFORMER
 
 XY = ("--x=x", "--y=y")

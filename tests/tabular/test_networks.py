@@ -10,8 +10,8 @@ from pytest import approx
 
 import np_lightning as npl
 from np_lightning.errors import UsageError
-from np_lightning.prediction import predict
 from np_lightning.tables.places import coordinates_in
+from np_lightning.tabular import predict
 
 pytestmark = pytest.mark.filterwarnings("ignore::np_lightning.errors.OutsideTraining")
 READINGS = """date,weekday,station,lon,lat,wind,level

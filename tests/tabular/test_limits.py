@@ -10,7 +10,7 @@ from pytest import approx
 import np_lightning as npl
 from np_lightning.errors import OutsideTraining, UsageError
 from np_lightning.integrations.sklearn import NPRegressor
-from np_lightning.prediction.limits import Limits
+from np_lightning.tabular.limits import Limits
 
 FALLING = pd.DataFrame({"x": range(8), "y": [7.1, 6, 5.2, 4, 2.9, 2, 1.1, 0.1]})
 

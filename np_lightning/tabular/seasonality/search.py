@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import fft
 
-from np_lightning.prediction.cycle_fit import Fit, Regression
-from np_lightning.prediction.cycles import Cycle, of_period
+from np_lightning.tabular.seasonality.fourier import Cycle, of_period
+from np_lightning.tabular.seasonality.regression import Fit, Regression
 
 #: In nats. A cycle pays one more for each variance that was fitted to it, and for the search if there was one.
 MIN_GAIN = 3.0

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
-from np_lightning.prediction.cycles import Cycle
-from np_lightning.prediction.wandering import Wandering
+from np_lightning.tabular.seasonality.autocorrelation import Wandering
+from np_lightning.tabular.seasonality.fourier import Cycle
 
 #: The most half waves across time, and across any other input.
 BENDS_IN_TIME, OTHER_BENDS = 15, 3

@@ -9,10 +9,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from np_lightning.prediction.context import Context
 from np_lightning.storage.figures import literal
 from np_lightning.tables.columns import is_discrete
 from np_lightning.tables.writing import as_text
+from np_lightning.tabular.context import Context
 
 Panel = Callable[[Axes], None]
 

@@ -8,9 +8,9 @@ import torch
 from np_lightning.errors import Doubts, gathering_doubts
 from np_lightning.likelihoods import Categorical
 from np_lightning.models import NeuralProcess
-from np_lightning.prediction.conditioning import ConditionedBatch, in_chunks, split_outputs
-from np_lightning.prediction.problems import in_problem
-from np_lightning.prediction.targets import Targets
+from np_lightning.tabular.conditioning import ConditionedBatch, in_chunks, split_outputs
+from np_lightning.tabular.problems import in_problem
+from np_lightning.tabular.targets import Targets
 
 
 def count_classes(model: NeuralProcess) -> int:

@@ -8,10 +8,10 @@ import numpy as np
 
 from np_lightning.errors import Doubts, gathering_doubts
 from np_lightning.models import NeuralProcess
-from np_lightning.prediction.conditioning import Series, split_outputs
-from np_lightning.prediction.seasonal_batch import SeasonalBatch
-from np_lightning.prediction.seasons import Clock
 from np_lightning.runtime.progress import progress_bar
+from np_lightning.tabular.conditioning import Series, split_outputs
+from np_lightning.tabular.seasonal_batch import SeasonalBatch
+from np_lightning.tabular.seasonality.decomposition import Clock
 
 #: A batch's tasks times its context's size squared.
 MAX_PAIRS = 60_000

@@ -10,9 +10,6 @@ import pandas as pd
 
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.models import NeuralProcess
-from np_lightning.prediction.context import Context
-from np_lightning.prediction.new_labels import mixture_of
-from np_lightning.prediction.problems import Problem, marginals
 from np_lightning.tables import steps
 from np_lightning.tables.columns import decimal_mark, is_discrete, kind_of
 from np_lightning.tables.gaps import Completion, taken
@@ -22,6 +19,9 @@ from np_lightning.tables.places import is_network, named_places, place_numbers
 from np_lightning.tables.reading import MissingColumn, Source, Table, plain, read_table
 from np_lightning.tables.tasks import rows_by_task
 from np_lightning.tables.writing import write_table
+from np_lightning.tabular.context import Context
+from np_lightning.tabular.new_labels import mixture_of
+from np_lightning.tabular.problems import Problem, marginals
 
 MAX_GRID_ROWS = 5_000_000
 PARTS = ("mean", "std", "lower", "upper")

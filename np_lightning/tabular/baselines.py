@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from np_lightning.prediction.cycles import DAY, WEEK, YEAR
-from np_lightning.prediction.seasons import Clock, find_seasons, usual_step
+from np_lightning.tabular.seasonality.decomposition import Clock, find_seasons, usual_step
+from np_lightning.tabular.seasonality.fourier import DAY, WEEK, YEAR
 
 #: 52 weeks keep the weekday, and a year of 365.25 days the date.
 OF_THE_CALENDAR = (DAY, WEEK, 52 * WEEK, YEAR)

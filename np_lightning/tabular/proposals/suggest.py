@@ -12,20 +12,20 @@ import pandas as pd
 from np_lightning.errors import UsageError
 from np_lightning.models import NeuralProcess
 from np_lightning.models.weights import DEFAULT_WEIGHTS, Weights, shared_model
-from np_lightning.prediction.context import Context, among, read_context
-from np_lightning.prediction.maps import Map
-from np_lightning.prediction.options import Labels, check_interval, with_shared_help
-from np_lightning.prediction.targets import Targets
-from np_lightning.proposals.explore import Exploration
-from np_lightning.proposals.next_points import SAME_WITHIN, choose, pending_runs
-from np_lightning.proposals.region import Region, region_of
-from np_lightning.proposals.search_space import Limits, candidates_within, spans_decades, totals_in
 from np_lightning.runtime.devices import choose_device
 from np_lightning.runtime.seeding import seeded, stream_rng
 from np_lightning.storage.figures import save_figure
 from np_lightning.tables.destinations import file_to_write, picture_file
 from np_lightning.tables.places import coordinates_in
 from np_lightning.tables.reading import Dialect, Marks, Names, Source
+from np_lightning.tabular.context import Context, among, read_context
+from np_lightning.tabular.maps import Map
+from np_lightning.tabular.options import Labels, check_interval, with_shared_help
+from np_lightning.tabular.proposals.explore import Exploration
+from np_lightning.tabular.proposals.next_points import SAME_WITHIN, choose, pending_runs
+from np_lightning.tabular.proposals.region import Region, region_of
+from np_lightning.tabular.proposals.search_space import Limits, candidates_within, spans_decades, totals_in
+from np_lightning.tabular.targets import Targets
 
 MAX_SUGGESTIONS, MAX_CANDIDATES = 100, 100_000
 

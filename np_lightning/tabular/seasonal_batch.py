@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from np_lightning.models import NeuralProcess
-from np_lightning.prediction.conditioning import ConditionedBatch, Series
-from np_lightning.prediction.seasons import Clock, Seasons, find_seasons
+from np_lightning.tabular.conditioning import ConditionedBatch, Series
+from np_lightning.tabular.seasonality.decomposition import Clock, Seasons, find_seasons
 
 
 class SeasonalBatch(ConditionedBatch):

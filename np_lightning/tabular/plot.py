@@ -11,18 +11,18 @@ from matplotlib.figure import Figure
 
 from np_lightning.data.drawing import MODEL_COLOUR
 from np_lightning.models import NeuralProcess
-from np_lightning.prediction.check import MODEL, Check
-from np_lightning.prediction.context import Context
-from np_lightning.prediction.maps import Map
-from np_lightning.prediction.panels import Panel, label_axes, laid_out, placed
-from np_lightning.prediction.problems import Problem, marginals
-from np_lightning.prediction.targets import Targets
 from np_lightning.storage.figures import literal
 from np_lightning.tables import steps
 from np_lightning.tables.columns import is_discrete
 from np_lightning.tables.places import coordinates_in
 from np_lightning.tables.tasks import Task
 from np_lightning.tables.writing import as_text
+from np_lightning.tabular.check import MODEL, Check
+from np_lightning.tabular.context import Context
+from np_lightning.tabular.maps import Map
+from np_lightning.tabular.panels import Panel, label_axes, laid_out, placed
+from np_lightning.tabular.problems import Problem, marginals
+from np_lightning.tabular.targets import Targets
 
 MAX_PANELS, MAX_POINTS = 12, 5000
 POINTS_ALONG, RECENT_SPANS = 100, 3

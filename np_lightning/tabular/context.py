@@ -14,9 +14,6 @@ import torch
 from np_lightning.distributions.supports import is_real_line, require_inside
 from np_lightning.errors import Doubts, OutsideTraining, UsageError, suggestion
 from np_lightning.models import NeuralProcess
-from np_lightning.prediction.limits import Limits
-from np_lightning.prediction.seasons import NO_CYCLES
-from np_lightning.prediction.traits import Periods, StatedLimits, clock_of, limits_of, zone_of
 from np_lightning.tables.columns import NO_FORMAT, is_discrete, kind_of, typed
 from np_lightning.tables.encoding import Encoding, Labels
 from np_lightning.tables.labels import labels, spelt_like
@@ -32,6 +29,9 @@ from np_lightning.tables.reading import (
 )
 from np_lightning.tables.summaries import without_summary
 from np_lightning.tables.tasks import Task, rows_by_task
+from np_lightning.tabular.limits import Limits
+from np_lightning.tabular.seasonality.decomposition import NO_CYCLES
+from np_lightning.tabular.traits import Periods, StatedLimits, clock_of, limits_of, zone_of
 
 #: A warning names this many places.
 MAX_PLACES = 5

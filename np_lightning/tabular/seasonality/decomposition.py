@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import ThreadpoolController
 
-from np_lightning.prediction import cycle_search
-from np_lightning.prediction.cycle_fit import Fit, Regression
-from np_lightning.prediction.cycles import of_calendar, of_period
+from np_lightning.tabular.seasonality import search
+from np_lightning.tabular.seasonality.fourier import of_calendar, of_period
+from np_lightning.tabular.seasonality.regression import Fit, Regression
 
 #: Two years of quarters. Without dates it takes more values to tell a series from a table.
 MIN_TIMES, MIN_NUMBERS = 8, 12
@@ -206,9 +206,9 @@ def _cycles_of(regression: Regression, y: np.ndarray, clock: Clock) -> tuple[Sca
     if clock.periods:
         fit, _ = regression.extended(scale.values, fit, [of_period(period, step) for period in clock.periods])
     if clock.dates is not None:
-        fit = cycle_search.among(of_calendar(step), regression, scale.values, fit)
+        fit = search.among(of_calendar(step), regression, scale.values, fit)
     elif not clock.periods:
-        fit = cycle_search.of_whole_steps(regression, scale.values, fit)
+        fit = search.of_whole_steps(regression, scale.values, fit)
     if not fit.cycles:
         return scale, fit
     return likeliest([(each, fit if each is scale else regression.refitted(each.values, fit)) for each in scales])

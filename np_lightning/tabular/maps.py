@@ -7,11 +7,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 
-from np_lightning.prediction.context import Context
-from np_lightning.prediction.panels import label_axes, placed
 from np_lightning.tables.columns import is_discrete
 from np_lightning.tables.encoding import as_numbers
 from np_lightning.tables.places import coordinates_in
+from np_lightning.tabular.context import Context
+from np_lightning.tabular.panels import label_axes, placed
 
 #: Places are a grid if they fill this share of it, as the cells of a country or a catchment do.
 MIN_FILLED = 0.1

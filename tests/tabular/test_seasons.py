@@ -12,10 +12,10 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import np_lightning as npl
 from np_lightning.errors import UsageError
 from np_lightning.integrations.sklearn import NPRegressor
-from np_lightning.prediction import seasons
-from np_lightning.prediction.seasons import Clock, find_seasons
-from np_lightning.prediction.wandering import MEMORIES, RATES, Wandering
 from np_lightning.tables.encoding import as_numbers
+from np_lightning.tabular import seasons
+from np_lightning.tabular.seasonality.autocorrelation import MEMORIES, RATES, Wandering
+from np_lightning.tabular.seasonality.decomposition import Clock, find_seasons
 
 WEEKDAYS = np.array([0, 2, 3, 4, 10, 25, -44])
 
@@ -90,7 +90,9 @@ def test_the_search_for_cycles_takes_one_thread_and_gives_the_others_back(monkey
         return {pool["num_threads"] for pool in threadpool_info() if pool["internal_api"] == "openblas"}
 
     during = []
-    monkeypatch.setattr("np_lightning.prediction.seasons._time_axis", lambda *_: during.append(threads()))
+    monkeypatch.setattr(
+        "np_lightning.tabular.seasonality.decomposition._time_axis", lambda *_: during.append(threads())
+    )
     with threadpool_limits(2, "blas"):
         before = threads()
         find_seasons(np.arange(50.0)[:, None], noise(50), Clock())

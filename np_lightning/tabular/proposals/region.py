@@ -8,10 +8,10 @@ from scipy.spatial import Delaunay, QhullError
 
 from np_lightning.errors import UsageError
 from np_lightning.gp.local_kriging import search_tree
-from np_lightning.prediction.context import Context
-from np_lightning.prediction.targets import Targets
-from np_lightning.proposals.search_space import FAR_CANDIDATES, Limits, Totals, candidates_within
 from np_lightning.tables.places import coordinates_in
+from np_lightning.tabular.context import Context
+from np_lightning.tabular.proposals.search_space import FAR_CANDIDATES, Limits, Totals, candidates_within
+from np_lightning.tabular.targets import Targets
 
 CELLS_ACROSS = 60
 

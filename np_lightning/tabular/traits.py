@@ -9,10 +9,10 @@ import pandas as pd
 
 from np_lightning.errors import UsageError, suggestion
 from np_lightning.models import KernelNP, NeuralProcess
-from np_lightning.prediction.limits import Limits
-from np_lightning.prediction.seasons import NO_CYCLES, Clock
 from np_lightning.tables.encoding import DAY, Encoding
 from np_lightning.tables.reading import plain
+from np_lightning.tabular.limits import Limits
+from np_lightning.tabular.seasonality.decomposition import NO_CYCLES, Clock
 
 NONE = "none"
 

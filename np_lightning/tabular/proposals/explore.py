@@ -10,14 +10,14 @@ from matplotlib.figure import Figure
 
 from np_lightning.errors import Doubts, UsageError, gathering_doubts
 from np_lightning.models import NeuralProcess
-from np_lightning.prediction.conditioning import ConditionedBatch, split_outputs
-from np_lightning.prediction.context import Context
-from np_lightning.prediction.maps import Map
-from np_lightning.prediction.panels import Panel, laid_out
-from np_lightning.prediction.problems import in_problem
-from np_lightning.proposals.region import Region, spread_evenly
-from np_lightning.proposals.variance import Belief, Reading
 from np_lightning.tables.places import is_network, place_numbers
+from np_lightning.tabular.conditioning import ConditionedBatch, split_outputs
+from np_lightning.tabular.context import Context
+from np_lightning.tabular.maps import Map
+from np_lightning.tabular.panels import Panel, laid_out
+from np_lightning.tabular.problems import in_problem
+from np_lightning.tabular.proposals.region import Region, spread_evenly
+from np_lightning.tabular.proposals.variance import Belief, Reading
 
 #: Tasks times outputs, and places: the memory goes as the one times the square of the other.
 MAX_SERIES, MAX_PLACES = 16, 1000

@@ -8,19 +8,19 @@ import pandas as pd
 
 from np_lightning.errors import UsageError
 from np_lightning.models.weights import DEFAULT_WEIGHTS, Weights, shared_model
-from np_lightning.prediction.check import Check, cross_validate
-from np_lightning.prediction.classes import class_parts, count_classes
-from np_lightning.prediction.conditioning import NOT_FOR_CLASSES
-from np_lightning.prediction.context import Context, read_context
-from np_lightning.prediction.options import Labels, check_interval, with_shared_help
-from np_lightning.prediction.plot import draw_predictions
-from np_lightning.prediction.targets import PARTS, Targets
-from np_lightning.prediction.traits import Periods, StatedLimits
 from np_lightning.runtime.devices import choose_device
 from np_lightning.runtime.seeding import seeded
 from np_lightning.storage.figures import save_figure
 from np_lightning.tables.destinations import file_to_write, picture_file
 from np_lightning.tables.reading import Dialect, Marks, Names, Source
+from np_lightning.tabular.check import Check, cross_validate
+from np_lightning.tabular.classes import class_parts, count_classes
+from np_lightning.tabular.conditioning import NOT_FOR_CLASSES
+from np_lightning.tabular.context import Context, read_context
+from np_lightning.tabular.options import Labels, check_interval, with_shared_help
+from np_lightning.tabular.plot import draw_predictions
+from np_lightning.tabular.targets import PARTS, Targets
+from np_lightning.tabular.traits import Periods, StatedLimits
 
 
 @with_shared_help

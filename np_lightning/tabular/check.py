@@ -9,11 +9,11 @@ import pandas as pd
 
 from np_lightning.errors import Doubts, UsageError
 from np_lightning.models import NeuralProcess
-from np_lightning.prediction.baselines import copied, least_squares, periods_to_copy
-from np_lightning.prediction.context import Context
-from np_lightning.prediction.problems import Problem, marginals
-from np_lightning.prediction.seasons import Clock
 from np_lightning.runtime.seeding import stream_rng
+from np_lightning.tabular.baselines import copied, least_squares, periods_to_copy
+from np_lightning.tabular.context import Context
+from np_lightning.tabular.problems import Problem, marginals
+from np_lightning.tabular.seasonality.decomposition import Clock
 
 FOLDS, ORIGINS, MIN_KEPT = 10, 3, 3
 #: A context above this size gets half as many folds.

@@ -11,9 +11,9 @@ from torch import Tensor
 from np_lightning.errors import UsageError, gathering_doubts
 from np_lightning.mixture import covariance_of
 from np_lightning.models import NeuralProcess
-from np_lightning.prediction.conditioning import ConditionedBatch, in_chunks, split_outputs
-from np_lightning.prediction.context import Context
 from np_lightning.runtime.progress import progress_bar
+from np_lightning.tabular.conditioning import ConditionedBatch, in_chunks, split_outputs
+from np_lightning.tabular.context import Context
 
 DRAWS, CHUNK, MAX_PENDING = 256, 500, 100
 #: Two proposals within bounds are the same experiment if no input differs by more than this share of its range.

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from np_lightning.errors import UsageError
-from np_lightning.prediction.context import Context
 from np_lightning.tables.columns import is_discrete, kind_of
+from np_lightning.tabular.context import Context
 
 FAR_CANDIDATES, NEAR_CANDIDATES, BEST_POINTS = 1500, 1000, 5
 #: Among more inputs than this, the parts of a total are looked for only side by side.

@@ -7,8 +7,8 @@ from pytest import approx
 import np_lightning as npl
 from np_lightning.errors import UsageError
 from np_lightning.models.weights import shared_model
-from np_lightning.proposals.next_points import _Batch
-from np_lightning.proposals.search_space import spans_decades, totals_in
+from np_lightning.tabular.proposals.next_points import _Batch
+from np_lightning.tabular.proposals.search_space import spans_decades, totals_in
 
 
 @pytest.fixture
