@@ -28,11 +28,11 @@ docs: $(ENVIRONMENT)
 	$(RUN) -m tests.command_reference
 
 bench: $(ENVIRONMENT)
-	$(RUN) -m tests.benchmarks.training_step $(ARGS)
+	$(RUN) -m benchmarks.training_step $(ARGS)
 
 # Where the libraries are there already it runs from the checkout, since a GPU node may have no network.
 gpu-check: $(if $(GPU_READY),,$(ENVIRONMENT))
-	$(if $(GPU_READY),$(PYTHON),$(RUN)) -m tests.benchmarks.gpu_check $(ARGS)
+	$(if $(GPU_READY),$(PYTHON),$(RUN)) -m benchmarks.gpu_check $(ARGS)
 
 reproduce: $(ENVIRONMENT)
 	$(RUN) -m np_lightning reproduce $(if $(SUITE),--suite $(SUITE)) $(ARGS)

@@ -4,13 +4,13 @@ from PIL import Image, ImageDraw
 from scipy.ndimage import gaussian_filter
 
 import np_lightning
+from benchmarks.completion import nearest
 from np_lightning.cli import main
 from np_lightning.completion import pictures
 from np_lightning.data import DigitsDataModule
 from np_lightning.errors import UsageError
 from np_lightning.models import ANP, TNPD
 from np_lightning.storage.checkpoint_format import spec_of
-from tests.benchmarks.completion import nearest
 from tests.helpers import small
 
 

@@ -5,11 +5,11 @@ import pytest
 import torch
 from pytest import approx
 
+from benchmarks import sweep
 from np_lightning.errors import OutsideTraining, gathering_doubts
 from np_lightning.gp.outliers import outlier_candidates
 from np_lightning.gp.repeats import row_weights
 from np_lightning.models.weights import shared_model
-from tests.benchmarks import sweep
 
 pytestmark = pytest.mark.filterwarnings("error::np_lightning.errors.OutsideTraining")
 

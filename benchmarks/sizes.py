@@ -1,4 +1,4 @@
-"""Time and memory at large sizes, on one core: `python -m tests.benchmarks.sizes {lattice,rows,curves} SIZE...`.
+"""Time and memory at large sizes, on one core: `python -m benchmarks.sizes {lattice,rows,curves} SIZE...`.
 
 lattice  `gp-1d-lattice` conditions on a series of SIZE points, six to a unit, and is asked for as many more.
 rows     `np-lightning predict` reads a file of SIZE rows with three inputs, and predicts at 1,000 points.

@@ -1,4 +1,4 @@
-"""`gp-1d-stream` on long streams, on one core: `python -m tests.benchmarks.stream`.
+"""`gp-1d-stream` on long streams, on one core: `python -m benchmarks.stream`.
 
 First, what one more point costs, in CPU time and in the bytes of all tensors that it allocates or that are kept. The
 stream is one GP draw, whose first 1,000 points come one by one and the rest in thousands. Then the score on draws from

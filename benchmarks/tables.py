@@ -1,4 +1,4 @@
-"""The `kernel` weights beside their peers on real tables: `python -m tests.benchmarks.tables DIR`.
+"""The `kernel` weights beside their peers on real tables: `python -m benchmarks.tables DIR`.
 
 DIR holds CSV files whose last column is the target. Every other file, in the order of their names, serves for choosing
 designs, and the rest is held out. All methods get the same splits and the same one-hot columns.

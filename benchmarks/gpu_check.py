@@ -19,11 +19,11 @@ import torch
 from lightning.pytorch import Callback
 
 import np_lightning
+from benchmarks.training_step import SETTINGS, Race, race
 from np_lightning.errors import RunStopped
 from np_lightning.models import MODELS
 from np_lightning.records.record import write_record
 from np_lightning.testing import check_model
-from tests.benchmarks.training_step import SETTINGS, Race, race
 from tests.helpers import small
 
 #: Seconds from the start by which a job must have compiled, and must have ended.

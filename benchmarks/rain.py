@@ -1,4 +1,4 @@
-"""`hurdle` beside `gaussian` on daily rain: `python -m tests.benchmarks.rain noaa_daily.csv.gz`.
+"""`hurdle` beside `gaussian` on daily rain: `python -m benchmarks.rain noaa_daily.csv.gz`.
 
 The file has a row for each date and station, with `lon`, `lat` and `precip` in inches. A task is one day: some stations
 are the context, and the others the targets. The last year is the test, and all earlier ones train.

@@ -1,4 +1,4 @@
-"""Time and peak memory of the largest jobs, one a process: `python -m tests.benchmarks.memory JOB`."""
+"""Time and peak memory of the largest jobs, one a process: `python -m benchmarks.memory JOB`."""
 
 import argparse
 import contextlib

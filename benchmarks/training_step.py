@@ -15,11 +15,11 @@ from lightning.pytorch import Callback, Trainer
 from torch._dynamo.utils import counters
 
 import np_lightning
+from benchmarks.matmul_share import matmul_rate, now, step_operations
 from np_lightning.models import LocalISANP
 from np_lightning.runtime.cpu import tune_cpu
 from np_lightning.suites.stand_ins import write_emnist_layout
 from np_lightning.training import board
-from tests.benchmarks.matmul_share import matmul_rate, now, step_operations
 from tests.reference.plain import plain_model
 
 CONFIGS = [f"{model}_{task}" for task in ("gp", "emnist") for model in ("isanp", "tnpd", "local_isanp")]

@@ -1,4 +1,4 @@
-"""Five sensors placed by `suggest --explore` beside five at random: `python -m tests.benchmarks.next_sensor DIR`.
+"""Five sensors placed by `suggest --explore` beside five at random: `python -m benchmarks.next_sensor DIR`.
 
 DIR holds the two networks' files. Each trial deals the stations at random: 20 start the network, half of the others are
 the candidates, and the rest remain to be predicted, so that every method is scored on the same readings. The choice

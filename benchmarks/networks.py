@@ -1,4 +1,4 @@
-"""Two real sensor networks: `python -m tests.benchmarks.networks DIR [--out runs/networks]`.
+"""Two real sensor networks: `python -m benchmarks.networks DIR [--out runs/networks]`.
 
 DIR holds noaa_daily.csv.gz and german_pm10_2005.csv.gz. It needs `pip install pykrige`. Both models train with
 `table.yaml`, and their best.ckpt is scored. On each of the test's dates, four fifths of the known stations are the

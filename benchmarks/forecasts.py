@@ -1,4 +1,4 @@
-"""Forecasts of real series beside other forecasters: `python -m tests.benchmarks.forecasts FOLDER`.
+"""Forecasts of real series beside other forecasters: `python -m benchmarks.forecasts FOLDER`.
 
 docs/forecasting.md describes the files, the method and the results. Each method's deciles are kept under ``--cache``
 and computed only if they are not there, so each may run in an environment of its own, by ``--methods``.

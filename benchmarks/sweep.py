@@ -1,4 +1,4 @@
-"""Honesty at any size, on made-up families of tables: `python -m tests.benchmarks.sweep`.
+"""Honesty at any size, on made-up families of tables: `python -m benchmarks.sweep`.
 
 A cell is a family and a number of rows, over several seeds. It passes if, on new rows,
 

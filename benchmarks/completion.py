@@ -1,6 +1,6 @@
 """`complete` on held-out images, beside the nearest known pixel and linear interpolation.
 
-python -m tests.benchmarks.completion --emnist ROOT --photos FOLDER [--picture docs/completed.png]
+python -m benchmarks.completion --emnist ROOT --photos FOLDER [--picture docs/completed.png]
 """
 
 import argparse

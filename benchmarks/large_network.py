@@ -1,4 +1,4 @@
-"""`fit --config table` on a made-up network: `python -m tests.benchmarks.large_network [--stations N] [--dates N]`.
+"""`fit --config table` on a made-up network: `python -m benchmarks.large_network [--stations N] [--dates N]`.
 
 It prints the command's own lines, and then its CPU time and peak memory. It needs Linux.
 """

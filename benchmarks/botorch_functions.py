@@ -1,4 +1,4 @@
-"""Optimise with our weights and with SingleTaskGP: `python -m tests.benchmarks.botorch_functions [--pools DIR]`.
+"""Optimise with our weights and with SingleTaskGP: `python -m benchmarks.botorch_functions [--pools DIR]`.
 
 DIR holds CSV files of finished experiments, whose last column is to be maximised. Both methods start from the same
 random points, and choose by log expected improvement: among a pool's rows, or among random points of a function's
@@ -16,8 +16,8 @@ import torch
 from botorch import test_functions
 from botorch.acquisition import LogExpectedImprovement
 
+from benchmarks.tables import fitted_gp
 from np_lightning.integrations.botorch import NPModel
-from tests.benchmarks.tables import fitted_gp
 
 FUNCTIONS = [test_functions.Branin(), test_functions.Hartmann(3), test_functions.Hartmann(6), test_functions.Levy(3)]
 FIRST_POINTS, FAR_CANDIDATES, NEAR_CANDIDATES = 5, 700, 300

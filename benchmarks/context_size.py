@@ -1,4 +1,4 @@
-"""A query's time after a small and a large context: `python -m tests.benchmarks.context_size [MODEL ...]`."""
+"""A query's time after a small and a large context: `python -m benchmarks.context_size [MODEL ...]`."""
 
 import argparse
 import timeit
