@@ -16,12 +16,13 @@ ROOMS = """
     __init__
     suites
     report
+    evaluation
     training
     records
     settings
     completion integrations
     tabular
-    evaluation testing
+    testing
     models data
     tables
     gp

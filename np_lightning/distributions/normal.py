@@ -25,6 +25,15 @@ def normal_quantile(share: Tensor | float, loc: Tensor, scale: Tensor) -> Tensor
     return loc + scale * torch.special.ndtri(share).to(loc.device)
 
 
+def log_improvement(z: Tensor) -> Tensor:
+    """log E max(z + ε, 0) = log(φ(z) + z Φ(z)) for a standard normal ε. Below 0, Φ / φ keeps it from underflowing."""
+    log_density, below = -0.5 * (z.square() + math.log(2 * math.pi)), z.clamp(-1e4, 0)
+    ratio = math.sqrt(math.pi / 2) * torch.special.erfcx(-below / math.sqrt(2))
+    return torch.where(
+        z < 0, log_density + (below * ratio).log1p(), (log_density.exp() + z * torch.special.ndtr(z)).log()
+    )
+
+
 def mixture_quantile(cdf: Callable[[Tensor], Tensor], share: Tensor | float, loc: Tensor, scale: Tensor) -> Tensor:
     """Of Gaussians [K, B, M, dy], by bisection, since it lies between the least and the greatest of their own."""
     share = torch.as_tensor(share, dtype=loc.dtype).to(loc.device)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from np_lightning.errors import UsageError, suggestion
+from np_lightning.evaluation.decisions import OF_GP_DRAWS, OF_TEST_FUNCTIONS
 from np_lightning.settings import config_files
 from np_lightning.settings.classes import names_class
 from np_lightning.settings.config_files import normalised, over_includes
@@ -16,7 +17,6 @@ from np_lightning.settings.defaults import with_defaults
 from np_lightning.storage import checkpoint_format
 from np_lightning.suites.job import Job
 from np_lightning.suites.sweeps import grid_of
-from np_lightning.training.decisions import OF_GP_DRAWS, OF_TEST_FUNCTIONS
 
 PARTS = ("ablation", "bandit", "bo", "diagnose", "scaling")
 KEYS = ("seeds", "tasks", "models", *PARTS, "stand_ins", "imports")

@@ -8,6 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from np_lightning.errors import RunStopped, UsageError, explaining_memory
+from np_lightning.evaluation.decisions import optimise, play_bandit
+from np_lightning.evaluation.diagnose import diagnose
+from np_lightning.evaluation.scaling_record import scaling
 from np_lightning.records.record import read_record
 from np_lightning.report import write_report
 from np_lightning.runtime.cpu import tune_cpu
@@ -18,10 +21,7 @@ from np_lightning.storage.yaml_files import dump_yaml
 from np_lightning.suites.job import Job
 from np_lightning.suites.job_state import mark_begun
 from np_lightning.suites.sweeps import start_from_pick
-from np_lightning.training.decisions import optimise, play_bandit
-from np_lightning.training.diagnose import diagnose
 from np_lightning.training.fit import fit
-from np_lightning.training.scaling import scaling
 
 #: The kinds of job that train nothing. Each function returns the records that it has written.
 MEASUREMENTS: dict[str, Callable[..., list[Path]]] = {

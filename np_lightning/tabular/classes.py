@@ -8,7 +8,8 @@ import torch
 from np_lightning.errors import Doubts, gathering_doubts
 from np_lightning.likelihoods import Categorical
 from np_lightning.models import NeuralProcess
-from np_lightning.tabular.conditioning import ConditionedBatch, in_chunks, split_outputs
+from np_lightning.models.queries import in_chunks
+from np_lightning.tabular.conditioning import ConditionedBatch, split_outputs
 from np_lightning.tabular.problems import in_problem
 from np_lightning.tabular.targets import Targets
 

@@ -1,19 +1,17 @@
 """From arrays to a model and back: splitting outputs, padding tasks into batches, and asking in chunks."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from np_lightning.distributions import Prediction
 from np_lightning.errors import UsageError
 from np_lightning.mixture import covariance_of
 from np_lightning.models import NeuralProcess, PooledNP
+from np_lightning.models.queries import in_chunks
 
-#: A batch's tasks times the targets that it is asked for at once.
-MAX_TARGETS = 4096
 NOT_FOR_CLASSES = (
     "This model predicts classes, which have no mean or interval. `predict` gives their probabilities, without "
     "--check, --plot or --limits."
@@ -83,17 +81,6 @@ class ConditionedBatch:
         """Coherent draws: [count, B, M, dy]."""
         draws = self.model.sample_functions(self.xc, self.yc, _padded(targets)[0], count, self.mask)
         return draws.cpu().double().numpy()
-
-
-def in_chunks(
-    predict: Callable[..., Prediction], xt: Tensor, mask: Tensor | None = None, block: int = 1
-) -> Iterator[tuple[Prediction, int]]:
-    """Predictions for whole blocks of the targets [B, M, dx], in bounded memory, and how many real ones each has."""
-    size = block * max(1, MAX_TARGETS // (len(xt) * block))
-    for start in range(0, xt.shape[1], size):
-        chunk = xt[:, start : start + size]
-        real = None if mask is None else mask[:, start : start + size]
-        yield predict(chunk, real), chunk.shape[:2].numel() if real is None else int(real.sum())
 
 
 def _padded(parts: list[np.ndarray]) -> tuple[Tensor, Tensor | None]:

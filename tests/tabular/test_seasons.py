@@ -13,7 +13,7 @@ import np_lightning as npl
 from np_lightning.errors import UsageError
 from np_lightning.integrations.sklearn import NPRegressor
 from np_lightning.tables.encoding import as_numbers
-from np_lightning.tabular import seasons
+from np_lightning.tabular.seasonality import decomposition
 from np_lightning.tabular.seasonality.autocorrelation import MEMORIES, RATES, Wandering
 from np_lightning.tabular.seasonality.decomposition import Clock, find_seasons
 
@@ -120,8 +120,8 @@ def test_peaks_that_vary_in_size_are_no_extremes():
 
 
 def test_a_long_series_is_fitted_to_a_sample(monkeypatch):
-    monkeypatch.setattr(seasons, "MAX_ROWS", 100)
-    monkeypatch.setattr(seasons, "CHUNK", 64)
+    monkeypatch.setattr(decomposition, "MAX_ROWS", 100)
+    monkeypatch.setattr(decomposition, "CHUNK", 64)
     x, y = inputs(dates(350, "D")), np.tile(WEEKDAYS, 50) + noise(350)
     found = find_seasons(x, y, Clock(0))
     parts = found.restored(x, np.stack([found.removed(x, y), np.ones(350)]))

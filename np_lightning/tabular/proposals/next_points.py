@@ -8,11 +8,13 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from np_lightning.distributions.normal import log_improvement
 from np_lightning.errors import UsageError, gathering_doubts
 from np_lightning.mixture import covariance_of
 from np_lightning.models import NeuralProcess
+from np_lightning.models.queries import in_chunks
 from np_lightning.runtime.progress import progress_bar
-from np_lightning.tabular.conditioning import ConditionedBatch, in_chunks, split_outputs
+from np_lightning.tabular.conditioning import ConditionedBatch, split_outputs
 from np_lightning.tabular.context import Context
 
 DRAWS, CHUNK, MAX_PENDING = 256, 500, 100
@@ -108,7 +110,7 @@ class _Batch:
         std, gains = self.variance.maximum(self.least_variance).sqrt(), []
         for rows in torch.arange(len(std)).split(CHUNK):
             z = (self.mean[rows, None] + self.factor[rows] @ self.noise - self.best) / std[rows, None]
-            gains.append(std[rows].log() + _log_improvement(z).logsumexp(dim=1))
+            gains.append(std[rows].log() + log_improvement(z).logsumexp(dim=1))
         return torch.cat(gains)
 
     def _moments(self, blocks: Tensor) -> tuple[Tensor, Tensor]:
@@ -119,12 +121,3 @@ class _Batch:
             means.append(prediction.mean.reshape(-1, q))
             covariances.append((prediction.variance if joint is None else joint).reshape(-1, q, q))
         return torch.cat(means).cpu().double(), torch.cat(covariances).cpu().double()
-
-
-def _log_improvement(z: Tensor) -> Tensor:
-    """log E max(z + ε, 0) = log(φ(z) + z Φ(z)) for a standard normal ε. Below 0, Φ / φ keeps it from underflowing."""
-    log_density, below = -0.5 * (z.square() + math.log(2 * math.pi)), z.clamp(-1e4, 0)
-    ratio = math.sqrt(math.pi / 2) * torch.special.erfcx(-below / math.sqrt(2))
-    return torch.where(
-        z < 0, log_density + (below * ratio).log1p(), (log_density.exp() + z * torch.special.ndtr(z)).log()
-    )
