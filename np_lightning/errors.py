@@ -38,8 +38,8 @@ class OutsideTraining(UserWarning):
 
 
 #: For each cause, the positions that gave it, such as {"task": 0, "input": 2}.
-Doubts = dict[str, list[dict[str, int]]]
-_gathered: ContextVar[Doubts | None] = ContextVar("doubts", default=None)
+WarnedPositions = dict[str, list[dict[str, int]]]
+_collected: ContextVar[WarnedPositions | None] = ContextVar("warned positions", default=None)
 
 
 def warn_where(flags: Any, axes: tuple[str, ...], cause: str) -> None:
@@ -47,8 +47,8 @@ def warn_where(flags: Any, axes: tuple[str, ...], cause: str) -> None:
     places = [dict(zip(axes, place, strict=True)) for place in flags.nonzero().tolist()]
     if not places:
         return
-    if (doubts := _gathered.get()) is not None:
-        doubts.setdefault(cause, []).extend(places)
+    if (warned := _collected.get()) is not None:
+        warned.setdefault(cause, []).extend(places)
         return
     first = ", ".join(f"{axis} {position}" for axis, position in places[0].items())
     more = f", and {len(places) - 1:,} more" if len(places) > 1 else ""
@@ -56,14 +56,17 @@ def warn_where(flags: Any, axes: tuple[str, ...], cause: str) -> None:
 
 
 @contextmanager
-def gathering_doubts() -> Iterator[Doubts]:
+def collecting_warnings() -> Iterator[WarnedPositions]:
     """For a caller who has better names for the positions: ``warn_where`` lists them here, and does not warn."""
-    doubts: Doubts = {}
-    token = _gathered.set(doubts)
+    warned: WarnedPositions = {}
+    token = _collected.set(warned)
     try:
-        yield doubts
+        yield warned
     finally:
-        _gathered.reset(token)
+        _collected.reset(token)
+
+
+Doubts, gathering_doubts = WarnedPositions, collecting_warnings  # until tabular has taken the new names
 
 
 def require_positive(**values: float) -> None:

@@ -14,7 +14,7 @@ from np_lightning.batch import Batch, full_mask
 from np_lightning.distributions import Prediction
 from np_lightning.distributions.marginals import as_prediction
 from np_lightning.distributions.supports import bounds
-from np_lightning.errors import gathering_doubts
+from np_lightning.errors import collecting_warnings
 from np_lightning.metrics import has_intervals
 from np_lightning.storage.pixels import packed
 from np_lightning.storage.units import Units
@@ -69,7 +69,7 @@ def _example(task: list[Tensor], output: int, condition: Condition) -> dict[str,
     xc, yc, xt, yt = task
     sides = [_across(column, GRID_POINTS[xc.shape[1]]) for column in torch.cat([xc, xt]).T]
     grid = torch.cartesian_prod(*sides).reshape(-1, len(sides))
-    with gathering_doubts():  # the picture spans the whole task, whatever the model is for
+    with collecting_warnings():  # the picture spans the whole task, whatever the model is for
         predict = condition(xc[None], yc[None])
         meanings, parts = zip(*(_lines(as_prediction(predict(x[None]))) for x in grid.split(QUERY_SIZE)), strict=True)
     lines = {name: torch.cat([part[name][0, :, output] for part in parts]).cpu().double() for name in parts[0]}

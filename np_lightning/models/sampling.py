@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from np_lightning.distributions import IndependentPrediction, Rescaled
-from np_lightning.errors import gathering_doubts, require_positive
+from np_lightning.errors import collecting_warnings, require_positive
 from np_lightning.mixture import covariance_of
 from np_lightning.runtime.devices import float64_device
 
@@ -35,7 +35,7 @@ def draw_functions(model: NeuralProcess, xc: Tensor, yc: Tensor, xt: Tensor, cou
     samples = prediction.mean.new_empty(*xt.shape[:2], model.dim_y)
     for target in torch.randperm(xt.shape[1]).tolist():
         x = xt[:, target, None]
-        with gathering_doubts():  # of its own draws, which are not the caller's to put right
+        with collecting_warnings():  # of its own draws, which are not the caller's to put right
             samples[:, target, None] = y = model.condition(xc, yc, mask)(x).sample()
         xc, yc = torch.cat([xc, x], dim=1), torch.cat([yc, y.to(yc.device)], dim=1)
         mask = None if mask is None else torch.nn.functional.pad(mask, (0, 1), value=True)

@@ -6,7 +6,7 @@ import torch
 from pytest import approx
 
 from benchmarks import sweep
-from np_lightning.errors import OutsideTraining, gathering_doubts
+from np_lightning.errors import OutsideTraining, collecting_warnings
 from np_lightning.gp.outliers import outlier_candidates
 from np_lightning.gp.repeats import row_weights
 from np_lightning.models.weights import shared_model
@@ -47,9 +47,9 @@ def test_a_slip_of_the_pen_is_named_and_acts_only_near_itself(rng, slips):
     day, wanted = np.arange(30), np.array([3, 10, 12, 15, 20, 27])
     y = 20 + 5 * np.sin(day / 4) + rng.normal(0, 0.2, 30)
     y[list(slips)] = list(slips.values())
-    with gathering_doubts() as doubts:
+    with collecting_warnings() as warned:
         prediction = predicted(day, y, wanted)
-    assert [[place["point"] for place in places] for places in doubts.values()] == [list(slips)]
+    assert [[place["point"] for place in places] for places in warned.values()] == [list(slips)]
     assert flat(prediction.mean) == approx(20 + 5 * np.sin(wanted / 4), abs=0.5) and prediction.stddev.max() < 0.5
 
 
