@@ -13,7 +13,7 @@ from np_lightning.completion.pictures import Source, as_image, check_ending, rea
 from np_lightning.data.drawing import UNOBSERVED_RGB, show_image
 from np_lightning.errors import UsageError
 from np_lightning.models.weights import Weights, shared_model
-from np_lightning.runtime.devices import choose_device
+from np_lightning.runtime.devices import using_device
 from np_lightning.runtime.seeding import seeded, stream_rng
 from np_lightning.storage.figures import save_figure
 from np_lightning.tables.destinations import file_to_write, picture_file
@@ -69,9 +69,10 @@ def complete(
     if known.all():
         raise UsageError("No pixel is unknown. Make some transparent, mark them with --mask, or hide some with --keep.")
 
-    network = shared_model(model, choose_device(device, threads))
-    with seeded(seed, "complete", network.device):
-        answer = Filler.of(network).fill(torch.from_numpy(picture.values).permute(2, 0, 1), torch.from_numpy(known))
+    with using_device(device, threads) as chosen:
+        network, values = shared_model(model, chosen), torch.from_numpy(picture.values).permute(2, 0, 1)
+        with seeded(seed, "complete", network.device):
+            answer = Filler.of(network).fill(values, torch.from_numpy(known))
     mean, std = answer.permute(0, 2, 3, 1).numpy()
     errors = (mean - picture.values)[given & ~known]
     rmse = float(np.sqrt(np.mean(errors**2))) if errors.size else None

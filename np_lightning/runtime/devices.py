@@ -5,6 +5,8 @@ import shutil
 import subprocess
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 import torch
@@ -14,23 +16,41 @@ from np_lightning.errors import UsageError, require_positive
 CPU = torch.device("cpu")
 #: The environment variable that says why CUDA is hidden, to this process and to those that it starts.
 WHY_HIDDEN = "NP_LIGHTNING_HIDDEN_GPU"
+#: A driver that hangs would otherwise hang every command. Starting CUDA takes seconds.
+PROBE_SECONDS = 120
+#: Begins the probe's answer. Anything else that it prints is from a library or a site's own start-up code.
+FAILED = "np-lightning probe failed: "
 #: Prints an error only if every card fails. One that is merely full or taken may be free later.
-TRY_CARDS = """
+TRY_CARDS = f"""
 import sys, torch
 for card in range(int(sys.argv[1])):
     try:
-        torch.ones(1, device=f"cuda:{card}").add(1).item()
+        torch.ones(1, device=f"cuda:{{card}}").add(1).item()
         sys.exit()
     except RuntimeError as error:
         cause = str(error).strip().splitlines()[0].partition(". ")[0]
     if "out of memory" in cause or "busy" in cause:
         sys.exit()
-print(cause)
+print({FAILED!r} + cause)
 """
 
 
+@contextmanager
+def using_device(device: str, threads: int | None) -> Iterator[str]:
+    """``--device`` and ``--threads``, where there is no Trainer. The caller then gets its own threads back."""
+    callers = torch.get_num_threads()
+    try:
+        yield choose_device(device, threads)
+    finally:
+        torch.set_num_threads(callers)
+
+
+def automatic_device() -> str:
+    """What "auto" means to every command. Apple's MPS lacks float64, and is used only when it is named."""
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
 def choose_device(device: str, threads: int | None) -> str:
-    """``--device`` and ``--threads``, where there is no Trainer."""
     if threads is not None:
         require_positive(threads=threads)
         torch.set_num_threads(threads)
@@ -39,7 +59,7 @@ def choose_device(device: str, threads: int | None) -> str:
             raise UsageError(f"The GPU cannot be used: {reason}.")
         warnings.warn(f"This machine's GPU is not used: {reason}.", stacklevel=2)
     if device == "auto":
-        return "cuda" if torch.cuda.is_available() else "cpu"
+        return automatic_device()
     try:
         torch.empty(1, device=device)
     except (AssertionError, RuntimeError) as error:
@@ -79,14 +99,17 @@ def hide_unusable_gpu() -> str | None:
 @cache
 def _cuda_failure(cards: int, visible: str | None) -> str:
     """In a process of its own: once CUDA has started in this one, it holds memory and can no longer be hidden."""
-    return _output_of(sys.executable, "-P", "-c", TRY_CARDS, str(cards))
+    printed = _output_of(sys.executable, "-P", "-c", TRY_CARDS, str(cards))
+    if printed is None:
+        return f"no answer within {PROBE_SECONDS} seconds"
+    return printed.partition(FAILED)[2].partition("\n")[0]
 
 
 def _explained(cause: str) -> str:
     card, driver = "the GPU", "unknown"
     if shutil.which("nvidia-smi"):
         listed = _output_of("nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader")
-        if ", " in listed:
+        if listed and ", " in listed:
             card, _, driver = listed.splitlines()[0].rpartition(", ")
     return (
         f"torch {torch.__version__}, built for CUDA {torch.version.cuda}, fails on {card} with driver {driver} "
@@ -96,8 +119,13 @@ def _explained(cause: str) -> str:
     )
 
 
-def _output_of(*command: str) -> str:
-    return subprocess.run(command, capture_output=True, text=True, errors="replace", check=False).stdout.strip()
+def _output_of(*command: str) -> str | None:
+    """None if it has not ended in time."""
+    try:
+        done = subprocess.run(command, capture_output=True, errors="replace", check=False, timeout=PROBE_SECONDS)
+    except subprocess.TimeoutExpired:
+        return None
+    return done.stdout.strip()
 
 
 def why_no_gpu_is_used(device: torch.device) -> str | None:
@@ -106,8 +134,10 @@ def why_no_gpu_is_used(device: torch.device) -> str | None:
         return None
     if WHY_HIDDEN in os.environ:
         return os.environ[WHY_HIDDEN]
-    if torch.cuda.is_available() or torch.mps.is_available():
+    if torch.cuda.is_available():
         return "the settings ask for the CPU"
+    if torch.mps.is_available():
+        return "Apple's MPS needs --trainer.accelerator mps"
     if not shutil.which("nvidia-smi"):
         return None
     if torch.version.cuda is None:

@@ -19,7 +19,7 @@ from lightning.pytorch.utilities import rank_zero_only
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from np_lightning.errors import UsageError
-from np_lightning.runtime.devices import hide_unusable_gpu
+from np_lightning.runtime.devices import automatic_device, hide_unusable_gpu
 
 PRECISIONS = ("32", "32-true", "bf16", "bf16-mixed", "16", "16-mixed")
 
@@ -34,6 +34,7 @@ def make_trainer(given: dict[str, Any], callbacks: list[Callback], logger: Logge
         "callbacks": [*callbacks, *theirs],
         "logger": [*_as_list(logger), *_as_list(given["logger"])] or False,
         "max_time": None,
+        "accelerator": automatic_device() if given["accelerator"] == "auto" else given["accelerator"],
     }
     # Under Slurm, Lightning would load any such file in place of the weights that it was given.
     if any(Path(given["default_root_dir"] or ".").glob("hpc_ckpt_*")):

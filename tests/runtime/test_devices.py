@@ -1,6 +1,7 @@
 import contextlib
 import io
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -9,7 +10,9 @@ import torch
 
 from np_lightning.runtime import devices
 from np_lightning.runtime.cores import allowed_cores
-from np_lightning.runtime.devices import CPU, hide_unusable_gpu, why_no_gpu_is_used
+from np_lightning.runtime.devices import CPU, hide_unusable_gpu, using_device, why_no_gpu_is_used
+from np_lightning.settings.plan import make_plan
+from np_lightning.settings.trainer import make_trainer
 
 OLD_DRIVER = "The NVIDIA driver on your system is too old (found version 12020). Please update your GPU driver."
 NO_KERNELS = "CUDA error: no kernel image is available for execution on the device\nCUDA kernel errors might be..."
@@ -25,6 +28,7 @@ def cards(monkeypatch):
             return "Tesla V100-SXM2-16GB, 535.104.05"
         monkeypatch.setattr(sys, "argv", ["-c", arguments[-1]])
         with contextlib.redirect_stdout(io.StringIO()) as printed, contextlib.suppress(SystemExit):
+            print("Welcome to the cluster")  # as a sitecustomize.py may
             exec(arguments[-2], {})
         return printed.getvalue().strip()
 
@@ -58,6 +62,36 @@ def test_a_gpu_that_cannot_compute_is_named_and_hidden(cards, error, cause):
 def test_a_gpu_that_works_or_is_only_full_stays(cards, errors):
     cards += errors
     assert hide_unusable_gpu() is None and "CUDA_VISIBLE_DEVICES" not in os.environ
+
+
+def test_a_gpu_that_never_answers_is_hidden(monkeypatch):
+    def hangs(command, timeout, **options):
+        raise subprocess.TimeoutExpired(command, timeout)
+
+    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: False)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(devices, "_cuda_failure", devices._cuda_failure.__wrapped__)
+    monkeypatch.setattr(devices.shutil, "which", lambda name: name)
+    monkeypatch.setattr(subprocess, "run", hangs)
+    assert "no answer within 120 seconds" in hide_unusable_gpu()
+
+
+def test_on_a_mac_training_and_the_other_commands_choose_the_same_device(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.mps, "is_available", lambda: True)
+    monkeypatch.setattr("lightning.pytorch.accelerators.MPSAccelerator.is_available", lambda: True)
+    trainer = make_trainer(make_plan("cnp_gp", {}, None, None, None).trainer, [])
+    with using_device("auto", None) as device:
+        assert trainer.strategy.root_device.type == device == "cpu"
+    assert "--trainer.accelerator mps" in why_no_gpu_is_used(CPU)
+
+
+def test_a_command_gives_the_caller_its_threads_back():
+    with pytest.raises(KeyError), using_device("cpu", threads=2):
+        assert torch.get_num_threads() == 2
+        raise KeyError
+    assert torch.get_num_threads() == 1
 
 
 def test_a_containers_quota_limits_the_cores(monkeypatch):
