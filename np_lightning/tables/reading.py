@@ -43,6 +43,7 @@ class Dialect:
     missing: Marks | None = None
     encoding: str = "utf-8-sig"
     prefix: str = "--"
+    sheet: str | None = None
 
     @property
     def marks(self) -> list[str]:
