@@ -3,7 +3,6 @@ tasks:
   celeba32: &budget
     include: [recipes/fast_images.yaml]
     data.batch_size: 16
-    data.show_faces: false
     trainer.max_steps: 2000
     trainer.val_check_interval: 2000
     eval_batches: 260  # 20 passes over 200 test images

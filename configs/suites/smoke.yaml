@@ -5,7 +5,7 @@ tasks:
   gp: &tiny {trainer.max_steps: 2, data.batch_size: 2, eval_batches: 1, model.width: 16}
   gp2d: {<<: *tiny, optional: true}  # its search needs BoTorch
   emnist: *tiny
-  celeba64: *tiny
+  celeba64: {<<: *tiny, data.show_faces: true}  # generated ones
   wheel: *tiny
 
 models:

@@ -35,12 +35,22 @@ Condition = Callable[..., Callable[..., Distribution]]
 #: "operation" decides only where and how fast a run goes, and may change between its starts.
 Role = Literal["task", "training", "amount", "place", "operation"]
 
+#: The methods by which a subclass can change its parent's batches, and by which it can change their source.
+MAKE_BATCHES = {"batch", "make_batch", "make_share", "draw", "_draw", "_split", "_standard"}
+MAKE_BATCHES |= {"on_before_batch_transfer", "on_after_batch_transfer", "val_dataloader", "test_dataloader"}
+LOAD_DATA = {"setup", "load", "list_images", "_read"}
+#: What a task says of its batches without looking at them.
+CLAIMS = ("baselines", "exact_prediction", "stretched_batch", "preview", "training_limits", "padded_shapes")
+
 
 class TaskDataModule(LightningDataModule):
     """Tasks in which every batch is a function of seed, stream and index.
 
     That makes a resumed run exact and needs no state in a checkpoint. A subclass sets ``dim_x`` and
     ``dim_y`` in its constructor, and writes ``make_batch`` and ``num_batches``.
+
+    A subclass that changes its parent's batches is a new task. It inherits none of the parent's ``CLAIMS``, such as
+    baselines or a picture, and is never the official form of a benchmark.
 
     Args:
         batch_size: Tasks in a training step, shared among all devices.
@@ -68,6 +78,30 @@ class TaskDataModule(LightningDataModule):
     has_gaps: bool = False
     #: Set where batches are standardised from a user's own units. The model keeps it.
     units: Units | None = None
+    #: Whether its data may enter a picture, which goes into the record.
+    may_be_pictured: bool = True
+    #: Set while a run is still being watched or tuned, when a picture must not show the test.
+    hides_test: bool = False
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        for claim in CLAIMS:
+            if cls._has_outgrown(claim, MAKE_BATCHES):
+                setattr(cls, claim, vars(TaskDataModule)[claim])
+        if cls._has_outgrown("source", MAKE_BATCHES | LOAD_DATA):
+            cls.source = _unofficial(cls.source)  # type: ignore[method-assign]
+
+    @classmethod
+    def changes_data_of(cls, parent: type, methods: set[str] = MAKE_BATCHES) -> bool:
+        """Whether a user's class has overridden one of them. Our own subclasses answer for what they inherit."""
+        later = cls.__mro__[: cls.__mro__.index(parent)]
+        return any(methods & set(vars(each)) for each in later if not each.__module__.startswith("np_lightning."))
+
+    @classmethod
+    def _has_outgrown(cls, claim: str, methods: set[str]) -> bool:
+        owner = next(each for each in cls.__mro__ if claim in vars(each))
+        had_data = getattr(owner, "make_batch", TaskDataModule.make_batch) is not TaskDataModule.make_batch
+        return had_data and cls.changes_data_of(owner, methods)
 
     def __init__(self, batch_size: int = 16, num_workers: int = 0) -> None:
         super().__init__()
@@ -165,7 +199,7 @@ class TaskDataModule(LightningDataModule):
 
         Return a matplotlib figure for one of your own, or None for none. Our tasks return plain arrays.
         """
-        return task_preview(self, condition)
+        return task_preview(self, condition) if self.may_be_pictured else None
 
     def absolute_root(self, root: str | Path) -> Path:
         """Resolve the ``root`` argument, so that a checkpoint finds its data from any working directory."""
@@ -213,6 +247,15 @@ class TaskDataModule(LightningDataModule):
 
     def _ranks(self) -> tuple[int, int]:
         return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
+
+
+def _unofficial(inherited: Callable[[Any], dict[str, Any]]) -> Callable[[Any], dict[str, Any]]:
+    def source(data: TaskDataModule) -> dict[str, Any]:
+        found = inherited(data)
+        name = found["name"].removeprefix(f"{type(data).__name__}, from ")
+        return found | {"name": f"{type(data).__name__}, from {name}", "official": False}
+
+    return source
 
 
 def digest_of(chunks: Iterable[bytes]) -> str:

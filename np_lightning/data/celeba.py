@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from np_lightning.data.base import TRAIN, Condition
+from np_lightning.data.base import TRAIN
 from np_lightning.data.image_cache import ImageFile
 from np_lightning.data.image_folder import ImageFolderDataModule
 from np_lightning.data.images import sole_download
@@ -33,8 +33,8 @@ class CelebADataModule(ImageFolderDataModule):
         cache_dir: Where the resized images go, by default ~/.cache/np-lightning.
         batch_size: Images in a training step, shared among all devices.
         num_workers: Processes that make batches. With 0 the training process makes them.
-        show_faces: With false, no face enters the record or TensorBoard, so that they can be published.
-            CelebA's terms allow copies for internal use only.
+        show_faces: Draw pictures, which puts faces into the record and TensorBoard. Do not publish those:
+            CelebA is for non-commercial research only, and its terms allow copies only for internal use.
     """
 
     roles = ImageFolderDataModule.roles | {"show_faces": "operation"}
@@ -48,10 +48,10 @@ class CelebADataModule(ImageFolderDataModule):
         cache_dir: str | None = None,
         batch_size: int = 100,
         num_workers: int = 0,
-        show_faces: bool = True,
+        show_faces: bool = False,
     ) -> None:
         super().__init__(root, size, 3, max_points, cache_dir, batch_size, num_workers)
-        self.download, self.show_faces = download, show_faces
+        self.download, self.may_be_pictured = download, show_faces
 
     def list_images(self) -> tuple[Sequence[ImageFile], Sequence[str]]:
         try:
@@ -67,9 +67,6 @@ class CelebADataModule(ImageFolderDataModule):
         kind = "sample" if total >= MIN_IN_A_SAMPLE else "layout"
         name = f"CelebA{self.size}" if official else f"CelebA {kind} at {self.size} pixels (unofficial)"
         return {"task": f"celeba{self.size}", "name": name, "official": official, "images": sizes}
-
-    def preview(self, condition: Condition) -> dict[str, Any] | None:
-        return super().preview(condition) if self.show_faces else None
 
     def _download(self, absent: str) -> None:
         cause = "download is off"

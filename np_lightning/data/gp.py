@@ -46,7 +46,7 @@ class GPDataModule(TaskDataModule):
         noise_std: Standard deviation of the observation noise.
         train_targets: Targets of every training task, in place of the protocol's random number.
         exact_targets: Give training batches the exact GP's predictions, so that a loss can average over them
-            instead of using one sampled y: the same objective with less noise.
+            instead of using one sampled y: the same objective with less noise. Not in a subclass that changes the data.
         val_batches: Validation batches of 16 tasks.
         test_batches: Test batches of 16 tasks for each kernel.
         batch_size: Tasks in a training step, shared among all devices.
@@ -93,7 +93,7 @@ class GPDataModule(TaskDataModule):
 
     def make_share(self, stream: str, index: int, rng: np.random.Generator, share: slice) -> Batch:
         batch, factor = self._draw(stream, rng, share)
-        if stream != TRAIN or not self.exact_targets:
+        if stream != TRAIN or not self.exact_targets or self.changes_data_of(GPDataModule):
             return batch
         exact = posterior_from(factor, batch.yc.double())
         return batch._replace(yt_mean=exact.mean.float(), yt_std=exact.stddev.float())

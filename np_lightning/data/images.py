@@ -162,8 +162,10 @@ class ImageDataModule(TaskDataModule):
         return np.concatenate([_shuffled(self.seed, int(e), count)[offsets[epochs == e]] for e in np.unique(epochs)])
 
     def preview(self, condition: Condition) -> dict[str, Any] | None:
+        if not self.may_be_pictured:
+            return None
         examples = []
-        for split in self.test_splits:
+        for split in (VAL,) if self.hides_test else self.test_splits:
             images = self.sets[split].take(self._positions(split, 0)[: len(PREVIEW_CONTEXT_SHARES)]) / 255
             for index, (image, share) in enumerate(zip(images, PREVIEW_CONTEXT_SHARES, strict=False)):
                 order = stream_rng(EVALUATION_SEED, "preview", index).permutation(self.size**2)

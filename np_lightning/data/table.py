@@ -17,6 +17,7 @@ from np_lightning.data.base import EVAL_BATCH_SIZE, TRAIN, VAL, Condition, TaskD
 from np_lightning.data.preview import task_preview
 from np_lightning.data.table_contents import Contents, Roles, contents_of
 from np_lightning.data.table_split import (
+    MIN_HELD_OUT,
     MIN_TASKS,
     TEST,
     choose_new_places,
@@ -60,16 +61,20 @@ class TableDataModule(TaskDataModule):
         batch_size: Tasks in a training step, shared among all devices.
         num_workers: Processes that make batches. With 0 the training process makes them.
         split: auto tests on the latest dates if a column of split_by holds dates, and is otherwise by_name. With
-            by_name a task's labels alone decide its set, which it keeps as the table grows. shuffled gives exact
+            by_name a task's labels decide its set, which it keeps as a large table grows. shuffled gives exact
             shares, and deals all tasks anew when one is added.
         exact_labels: Keep labels apart that differ only in case or spacing.
         new_places: Keep some recurring inputs, such as stations, out of training, and test on them apart. By default
             where the context is random and at least 10 recur, or 30 along a single input.
         categories: Input columns that are labels, whatever they look like.
         partial_rows: Keep a row that has some of several outputs.
+        sheet: The workbook's sheet. By default the first visible one that has the columns.
+        split_version: 1 deals as the runs that lack this setting did, which they need in order to continue.
     """
 
     former_defaults = {"split": "shuffled", "exact_labels": True, "new_places": False, "partial_rows": False}
+    former_defaults |= {"split_version": 1}
+    roles = TaskDataModule.roles | {"split_version": "amount"}  # the digest tells its tasks apart, where they differ
 
     def __init__(
         self,
@@ -92,6 +97,8 @@ class TableDataModule(TaskDataModule):
         new_places: bool | None = None,
         categories: list[str] | str | None = None,
         partial_rows: bool = True,
+        sheet: str | None = None,
+        split_version: Literal[1, 2] = 2,
     ) -> None:
         super().__init__(batch_size, num_workers)
         self.task, self.x, self.y, self.split_by = (column_list(names) for names in (task, x, y, split_by or task))
@@ -111,9 +118,9 @@ class TableDataModule(TaskDataModule):
         self.hparams["path"] = str(self.path)
         self.dim_y = len(self.y)
         self.context, self.held_out, self.max_points = context, held_out, max_points
-        self.split, self.exact_labels = split, exact_labels
+        self.split, self.split_version, self.exact_labels = split, split_version, exact_labels
         self.new_places, self.partial_rows = new_places, partial_rows
-        self.dialect = Dialect(decimal, date_format, missing, encoding, "--data.")
+        self.dialect = Dialect(decimal, date_format, missing, encoding, "--data.", sheet=sheet)
         self.curves: dict[str, list[np.ndarray]] = {}  # by stream. Those of NEW_PLACES are only the contexts
         self.at_new_places: list[np.ndarray] = []  # and these are their targets
         self._sides: list[str] = []  # of all curves in the file
@@ -144,6 +151,7 @@ class TableDataModule(TaskDataModule):
             partial_rows=self.partial_rows,
             exact_labels=self.exact_labels,
             dated=self.split == "auto",
+            any_spelling=self.split_version > 1,
         )
 
     def setup(self, stage: str | None = None) -> None:
@@ -182,8 +190,10 @@ class TableDataModule(TaskDataModule):
             sides = sides_by_date(dates, self.held_out)
             first = min(date for group, date in dates.items() if sides[group] == TEST)
             self._held_out["from"] = str(first).removesuffix(" 00:00:00")
+        elif self.split == "shuffled":
+            sides = shuffled_sides(groups, self.held_out)
         else:
-            sides = (shuffled_sides if self.split == "shuffled" else sides_by_name)(groups, self.held_out)
+            sides = sides_by_name(groups, self.held_out, MIN_HELD_OUT if self.split_version > 1 else 1)
         if len(set(sides.values())) < 3:
             raise UsageError(
                 f"{self.path} has {len(groups)} tasks or groups with two complete rows, too few to hold some out. "
@@ -215,6 +225,14 @@ class TableDataModule(TaskDataModule):
         """Whether a change of the file can move a task or a place from training into the test."""
         self.setup()
         return self.split == "shuffled" or bool(self._held_out)
+
+    def task_hashes(self, *sides: str) -> list[str]:
+        """Of each curve on those sides with its group's labels, in order. Any copy of the table gives the same."""
+        self.setup()
+        dealt = zip(self.contents.curves, self.contents.groups, self._sides, strict=True)
+        return sorted(
+            digest_of([*map(str.encode, group), curve.tobytes()]) for curve, group, side in dealt if side in sides
+        )
 
     def on_all_rows(self) -> Self:
         """A copy that trains on all that this one holds out, too."""

@@ -46,10 +46,12 @@ def contents_of(
     partial_rows: bool,
     exact_labels: bool,
     dated: bool,
+    any_spelling: bool,
 ) -> Contents:
     """The curves with two usable rows. The order of the file's rows changes nothing.
 
-    ``levels`` are a trained model's labels for each input. With ``dated``, the groups' dates are looked for.
+    ``levels`` are a trained model's labels for each input. With ``dated``, the groups' dates are looked for:
+    in ISO 8601 or the table's stated format, or else in ``any_spelling``.
     """
     known = zip(roles.x, levels or [None] * len(roles.x), strict=True)
     inputs = pd.concat([_input(table, name, labels, roles.categories) for name, labels in known], axis=1)
@@ -69,7 +71,7 @@ def contents_of(
     kept = [labels for labels in sorted(tasks) if len(tasks[labels]) > 1]
     curves = [np.hstack([x[tasks[labels]], y[tasks[labels]]]) for labels in kept]
     groups = [tuple(labels[labelled.index(name)] for name in roles.split_by) for labels in kept]
-    dates = dates_of(sorted(set(groups)), table, roles.split_by) if dated and groups else None
+    dates = dates_of(sorted(set(groups)), table, roles.split_by, any_spelling) if dated and groups else None
     return Contents([curve[np.lexsort(curve.T[::-1])] for curve in curves], groups, dates, encoding, left_out)
 
 

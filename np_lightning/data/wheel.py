@@ -119,7 +119,8 @@ class WheelDataModule(TaskDataModule):
         if self.train_deltas:
             delta = torch.tensor(self.train_deltas)[:, None]
         batch = self.draw(delta, self.train_context, self.train_targets, wheel_rng, rng, bool(self.train_deltas))
-        return batch if self.denoise_context else batch._replace(yc_clean=None)
+        knows_clean_context = self.denoise_context and not self.changes_data_of(WheelDataModule)
+        return batch if knows_clean_context else batch._replace(yc_clean=None)
 
     def draw(
         self, delta: Tensor, n: int, m: int, wheel_rng: Generator, hiding_rng: Generator, same_points: bool = False

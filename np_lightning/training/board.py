@@ -88,13 +88,13 @@ class Board(Callback):
         send_to_loggers(trainer, {f"val/{name}": score for name, score in self._baselines.items()})
 
     def _draw(self, trainer: Trainer) -> None:
-        if preview := preview_of(trainer.lightning_module, self.data):  # type: ignore[arg-type]
+        if preview := preview_of(trainer.lightning_module, self.data, tested=False):  # type: ignore[arg-type]
             self.logger.experiment.add_figure("predictions", draw_preview(preview), trainer.global_step, close=False)
             self.logger.experiment.flush()
 
 
-def preview_of(model: NeuralProcess, data: TaskDataModule) -> dict[str, Any] | None:
-    was_training = model.training
+def preview_of(model: NeuralProcess, data: TaskDataModule, tested: bool) -> dict[str, Any] | None:
+    was_training, data.hides_test = model.training, not tested
     seed_torch(0, "preview", 0, model.device)
     with torch.no_grad():
         preview = data.preview(model.eval().condition)

@@ -67,7 +67,7 @@ def score(
         "intervals": intervals,
         "context_check": check_context(model, data, kept) if kept else {},
         "test_seconds": time.monotonic() - started,
-        "preview": preview_of(model, data),
+        "preview": preview_of(model, data, tested=not validate),
     }
     return record | {"identity": identify(record, spec_of(data), training, data.digest(batches))}
 

@@ -73,11 +73,11 @@ def test_a_part_of_celeba_is_named_as_such(count, kind):
     assert data.source()["name"] == f"CelebA {kind} at 16 pixels (unofficial)"
 
 
-def test_without_faces_a_run_keeps_no_picture_and_is_of_the_same_task(cli):
+def test_by_default_a_run_keeps_no_face_and_is_of_the_same_task(cli):
     write_celeba_layout(Path("data"))
-    for shown in ("true", "false"):
-        cli(*fit_args("cnp_celeba32", 1, shown, "--data.batch_size=2", f"--data.show_faces={shown}"))
-    shown, hidden = record_of("true"), record_of("false")
+    for folder, flags in {"true": ["--data.show_faces=true"], "default": []}.items():
+        cli(*fit_args("cnp_celeba32", 1, folder, "--data.batch_size=2", *flags))
+    shown, hidden = record_of("true"), record_of("default")
     assert shown["preview"] and hidden["preview"] is None
     assert hidden["identity"] == shown["identity"]
     pictured = {path.parts[0] for path in Path().glob("*/**/*") if path.is_file() and b"\x89PNG" in path.read_bytes()}

@@ -9,7 +9,7 @@ import torch
 
 import np_lightning as npl
 from np_lightning.data import TableDataModule
-from np_lightning.errors import FileWarning
+from np_lightning.errors import UsageError
 from tests.helpers import QUICK, record_of
 
 COLUMNS = {"task": "date", "x": "east,north", "y": "value"}
@@ -47,13 +47,24 @@ def places_in(data, stream, part):
 
 def test_the_test_is_the_latest_dates_however_they_are_written(table):
     expected = [list(range(28)), list(range(28, 34)), list(range(34, 40))]
-    for pattern, given in (("%Y-%m-%d", None), ("%Y%m%d", None), ("%d/%m/%Y", "%d/%m/%Y")):
+    worded = ("%d %b %Y", "%d-%b-%y", "%B %d, %Y", "%a %d %B %Y %H:%M")
+    spellings = dict.fromkeys(("%Y-%m-%d", "%Y%m%d", "%m/%d/%y", "%d.%m.%Y", *worded)) | {"%d/%m/%Y": "%d/%m/%Y"}
+    for pattern, given in spellings.items():
         table.assign(date=table.date.dt.strftime(pattern)).to_csv("table.csv", index=False)
         data = loaded(date_format=given)
-        assert [days_in(data, stream) for stream in ("train", "val", "test")] == expected
-    assert data.source()["held_out"] == {"from": "2024-01-15", "places": 2}
-    with pytest.warns(FileWarning, match="--data.date_format"):
-        assert days_in(loaded(), "test") == days_in(loaded(split="by_name"), "test") != expected[2]
+        assert [days_in(data, stream) for stream in ("train", "val", "test")] == expected, pattern
+        assert data.source()["held_out"] == {"from": "2024-01-15", "places": 2}
+    as_released = loaded(split_version=1), loaded(split="by_name", split_version=1)
+    assert days_in(as_released[0], "test") == days_in(as_released[1], "test") != expected[2]
+
+
+def test_dates_whose_order_is_in_doubt_are_refused_and_other_labels_are_not(table):
+    table.assign(date=[f"{1 + day % 10}/{1 + day // 10}/2024" for day in table.day]).to_csv("table.csv", index=False)
+    with pytest.raises(UsageError, match="first or second.*--data.date_format"):
+        loaded()
+    for label in ("lot 12-{}", "{} March St", "45-{}-99"):
+        table.assign(date=table.day.map(label.format)).to_csv("table.csv", index=False)
+        assert "from" not in loaded().source()["held_out"]
 
 
 def test_new_places_are_only_ever_targets_of_their_own_test():

@@ -1,3 +1,4 @@
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 
 import np_lightning as npl
 from np_lightning.data import TableDataModule
+from np_lightning.data.table_split import MIN_HELD_OUT, sides_by_name
 from np_lightning.errors import OutsideTraining
 from tests.helpers import FIXTURES, QUICK, SMALL_TRANSFORMER, board_of, fit_args, record_of
 
@@ -47,7 +49,7 @@ def test_groups_never_straddle_two_sets(table):
 def test_a_curve_keeps_its_set_as_the_table_grows_and_a_change_is_noticed(table):
     whole = loaded()
     assert [len(each) for each in whole.curves.values()] == pytest.approx([56, 12, 12], abs=7)
-    for count in (79, 30):
+    for count in (79, 70):
         table[table.plant.isin(table.plant.unique()[-count:])].to_csv("table.csv", index=False)
         part = loaded()
         assert part.content_digest() != whole.content_digest()
@@ -55,6 +57,14 @@ def test_a_curve_keeps_its_set_as_the_table_grows_and_a_change_is_noticed(table)
             assert {curve.tobytes() for curve in curves} <= {curve.tobytes() for curve in whole.curves[side]}
     table[table.plant.isin(["p1", "p2", "p3"])].to_csv("table.csv", index=False)
     assert [len(each) for each in loaded().curves.values()] == [1, 1, 1]
+
+
+def test_a_small_table_tests_on_its_share_whatever_the_names():
+    least = {1: [], MIN_HELD_OUT: []}
+    for prefix, floor in product(range(100), least):
+        sides = list(sides_by_name([(f"{prefix}-{index}",) for index in range(40)], 0.15, floor).values())
+        least[floor].append(min(sides.count("test"), sides.count("val")))
+    assert min(least[1]) <= 2 and min(least[MIN_HELD_OUT]) == 6
 
 
 def test_a_prefix_comes_before_its_targets():

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from matplotlib import pyplot
+from matplotlib.figure import Figure
 from PIL import Image
 
 import np_lightning
@@ -150,6 +151,16 @@ def test_a_picture_reaches_the_folder_the_board_and_the_report(monkeypatch, data
     assert Image.open(io.BytesIO(board.Images("predictions")[-1].encoded_image_string)).size == (
         Image.open("run/predictions.png").size
     )
+
+
+@pytest.mark.parametrize(("tested", "last"), [(True, {"seen", "unseen"}), (False, {"val"})])
+def test_no_test_image_is_shown_before_the_test(monkeypatch, tested, last):
+    shown = []
+    monkeypatch.setattr("np_lightning.training.board.draw_preview", lambda each: shown.append(each) or Figure((1, 1)))
+    monkeypatch.setattr("np_lightning.training.fit.draw_preview", lambda each: Figure((1, 1)))
+    run = np_lightning.fit("cnp_digits", {"trainer.max_steps": 1, "eval_batches": 1, "model.width": 8, "test": tested})
+    assert {example["split"] for each in shown for example in each["examples"]} == {"val"}
+    assert {example["split"] for example in run.record["preview"]["examples"]} == last
 
 
 def test_a_preview_of_another_type_is_named():
