@@ -21,8 +21,8 @@ MIN_TASKS = 5
 MIN_DATES = 7
 #: Fewer recurring inputs are all needed. Along one input they are a curve's steps, such as hours, unless they are many.
 MIN_PLACES, MIN_ON_A_LINE = 10, 30
-#: With fewer groups, Student's factor makes a score's interval much wider.
-MIN_HELD_OUT = 10
+#: With fewer groups, Student's factor makes a score's interval much wider: 2.6 for six, and 12.7 for two.
+MIN_HELD_OUT = 6
 #: 1/6/2024 or 01.06.24, of which it captures the first number.
 NUMERIC_DATE = r"^(\d\d?)[-/.]\d\d?[-/.](?:\d{4}|\d\d)(?:$|[ T,])"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"

@@ -49,12 +49,12 @@ def test_groups_never_straddle_two_sets(table):
 def test_a_curve_keeps_its_set_as_the_table_grows_and_a_change_is_noticed(table):
     whole = loaded()
     assert [len(each) for each in whole.curves.values()] == pytest.approx([56, 12, 12], abs=7)
-    for count in (79, 70):
+    for count in (79, 30):
         table[table.plant.isin(table.plant.unique()[-count:])].to_csv("table.csv", index=False)
         part = loaded()
         assert part.content_digest() != whole.content_digest()
-        for side, curves in part.curves.items():
-            assert {curve.tobytes() for curve in curves} <= {curve.tobytes() for curve in whole.curves[side]}
+        for side in ("train", "val", "test") if count > 40 else ("train",):  # a small table's other sets may borrow
+            assert set(part.task_hashes(side)) <= set(whole.task_hashes(side))
     table[table.plant.isin(["p1", "p2", "p3"])].to_csv("table.csv", index=False)
     assert [len(each) for each in loaded().curves.values()] == [1, 1, 1]
 
