@@ -66,7 +66,9 @@ def collecting_warnings() -> Iterator[WarnedPositions]:
         _collected.reset(token)
 
 
-Doubts, gathering_doubts = WarnedPositions, collecting_warnings  # until tabular has taken the new names
+# Until tabular has taken the new names.
+Doubts = WarnedPositions
+gathering_doubts = collecting_warnings
 
 
 def require_positive(**values: float) -> None:

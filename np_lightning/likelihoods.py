@@ -92,8 +92,11 @@ class Mixture(Likelihood):
     def __init__(self, num_components: int = 3) -> None:
         require_positive(num_components=num_components)
         self.num_components, self.num_parameters = num_components, 3 * num_components
-        # Components that start equally wide are slow to take different jobs.
-        self.scale_offsets = torch.linspace(-1.5, -0.5, num_components).tolist()
+
+    @property
+    def scale_offsets(self) -> Sequence[float]:  # type: ignore[override]
+        """Components that start equally wide are slow to take different jobs."""
+        return torch.linspace(-1.5, -0.5, self.num_components).tolist()
 
     def split(self, raw: Tensor) -> Sequence[Tensor]:
         """Means, raw stds and logits, each [K, ..., dy]."""

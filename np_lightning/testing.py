@@ -3,6 +3,7 @@
 import copy
 import tempfile
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,8 @@ from np_lightning.distributions.supports import moved_inside
 from np_lightning.errors import UsageError
 from np_lightning.models import NeuralProcess
 from np_lightning.runtime.devices import float64_device
-from np_lightning.storage import checkpoint_format
 from np_lightning.storage.checkpoints import write_checkpoint
+from np_lightning.storage.restoring import checkpoint_of
 
 TASKS, CONTEXT, TARGETS, PADDING = 3, 7, 5, 4
 
@@ -112,6 +113,36 @@ def check_gaps(model: NeuralProcess, batch: Batch) -> None:
     check_gradients(model, batch._replace(yc=yc, yt=yt))
 
 
+def check_accepts_missing(model: NeuralProcess, batch: Batch) -> None:
+    """With ``accepts_missing``, a gap in yc is no zero and a point's other outputs are read. Without, it is refused."""
+    model, batch = _in_float64(model, batch)
+    gappy = batch.yc.clone()
+    gappy[:, 0, 0] = torch.nan
+    if not model.accepts_missing:
+        with suppress(UsageError):
+            model.condition(batch.xc, gappy)
+            raise AssertionError("it takes NaN in yc, and does not say so")
+        return
+    check_shapes(model, batch._replace(yc=gappy))
+
+    def answer(yc: Tensor) -> Tensor:
+        return torch.stack(_outputs(model, batch._replace(yc=yc))[:2])
+
+    zero = moved_inside(model.output_likelihood.support, torch.zeros_like(gappy))
+    filled, emptied = gappy.where(~gappy.isnan(), zero), gappy.where(~gappy.isnan().any(-1, keepdim=True), torch.nan)
+    assert not torch.equal(answer(gappy), answer(filled)), "a gap is read as a zero"
+    assert model.dim_y == 1 or not torch.equal(answer(gappy), answer(emptied)), "a partly observed point is dropped"
+
+
+def check_train_mode(model: NeuralProcess, batch: Batch) -> None:
+    """It predicts the same in train mode as in eval mode, also beyond the context."""
+    model, batch = _in_float64(model, batch)
+    batch = batch._replace(xt=torch.cat([batch.xc[:, :2], 1.5 * batch.xt[:, 2:]], dim=1))
+    expected = _outputs(model.eval(), batch)
+    torch.testing.assert_close(_outputs(model.train(), batch), expected)
+    assert model.training, "predicting has changed its mode"
+
+
 def check_queries(model: NeuralProcess, batch: Batch) -> None:
     """Queries can be repeated after another conditioning and, where targets are independent, split into chunks."""
     model, batch = _in_float64(model, batch)
@@ -186,10 +217,8 @@ def check_gradients(model: NeuralProcess, batch: Batch) -> None:
 
 def check_checkpoint(model: NeuralProcess, batch: Batch) -> None:
     """A checkpoint restores the same class and the same predictions."""
-    checkpoint = {"state_dict": model.state_dict()}
-    checkpoint_format.describe(checkpoint, model, None)
     with tempfile.TemporaryDirectory() as folder:
-        write_checkpoint(checkpoint, Path(folder, "model.ckpt"))
+        write_checkpoint(checkpoint_of(model), Path(folder, "model.ckpt"))
         restored = NeuralProcess.load_from_checkpoint(Path(folder, "model.ckpt")).to(batch.xc.device)
     assert type(restored).__qualname__ == type(model).__qualname__
     torch.testing.assert_close(_outputs(restored, batch), _outputs(model, batch))
@@ -217,6 +246,8 @@ CHECKS: tuple[Callable[[NeuralProcess, Batch], None], ...] = (
     check_no_peeking,
     check_gradients,
     check_gaps,
+    check_accepts_missing,
+    check_train_mode,
     check_checkpoint,
     check_bfloat16,
 )

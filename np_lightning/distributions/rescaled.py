@@ -20,7 +20,7 @@ class Rescaled(Prediction):
 
     @property
     def support(self) -> Constraint:
-        """Only outputs on the real line are ever shifted or scaled: see ``agree_on_units``."""
+        """Only outputs on the real line are ever shifted or scaled: see ``agree_with_data``."""
         return self.standard.support
 
     @property

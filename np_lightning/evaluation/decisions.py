@@ -15,11 +15,11 @@ from np_lightning.evaluation.bandit import DELTAS
 from np_lightning.evaluation.fitted_gp import FittedGP
 from np_lightning.evaluation.rollouts import Rollouts
 from np_lightning.models import NeuralProcess
-from np_lightning.models.restoring import restore
 from np_lightning.runtime.devices import choose_device
 from np_lightning.runtime.seeding import seed_torch
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.ownership import require_free
+from np_lightning.storage.restoring import restore
 
 FULL_BANDIT, FULL_BO = {"runs": 50, "steps": 2000}, {"functions": 100, "steps": 100}
 FULL_FUNCTION_SEARCH = {"runs": 30, "steps": 100}

@@ -10,7 +10,6 @@ from np_lightning.errors import UsageError, require_positive
 from np_lightning.evaluation.diagnostics import CONTEXT_SIZES, SHIFTS, WIDTHS, Diagnostics
 from np_lightning.models import NeuralProcess
 from np_lightning.models.inputs import check_values
-from np_lightning.models.restoring import restore
 from np_lightning.records.identity import identify
 from np_lightning.records.record import describe_model, write_record
 from np_lightning.runtime.devices import choose_device
@@ -20,6 +19,7 @@ from np_lightning.settings import config_files
 from np_lightning.settings.components import rebuild_data
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.ownership import require_free
+from np_lightning.storage.restoring import restore
 from np_lightning.training.sameness import require_same_split
 
 FULL_BATCHES = 50

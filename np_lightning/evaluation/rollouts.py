@@ -11,11 +11,11 @@ from typing import Any
 
 from np_lightning.errors import OutsideTraining, UsageError, require_positive
 from np_lightning.models import NeuralProcess
-from np_lightning.models.restoring import restore
 from np_lightning.records.identity import identify
 from np_lightning.records.record import describe_model, listed, write_record
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.files import write_text
+from np_lightning.storage.restoring import restore
 
 
 class Rollouts:

@@ -143,13 +143,16 @@ class KernelLayer(nn.Module):
             views, choice.posterior, choice.shares, choice.evidence, facts, y_limits, mean, values, noise_model
         )
 
-    def answer(self, reading: Reading, x: Tensor) -> tuple[Answer, list[Tensor]]:
-        """The experts' answer at x [B, M, d], and the head's means, stds and logits, each [K, B, M]."""
+    def answer(self, reading: Reading, x: Tensor, cautious: bool) -> tuple[Answer, list[Tensor]]:
+        """The experts' answer at x [B, M, d], and the head's means, stds and logits, each [K, B, M].
+
+        ``cautious`` widens the stds beyond the inputs' range.
+        """
         answer = Answer(reading.views, reading.posterior, reading.shares, x, reading.kriging)
         mean, std = answer.mean, answer.variance.sqrt()
         beyond = torch.zeros_like(mean)
         if reading.noise_model is not None:
-            if not self.training:  # or the head would learn to undo the caution
+            if cautious:
                 beyond = reading.noise_model.beyond(answer.points.x[:, -1])
             factor = reading.noise_model.factor(_covariates(answer.points, mean))
             std = std * factor.lerp(factor.clamp_min(1), (beyond / CALM_ENDS_WITHIN).clamp(max=1))

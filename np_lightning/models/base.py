@@ -1,7 +1,9 @@
 """The LightningModule that every Neural Process extends."""
 
 import math
-from collections.abc import Mapping
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar, Self, cast
 
@@ -16,13 +18,12 @@ from np_lightning.batch import Batch, full_mask, observed_points, zero_padding
 from np_lightning.distributions import IndependentPrediction, Prediction
 from np_lightning.distributions.marginals import as_prediction
 from np_lightning.distributions.supports import is_real_line
-from np_lightning.errors import UsageError, require_positive
+from np_lightning.errors import FileWarning, UsageError, require_positive
 from np_lightning.likelihoods import Likelihood, LikelihoodSpec, likelihood_from
 from np_lightning.models.compiled_step import CompiledStep
 from np_lightning.models.conditioned import Conditioned, Context
-from np_lightning.models.data_units import agree_on_units
+from np_lightning.models.data_units import agree_with_data
 from np_lightning.models.inputs import check_values, checked_context, warn_if_unlike_training
-from np_lightning.models.restoring import restore
 from np_lightning.models.sampling import draw_functions
 from np_lightning.models.scoreboard import Scoreboard
 from np_lightning.models.step_log import StepLog
@@ -30,6 +31,8 @@ from np_lightning.nn.repeated import RepeatedBlock
 from np_lightning.optim.recipe import Recipe
 from np_lightning.runtime.precision import clip_gradients
 from np_lightning.storage import checkpoint_format
+from np_lightning.storage.restoring import restore
+from np_lightning.storage.training_limits import may_have_gaps
 from np_lightning.storage.units import Units
 
 
@@ -46,7 +49,7 @@ class NeuralProcess(LightningModule):
 
     #: The name in tables, where it differs from the class's.
     display_name: ClassVar[str | None] = None
-    #: Whether NaN in ``yc`` means "not observed". Otherwise it is refused.
+    #: Whether ``yc`` may hold partly observed points, with NaN for "not observed". Otherwise they are refused.
     accepts_missing: bool = False
     #: Whether ``log_prob`` is a joint density, and so not comparable with the marginal models' scores.
     joint: ClassVar[bool] = False
@@ -69,6 +72,7 @@ class NeuralProcess(LightningModule):
     output_likelihood: Likelihood = Likelihood()
 
     _flags_gaps = False  # whether ``read_outputs`` says which values are missing
+    _in_training_step = False
     _compiled_step: CompiledStep | None = None
 
     def __init__(self, dim_x: int = 1, dim_y: int = 1) -> None:
@@ -147,7 +151,20 @@ class NeuralProcess(LightningModule):
         """
         context = checked_context(self, xc, yc, mask)
         self.warn_of_context(*context)
-        return Conditioned(self, self.encode(*context), Context(xc, yc, mask), Context(*context))
+        with self.predicting():
+            return Conditioned(self, self.encode(*context), Context(xc, yc, mask), Context(*context))
+
+    @contextmanager
+    def predicting(self) -> Iterator[None]:
+        """Eval mode, so that no prediction depends on the mode. A loss that calls ``condition`` keeps its dropout."""
+        in_train_mode = [] if self._in_training_step else [module for module in self.modules() if module.training]
+        try:
+            for module in in_train_mode:
+                module.training = False
+            yield
+        finally:
+            for module in in_train_mode:
+                module.training = True
 
     def takes_inputs(self, count: int) -> bool:
         return 0 < count <= self.dim_x if self.scales_from_context else count == self.dim_x
@@ -185,10 +202,13 @@ class NeuralProcess(LightningModule):
         self._compiled_step = CompiledStep() if enabled else None
 
     def setup(self, stage: str) -> None:
-        data = getattr(self.trainer, "datamodule", None)
-        agree_on_units(self, data, training=stage == "fit")
-        if stage == "fit":
-            self.trained_on = checkpoint_format.spec_of_data(data)
+        agree_with_data(self, getattr(self.trainer, "datamodule", None), training=stage == "fit")
+
+    def remember_training(self, data: dict[str, Any] | None) -> None:
+        """A network has to learn to read a point that lacks some outputs, which a table without any cannot teach."""
+        self.trained_on = data
+        if self.hparams.get("accepts_missing"):
+            self.accepts_missing = self.dim_y == 1 or data is None or may_have_gaps(data)
 
     def check_sizes(self, batch: Batch) -> None:
         if not self.takes_inputs(batch.xc.shape[-1]) or batch.yc.shape[-1] != self.dim_y:
@@ -214,9 +234,11 @@ class NeuralProcess(LightningModule):
         return batch._replace(xc=xc, yc=yc, xt=xt, yt=yt)
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        if self._compiled_step:
-            return self._compiled_step.loss(self, self._prepared(batch))
-        return self.loss(self._prepared(batch))
+        batch, self._in_training_step = self._prepared(batch), True
+        try:
+            return self._compiled_step.loss(self, batch) if self._compiled_step else self.loss(batch)
+        finally:
+            self._in_training_step = False
 
     def validation_step(self, batch: Batch | None, batch_idx: int, dataloader_idx: int = 0) -> Tensor | None:
         """Returns the log-likelihood per target of each task that has an observed one."""
@@ -260,12 +282,22 @@ class NeuralProcess(LightningModule):
 
     @classmethod
     def load_from_checkpoint(  # type: ignore[override]
-        cls, checkpoint_path: str | Path, map_location: str | torch.device | None = None
+        cls,
+        checkpoint_path: str | Path,
+        map_location: str | torch.device | None = None,
+        strict: bool | None = None,
+        weights_only: bool | None = None,
+        **init_args: Any,
     ) -> Self:
-        """``np_lightning.load``, for a model of this class. Lightning's loader imports code that a checkpoint names."""
+        """``np_lightning.load``, for a model of this class. Lightning's loader imports code that a checkpoint names.
+
+        ``strict`` and ``init_args`` are as in Lightning. Whatever ``weights_only`` says, no pickled code is run.
+        """
         if not isinstance(map_location, str | torch.device | None):
             raise UsageError(f"map_location must name a device, such as 'cpu' or 'cuda:0', got {map_location!r}.")
-        model = restore(checkpoint_format.read(checkpoint_path), NeuralProcess)
+        if reason := checkpoint_format.why_unfinished(checkpoint_path):
+            warnings.warn(reason, FileWarning, stacklevel=2)
+        model = restore(checkpoint_format.read(checkpoint_path), NeuralProcess, init_args, strict=strict is not False)
         if not isinstance(model, cls):
             raise UsageError(
                 f"{checkpoint_path} holds a model of class {type(model).__name__}, not {cls.__name__}. "

@@ -49,7 +49,8 @@ class Conditioned:
         self.model.warn_of_targets(self.state, xt, mask)
         if self.start is not None:
             warn_if_before(self.start, xt, mask)
-        prediction = as_prediction(self.model.decode(self.state, xt, mask), mask)
+        with self.model.predicting():
+            prediction = as_prediction(self.model.decode(self.state, xt, mask), mask)
         prediction = Rescaled(prediction, *self.y_map, mask) if self.y_map else prediction
         prediction._validate_args = True
         return prediction
@@ -69,7 +70,8 @@ class Conditioned:
             raise UsageError("This was pickled by a version that did not keep its points. Condition on all of them.")
         self.model.warn_of_context(*new)
         updated = copy.copy(self)
-        updated.state = self.model.extend(self.state, *new)  # type: ignore[operator]
+        with self.model.predicting():
+            updated.state = self.model.extend(self.state, *new)  # type: ignore[operator]
         if self.start is not None:
             latest = new.x[..., 0].where(full_mask(new.x, new.mask), -torch.inf).amax(dim=1, keepdim=True)
             updated.start = self.start.maximum(latest)

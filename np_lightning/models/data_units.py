@@ -1,16 +1,19 @@
-"""A model and its DataModule must standardise a table alike."""
+"""What a model takes from its DataModule: a table's units, and in training its description."""
 
 from typing import Any, cast
 
 from np_lightning.distributions.supports import is_real_line
+from np_lightning.storage.checkpoint_format import spec_of_data
 from np_lightning.storage.units import Units
 
 
-def agree_on_units(model: Any, data: Any, training: bool) -> None:
+def agree_with_data(model: Any, data: Any, training: bool) -> None:
     """Training takes the data's units, or its lack of any. Afterwards any table is standardised with those.
 
     Counts, classes and amounts stay as they are, since a shift or a scale would move them out of their support.
     """
+    if training:
+        model.remember_training(spec_of_data(data))
     of_data = getattr(data, "units", None)
     if training or model.units is None:
         if of_data is not None:

@@ -81,11 +81,16 @@ def _check_points(model: NeuralProcess, name: str, points: Tensor, mask: Tensor 
         return
     if name in ("xc", "xt") or points.isinf().any():
         raise UsageError(f"{name} holds NaN or infinite values. Leave those points out, or mask them.")
-    if name == "yc" and not model.accepts_missing:
-        remedy = "Leave those points out, or mask them."
-        if "accepts_missing" in init_parameters(type(model)):
-            remedy += " Or train it with accepts_missing=True, as fit does for a DataModule with has_gaps = True."
-        raise UsageError(f"yc holds NaN, which this {type(model).__name__} cannot read. {remedy}")
+    if name == "yt" or model.accepts_missing:
+        return
+    remedy = "Leave those points out, or mask them."
+    if model.hparams.get("accepts_missing"):  # it has learned no gaps, but leaves out a point with nothing observed
+        if (points.isnan() == points[..., :1].isnan()).all():
+            return
+        remedy += " Or train it on a table that has partly observed rows."
+    elif "accepts_missing" in init_parameters(type(model)):
+        remedy += " Or train it with accepts_missing=True, as fit does for a DataModule with has_gaps = True."
+    raise UsageError(f"yc holds NaN, which this {type(model).__name__} cannot read. {remedy}")
 
 
 def training_limits(model: NeuralProcess) -> TrainingLimits | None:

@@ -131,11 +131,12 @@ class KernelNP(NeuralProcess):
         return readings
 
     def decode(self, state: State, xt: Tensor, mask: Tensor | None) -> CorrelatedMixture:
-        return self._predict(state, xt, mask)[0]
+        return self._predict(state, xt, mask, cautious=True)[0]
 
     def loss(self, batch: Batch) -> Tensor:
         state = self.encode(batch.xc, batch.yc, batch.context_mask)
-        _, answers, (means, stds, logits) = self._predict(state, batch.xt, batch.target_mask)
+        # The head would learn to undo the caution.
+        _, answers, (means, stds, logits) = self._predict(state, batch.xt, batch.target_mask, cautious=False)
         _, y, real = self._series(batch.xt, batch.yt, batch.target_mask)
         y, shares = (y - state.centre) / state.spread.where(state.spread > 0, 1), logits.softmax(dim=0)
         count = self._series(batch.xc, batch.yc, batch.context_mask)[2].sum(dim=1, keepdim=True).clamp_min(1)
@@ -157,13 +158,13 @@ class KernelNP(NeuralProcess):
         warn_if_beyond(*state.x_limits, self._wide(xt), mask)
 
     def _predict(
-        self, state: State, xt: Tensor, mask: Tensor | None
+        self, state: State, xt: Tensor, mask: Tensor | None, cautious: bool
     ) -> tuple[CorrelatedMixture, list[Answer], list[Tensor]]:
         """Also each reading's answer, and the standardised mixture's parts [K, S, M]."""
         x = self._wide(xt).repeat_interleave(self.dim_y, dim=0)
         with torch.autocast(self.device.type, enabled=False):
             answers, mixtures = zip(
-                *(self.layer.answer(each, x[series]) for series, each in state.readings), strict=True
+                *(self.layer.answer(each, x[series], cautious) for series, each in state.readings), strict=True
             )
         means, stds, logits = standard = [_joined(state, list(parts), dim=1) for parts in zip(*mixtures, strict=True)]
         stds = (state.spread * stds).where(state.spread > 0, state.fallback_std)

@@ -155,5 +155,7 @@ class LocalISANP(NeuralProcess):
 
 def _evenly_spread(count: int, dim: int) -> Tensor:
     """[count, dim] in the unit cube: a regular grid along the first axis, and a Sobol sequence along the others."""
-    first = (torch.arange(count)[:, None] + 0.5) / count
-    return torch.cat([first, SobolEngine(dim).draw(count)[:, :-1] + 0.5 / count], dim=1)
+    points = torch.empty(count, dim)
+    points[:, 0] = (torch.arange(count) + 0.5) / count
+    points[:, 1:] = SobolEngine(dim).draw(count)[:, :-1] + 0.5 / count
+    return points

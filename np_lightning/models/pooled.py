@@ -110,13 +110,16 @@ class PooledNP(NeuralProcess):
             )
 
     def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> State:
+        return self._encode(xc, yc, mask, dropout=False)
+
+    def _encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None, dropout: bool) -> State:
         self.check_task_size(xc.shape[1] if mask is None else int(mask.sum(dim=1).max()))
         points, (y, seen) = Distinct.of(_wide(xc, self)), self._outputs(yc, mask)
         anywhere = self.anywhere.read(self._located(points), y, seen)
         if not self.known.count:
             return State(anywhere, None)
         numbers = self.known(points.x)
-        if self.training:
+        if dropout:
             numbers = numbers * (torch.rand(len(numbers), device=numbers.device) > KNOWN_INPUT_DROPOUT)
         return State(anywhere, self.at_known.read(self._located(points, numbers), y, seen))
 
@@ -140,7 +143,8 @@ class PooledNP(NeuralProcess):
 
     def _scores(self, batch: Batch) -> Tensor:
         """[2, B]: each process's log-likelihood per target, in units of the spread."""
-        _, anywhere, at_known, is_known = self._mixtures(self.encode(batch.xc, batch.yc, batch.context_mask), batch.xt)
+        state = self._encode(batch.xc, batch.yc, batch.context_mask, dropout=self.training)
+        _, anywhere, at_known, is_known = self._mixtures(state, batch.xt)
         y, real = self._outputs(batch.yt, batch.target_mask)
         mean, std, log_weights = torch.stack([anywhere, at_known.where(is_known, anywhere)], dim=2)
         densities = (log_weights + normal_log_density(y, mean, std)).logsumexp(dim=0)  # [2, dy, B, M]

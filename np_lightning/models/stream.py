@@ -1,5 +1,6 @@
 """StreamISANP: an ISANP whose pseudo-tokens read each point once, so that new points can be added to a context."""
 
+import math
 from functools import reduce
 from typing import NamedTuple
 
@@ -150,7 +151,7 @@ def _grid(most: int, dim: int, low: float, high: float) -> Tensor:
     """[L, dim]: the largest regular grid of at most that many nodes, with nodes at both ends of every input."""
     if not low < high:
         raise UsageError(f"input_range must have low < high, got [{low}, {high}].")
-    if most < 2**dim:
-        raise UsageError(f"A grid over {dim} inputs needs num_latents of {2**dim} or more. LocalISANP needs no grid.")
+    if math.log2(most) < dim:
+        raise UsageError(f"A grid over {dim} inputs needs num_latents of 2^{dim} or more. LocalISANP needs no grid.")
     side = int((most + 0.5) ** (1 / dim))  # the half keeps an exact root from rounding down
     return torch.cartesian_prod(*[torch.linspace(low, high, side)] * dim).reshape(-1, dim)

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 from np_lightning.models.base import NeuralProcess
-from np_lightning.models.restoring import restore
 from np_lightning.storage import checkpoint_format
+from np_lightning.storage.restoring import checkpoint_of, restore
 
 DEFAULT_WEIGHTS = "kernel"
 
@@ -19,7 +19,7 @@ def shared_model(model: Weights, device: str = "cpu") -> NeuralProcess:
     """Loading takes longer than predicting, so the same weights are loaded once. An instance stays on its device."""
     if isinstance(model, NeuralProcess):
         return model
-    path = checkpoint_format.locate(model).resolve()
+    path = checkpoint_format.locate_finished(model).resolve()
     return _loaded(path, path.stat().st_mtime_ns, device)
 
 
@@ -30,12 +30,7 @@ def _loaded(path: Path, modified: int, device: str) -> NeuralProcess:
 
 def packed(model: Any) -> Any:
     """One of our models as its public name, arguments and weights, which outlast a release. Anything else as it is."""
-    if not type(model).__module__.startswith("np_lightning.models."):
-        return model
-    checkpoint = {"state_dict": {name: tensor.cpu() for name, tensor in model.state_dict().items()}}
-    checkpoint_format.describe(checkpoint, model, None)
-    checkpoint[checkpoint_format.KEY]["data"] = model.trained_on
-    return checkpoint
+    return checkpoint_of(model) if type(model).__module__.startswith("np_lightning.models.") else model
 
 
 def unpacked(model: Any) -> Any:

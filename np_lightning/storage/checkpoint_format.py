@@ -4,7 +4,7 @@ Under the key ``np_lightning``:
 
     format_version  1
     model           {class_path, init_args}
-    data            {class_path, init_args, limits} or None
+    data            {class_path, init_args, limits} or None. A table's also has has_gaps
     units           {x_shift, x_scale, y_shift, y_scale, x_levels} of a model trained on a table, or None
     run             name, seed, steps and time, when written by ``fit``
     training        that run's settings, where they are known
@@ -29,6 +29,8 @@ import torch
 
 from np_lightning.errors import UsageError, suggestion
 from np_lightning.pretrained import PRETRAINED, pretrained_names
+from np_lightning.storage.size_limits import require_plain_archive, require_proportionate
+from np_lightning.storage.yaml_files import read_yaml
 
 KEY = "np_lightning"
 FORMAT_VERSION = 1
@@ -54,6 +56,8 @@ def spec_of_data(data: Any) -> dict[str, Any] | None:
     spec = spec_of(data)
     if hasattr(data, "training_limits"):
         spec["limits"] = plain(data.training_limits(spec["init_args"])._asdict())
+    if getattr(data, "units", None):  # a table has looked at all its rows. Other data may have gaps and not say so
+        spec["has_gaps"] = bool(getattr(data, "has_gaps", True))
     return spec
 
 
@@ -155,12 +159,42 @@ def locate(path_or_name: str | Path, tested: bool = False) -> Path:
     )
 
 
+def why_unfinished(path_or_name: str | Path) -> str | None:
+    """A run's folder stands for its result. This says what to do if it has none yet. A file is taken as it is."""
+    folder, weights = Path(path_or_name).expanduser(), locate(path_or_name)
+    config_file = folder / "config.yaml"
+    has_ended = any((folder / name).is_file() for name in ("result.json", "val_result.json", "final.ckpt"))
+    if has_ended or weights.parent != folder or not config_file.is_file():
+        return None
+    config, steps = read_yaml(config_file), read(weights)[KEY].get("run", {}).get("steps")
+    planned = config.get("trainer", {}).get("max_steps", 0)
+    if steps is not None and steps < planned and weights.stem == "last":  # best.ckpt is written when training ends
+        stage = f"it is at step {steps:,} of {planned:,}"
+    elif config.get("refit"):
+        stage = "it has yet to train on the rows that it held out"
+    else:
+        return None
+    return (
+        f"The run in {folder} is not finished: {stage}. Repeat its `fit` to continue it. "
+        f"To take its weights as they are, name the file {weights}."
+    )
+
+
+def locate_finished(path_or_name: str | Path) -> Path:
+    """For predictions and exports, which do not show how far their weights had trained."""
+    if reason := why_unfinished(path_or_name):
+        raise UsageError(reason)
+    return locate(path_or_name)
+
+
 def read(path_or_name: str | Path) -> dict[str, Any]:
     path = locate(path_or_name)
     try:
+        require_plain_archive(path)
         with warnings.catch_warnings(action="ignore"):  # torch's remarks on foreign pickles
             checkpoint = torch.load(path, map_location="cpu", weights_only=True)
-    except PermissionError:
+        require_proportionate(checkpoint, path)
+    except (PermissionError, UsageError):
         raise
     except pickle.UnpicklingError as error:
         raise UsageError(
@@ -176,4 +210,12 @@ def read(path_or_name: str | Path) -> dict[str, Any]:
             f"{path} has format version {entry['format_version']}, and this np-lightning reads version "
             f"{FORMAT_VERSION}. Upgrade np-lightning."
         )
+    specs = [entry["model"]] if entry.get("data") is None else [entry["model"], entry["data"]]
+    if not isinstance(checkpoint["state_dict"], dict) or not all(map(_is_spec, specs)):
+        raise UsageError(f"{path} is damaged: it lacks its weights, or the class and settings of its model or data.")
     return checkpoint
+
+
+def _is_spec(spec: Any) -> bool:
+    is_named = isinstance(spec, dict) and isinstance(spec.get("class_path"), str)
+    return is_named and isinstance(spec.get("init_args"), dict)

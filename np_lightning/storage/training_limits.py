@@ -17,6 +17,12 @@ class TrainingLimits(NamedTuple):
     forecasts_only: bool = False
 
 
+def may_have_gaps(data: Mapping[str, Any]) -> bool:
+    """Whether a checkpoint's ``data`` may have had partly observed points. The earliest tables left them out."""
+    is_table = data["class_path"] == "np_lightning.data.TableDataModule"
+    return data.get("has_gaps", not is_table or data["init_args"].get("partial_rows", False))
+
+
 def limits_of(data: Mapping[str, Any]) -> TrainingLimits | None:
     """From a checkpoint's ``data``. Where that is too old to hold them, they are what our DataModules then had."""
     if "limits" in data:

@@ -5,7 +5,6 @@ from typing import Any
 
 from np_lightning.data import TableDataModule
 from np_lightning.errors import UsageError
-from np_lightning.models.restoring import load_weights
 from np_lightning.records.task_scores import KeepTaskScores, require_own_task_scores
 from np_lightning.runtime.surroundings import contained_lightning
 from np_lightning.settings import config_files
@@ -19,6 +18,7 @@ from np_lightning.settings.schema import OF_FIT
 from np_lightning.settings.trainer import make_trainer
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.ownership import output_file
+from np_lightning.storage.restoring import load_weights
 from np_lightning.training.progress import StepProgress
 from np_lightning.training.reseed import Reseed
 from np_lightning.training.sameness import require_same_split

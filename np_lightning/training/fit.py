@@ -16,9 +16,8 @@ from np_lightning.data.base import TRAIN
 from np_lightning.data.drawing import draw_preview
 from np_lightning.errors import UsageError, explaining_memory
 from np_lightning.models import NeuralProcess, PooledNP
-from np_lightning.models.data_units import agree_on_units
+from np_lightning.models.data_units import agree_with_data
 from np_lightning.models.inputs import check_values
-from np_lightning.models.restoring import load_weights
 from np_lightning.models.start import align
 from np_lightning.models.step_log import StepLog
 from np_lightning.records.record import describe_model, is_shortened, read_record
@@ -32,6 +31,7 @@ from np_lightning.settings.trainer import make_trainer, max_seconds
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.checkpoints import export_weights
 from np_lightning.storage.figures import save_figure
+from np_lightning.storage.restoring import load_weights
 from np_lightning.storage.run_folder import RunFolder
 from np_lightning.training.best import KeepBest
 from np_lightning.training.board import Board, RunLogger
@@ -172,7 +172,7 @@ class Training:
             self.plan.model.check_task_size(max(map(len, data.contents.curves)))
         if digest := data.content_digest():
             self.facts["data_digest"] = digest
-        agree_on_units(self.plan.model, data, training=True)
+        agree_with_data(self.plan.model, data, training=True)
         self.plan.model.check_sizes(data.batch(TRAIN, 0))
         check_values(self.plan.model, data.batch(TRAIN, 0))
 

@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from np_lightning import models
+from np_lightning.batch import Batch, Survey
 from np_lightning.data import GPDataModule
 from np_lightning.distributions import IndependentNormal
 from np_lightning.testing import check_model
@@ -106,6 +107,23 @@ class ReadsTheAnswers(models.CNP):
         return IndependentNormal(honest.mean + batch.yt, honest.stddev, batch.target_mask)
 
 
+class FillsGapsWithZeros(models.CNP):
+    accepts_missing = True
+
+    def encode(self, xc, yc, mask):
+        return super().encode(xc, yc.nan_to_num(), mask)
+
+
+class DropsPartlyObservedPoints(models.LocalISANP):
+    def encode(self, xc, yc, mask):
+        return super().encode(xc, yc.where(~yc.isnan().any(dim=-1, keepdim=True), torch.nan), mask)
+
+
+class ConditionsByItsMode(models.CNP):
+    def condition(self, xc, yc, mask=None):
+        return super().condition(xc, 2 * yc if self.training else yc, mask)
+
+
 @pytest.mark.parametrize(
     ("cls", "rule"),
     [
@@ -117,11 +135,38 @@ class ReadsTheAnswers(models.CNP):
         (AddsTheBatchsMean, "whichever tasks share its batch"),
         (CountsTasks, "and alone"),
         (ReadsTheAnswers, "whatever the targets' values are"),
+        (FillsGapsWithZeros, "a gap is read as a zero"),
+        (DropsPartlyObservedPoints, "a partly observed point is dropped"),
+        (ConditionsByItsMode, "the same in train mode"),
     ],
 )
 def test_the_checks_catch_faulty_models(cls, rule):
     with pytest.raises(AssertionError, match=rule):
         check_model(cls)
+
+
+class HasDropout(MeanPool):
+    def encode(self, xc, yc, mask):
+        return torch.nn.functional.dropout(super().encode(xc, yc, mask), 0.5, self.training)
+
+    def loss(self, batch):
+        return -self.condition(batch.xc, batch.yc)(batch.xt).log_prob(batch.yt).mean()
+
+
+def test_a_users_dropout_acts_in_training_and_in_no_prediction():
+    model, batch = HasDropout(), GPDataModule().batch("train", 0)
+    assert torch.equal(*(model.condition(batch.xc, batch.yc)(batch.xt).mean for _ in range(2)))
+    assert model.training and not torch.equal(*(model.training_step(batch, 0) for _ in range(2)))
+
+
+@pytest.mark.parametrize("cls", [models.KernelNP, models.PooledNP])
+def test_forward_too_is_the_same_in_train_mode(cls):
+    model, x = small(cls), torch.linspace(-1, 1, 60)[None, :, None]
+    if cls is models.PooledNP:
+        model.adapt(Survey(x[0], x[0], torch.ones(1), 60, 600))
+    batch = Batch(x, x.sin() + 0.1 * torch.randn_like(x), 3 * x, x)
+    in_training, expected = model.train()(batch), model.eval()(batch)
+    torch.testing.assert_close(in_training.stddev, expected.stddev, atol=0, rtol=0)
 
 
 @pytest.mark.parametrize("cls", [models.ISANP, models.TNPA, models.CANP])

@@ -15,7 +15,7 @@ from np_lightning.distributions.marginals import as_prediction
 from np_lightning.errors import OutsideTraining, UsageError
 from np_lightning.evaluation.diagnostics import Diagnostics
 from np_lightning.metrics import TaskScores
-from np_lightning.models.data_units import agree_on_units
+from np_lightning.models.data_units import agree_with_data
 from np_lightning.records.fingerprint import fingerprint
 from np_lightning.settings.components import new_model
 from np_lightning.storage.training_limits import TrainingLimits
@@ -53,7 +53,7 @@ def test_data_gets_its_own_units_back_for_a_model_of_real_numbers():
     data.units = units_of([5.0])
     for likelihood, scale in [("hurdle", 1), ("hurdle", 1), ("student_t", 5)]:
         model = models.CNP(width=8, likelihood=likelihood)
-        agree_on_units(model, data, training=True)
+        agree_with_data(model, data, training=True)
         assert model.units == data.units == units_of([scale])
 
 
@@ -152,6 +152,26 @@ def test_a_model_that_cannot_read_a_tasks_gaps_or_take_its_likelihood_is_named()
     task = {"defaults_for": {"NeuralProcess": {"model.likelihood": "hurdle"}}, "model": "KernelNP"}
     with pytest.raises(UsageError, match="KernelNP cannot take the likelihood hurdle"):
         np_lightning.fit(task, BRIEF, data=GappyCounts())
+
+
+def test_a_model_accepts_partly_observed_rows_exactly_when_it_has_trained_on_some():
+    rng, x, y = np.random.default_rng(0), torch.rand(1, 4, 1), torch.rand(1, 4, 2)
+    table = pd.DataFrame({"shop": np.repeat(range(12), 5), "day": np.tile(range(5), 12)})
+    table[["a", "b"]] = rng.normal(size=(60, 2))
+    table.to_csv("whole.csv", index=False)
+    table.assign(a=table.a.mask(table.index % 7 == 0)).to_csv("gappy.csv", index=False)
+    columns = {"task": "shop", "x": "day", "y": "a,b"}
+    small_local = {"model": {"class_path": "LocalISANP", "width": 8, "num_layers": 1}}
+    whole = np_lightning.fit("tasks/table.yaml", BRIEF | small_local | {"data": columns | {"path": "whole.csv"}})
+    assert not whole.model.accepts_missing and not np_lightning.load(whole.folder).accepts_missing
+    y[0, 0] = torch.nan  # as if the point were absent
+    torch.testing.assert_close(whole.model.condition(x, y)(x).mean, whole.model.condition(x[:, 1:], y[:, 1:])(x).mean)
+    y[0, 1, 0] = torch.nan
+    with pytest.raises(UsageError, match="partly observed rows"):
+        whole.model.condition(x, y)
+    further = BRIEF | {"init": str(whole.folder), "data": columns | {"path": "gappy.csv"}}
+    gappy = np_lightning.load(np_lightning.fit("tasks/table.yaml", further, run_dir="further").folder)
+    assert gappy.accepts_missing and gappy.condition(x, y)(x).mean.isfinite().all()
 
 
 def test_a_tables_counts_stay_counts():
