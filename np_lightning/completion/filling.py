@@ -13,9 +13,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from np_lightning.data import TaskDataModule
-from np_lightning.data.images import PREVIEW_CHUNK, ImageDataModule
+from np_lightning.data.images import ImageDataModule
 from np_lightning.errors import UsageError
 from np_lightning.models import NeuralProcess
+from np_lightning.models.queries import in_chunks
 from np_lightning.runtime.progress import progress_bar
 from np_lightning.storage.checkpoint_format import imported_class
 
@@ -102,7 +103,7 @@ class Filler(NamedTuple):
         context = (seen + torch.rand(seen.shape) / 2).topk(count).indices  # known pixels first, in a random order
         outputs = squares.flatten(2).mT.take_along_dim(context[..., None], 1) - 0.5
         predict = self.model.condition(coordinates[context], outputs, seen.take_along_dim(context, 1))
-        parts = [predict(chunk.expand(len(squares), -1, -1)) for chunk in coordinates.split(PREVIEW_CHUNK)]
+        parts = [part for part, _ in in_chunks(predict, coordinates.expand(len(squares), -1, -1))]
         answer = torch.cat([torch.stack([part.mean + 0.5, part.stddev], dim=1) for part in parts], dim=2)
         return answer.mT.unflatten(-1, known.shape[1:]).cpu().float()
 
