@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 import time
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,6 +12,8 @@ from pathlib import Path
 from np_lightning.errors import UsageError
 
 REPLACE_TRIES, SECONDS_BETWEEN_TRIES = 20, 0.1
+#: A partial file that has not changed for so long was left by a killed command.
+ABANDONED_SECONDS = 24 * 3600
 
 
 @contextmanager
@@ -18,6 +21,7 @@ def replacing(target: Path) -> Iterator[Path]:
     """Yield a path to write to, whose content becomes ``target``'s once the block has succeeded.
 
     A link is followed and a file keeps its mode. A pipe or a device is written to, and stays what it is.
+    Each writer has a partial file of its own, so of two at once the later one's stays, whole.
     """
     target = target.expanduser()
     if is_stream(target):
@@ -30,7 +34,9 @@ def replacing(target: Path) -> Iterator[Path]:
     require_writable(target)
     real = Path(os.path.realpath(target))
     real.parent.mkdir(parents=True, exist_ok=True)
-    partial = real.with_name(f".partial-{target.name}")  # a rename is atomic only within one file system
+    _remove_abandoned(real.parent)
+    # Beside the target, since a rename is atomic only within one file system.
+    partial = real.with_name(f".partial-{uuid.uuid4().hex}{target.suffix}")
     try:
         if real.exists():
             partial.touch(0o600)
@@ -77,6 +83,13 @@ def is_standard_output(path: Path) -> bool:
     with suppress(OSError):
         return os.path.samestat(path.stat(), os.fstat(1))
     return False
+
+
+def _remove_abandoned(folder: Path) -> None:
+    for partial in folder.glob(f".partial-{'[0-9a-f]' * 32}*"):
+        with suppress(OSError):  # it has just been finished, or is another user's
+            if time.time() - partial.stat().st_mtime > ABANDONED_SECONDS:
+                partial.unlink()
 
 
 def _replace(partial: Path, target: Path) -> None:
