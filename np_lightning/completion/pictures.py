@@ -1,20 +1,22 @@
 """Pictures and masks as arrays, and arrays as picture files."""
 
 import io
+import os
 import warnings
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageCms, ImageOps
 
 from np_lightning.errors import UsageError
 from np_lightning.storage.files import write_bytes
+from np_lightning.storage.pixels import MAX_METADATA_BYTES, MAX_PIXELS, large_metadata
 
-MAX_PIXELS = 25_000_000
 READ_FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM")
 #: By a file's ending: its format, and the options that change the known pixels least.
-WRITTEN: dict[str, tuple[str, dict[str, int]]] = {
+WRITTEN: dict[str, tuple[str, dict[str, Any]]] = {
     ".png": ("PNG", {}),
     ".bmp": ("BMP", {}),
     ".webp": ("WEBP", {"lossless": True}),
@@ -33,30 +35,49 @@ class Picture(NamedTuple):
     known: np.ndarray  # [H, W], False where it is transparent
     white: int = 255  # 65535 for 16-bit grey
     colour_profile: bytes | None = None
+    dpi: tuple[float, float] | None = None  # across and down
 
 
 def read_picture(source: Source, role: str = "image") -> Picture:
     if isinstance(source, np.ndarray):
         return _from_array(source, role)
-    if isinstance(source, Image.Image):
-        return _from_image(source, f"The {role}")
-    if not isinstance(source, str | Path):
+    if not isinstance(source, str | Path | Image.Image):
         raise UsageError(f"The {role} must be a file, a PIL image or a NumPy array, got {type(source).__name__}.")
-    path = Path(source).expanduser()
-    if not path.exists():
-        raise UsageError(f"There is no {role} {source}.")
+    name = f"The {role}" if isinstance(source, Image.Image) else str(source)
     try:
-        with (
-            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),  # our limit is lower
-            Image.open(path, formats=READ_FORMATS) as image,
-        ):
-            return _from_image(image, str(source))
+        # Our limit is lower than the one that Pillow warns of.
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning), large_metadata():
+            if isinstance(source, Image.Image):
+                return _from_image(source, name)
+            with Image.open(Path(source).expanduser(), formats=READ_FORMATS) as image:
+                return _from_image(image, name)
+    except UsageError:
+        raise
+    except FileNotFoundError as error:
+        raise UsageError(f"There is no {role} {source}.") from error
     except Image.UnidentifiedImageError as error:
-        raise UsageError(f"{source} is not an image in one of these formats: {', '.join(READ_FORMATS)}.") from error
+        raise UsageError(f"{name} is not an image in one of these formats: {', '.join(READ_FORMATS)}.") from error
     except Image.DecompressionBombError as error:
-        raise UsageError(f"{source} has far more than the limit of {MAX_PIXELS:,} pixels. Crop it.") from error
-    except (OSError, SyntaxError) as error:  # Pillow reports a damaged PNG as a SyntaxError
-        raise UsageError(f"Cannot read {source}: {error}.") from error
+        raise UsageError(f"{name} has far more than the limit of {MAX_PIXELS:,} pixels. Crop it.") from error
+    except (OSError, SyntaxError, ValueError) as error:  # Pillow reports a damaged PNG as any of these
+        if "MAX_TEXT" in str(error):
+            limit = f"{MAX_METADATA_BYTES // 10**6} MB"
+            raise UsageError(f"{name} has more than {limit} of metadata. Save it without that.") from error
+        raise UsageError(f"Cannot read {name}: {error}.") from error
+
+
+def files_behind(source: Source | None, outputs: list[str | Path | None]) -> list[str | Path]:
+    """The file that a source names or was opened from, and those of ``outputs`` that hold the very same pixels."""
+    if source is None or isinstance(source, str | Path):
+        return [source] if source else []
+    found: list[str | Path] = [os.fsdecode(name)] if (name := getattr(source, "filename", "")) else []
+    for output in outputs:  # a converted copy, or an array, has forgotten its file
+        if output and Path(output).expanduser().is_file():
+            with suppress(UsageError):
+                ours, theirs = read_picture(source), read_picture(output)
+                if np.array_equal(ours.known, theirs.known) and (ours.values == theirs.values).all():
+                    found.append(output)
+    return found
 
 
 def _check_size(height: int, width: int, name: str) -> None:
@@ -66,20 +87,48 @@ def _check_size(height: int, width: int, name: str) -> None:
 
 def _from_image(image: Image.Image, name: str) -> Picture:
     _check_size(image.height, image.width, name)  # from the header, before anything is decoded
-    if getattr(image, "n_frames", 1) > 1 and image.format != "MPO":  # a camera's JPEG with its previews
+    if getattr(image, "is_animated", False) and image.format != "MPO":  # a camera's JPEG with its previews
         raise UsageError(f"{name} holds several frames. Save one of them as a picture.")
-    image = ImageOps.exif_transpose(image)
-    profile = None if image.mode == "CMYK" else image.info.get("icc_profile")
+    dpi, image = _upright_dpi(image), ImageOps.exif_transpose(image)
+    profile = image.info.get("icc_profile")
     if image.mode == "F":
-        return _from_array(np.asarray(image), "image")
+        return _from_array(np.asarray(image), "image")._replace(dpi=dpi)
     if image.mode.startswith("I"):  # 16-bit grey, which convert() would clip at 255
         levels = np.asarray(image)
         if levels.min() < 0 or levels.max() > 65535:
             raise UsageError(f"{name} has more than 16 bits a pixel.")
         known = levels != image.info.get("transparency", -1)
-        return Picture(levels[..., None] / np.float32(65535), known, 65535, profile)
+        return Picture(levels[..., None] / np.float32(65535), known, 65535, profile, dpi)
+    if image.mode in ("CMYK", "LAB"):  # whose profile says nothing of RGB
+        image, profile = _in_srgb(image, profile), None
     levels = np.asarray(image.convert("LA" if image.mode in ("1", "L", "LA") else "RGBA"))
-    return Picture(levels[..., :-1] / np.float32(255), levels[..., -1] >= 128, 255, profile)
+    return Picture(levels[..., :-1] / np.float32(255), levels[..., -1] >= 128, 255, profile, dpi)
+
+
+def _upright_dpi(image: Image.Image) -> tuple[float, float] | None:
+    """Once the picture is turned as its EXIF says."""
+    tags, exif = ExifTags.Base, image.getexif()
+    unit = 2.54 if exif.get(tags.ResolutionUnit) == 3 else 1  # 3 stands for centimetres
+    try:
+        stated = image.info.get("dpi") or [unit * exif[tag] for tag in (tags.XResolution, tags.YResolution)]
+        across, down = map(float, stated)
+    except (KeyError, TypeError, ValueError):
+        return None
+    if not (1 < across < 2**16 and 1 < down < 2**16):  # Pillow gives 1 for a TIFF that states none
+        return None
+    return (down, across) if exif.get(tags.Orientation) in (5, 6, 7, 8) else (across, down)
+
+
+def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
+    """The same colours, for a file with no profile. Levels that are sRGB already, but for rounding, stay."""
+    plain = image.convert("RGB")
+    with suppress(ImageCms.PyCMSError):  # a viewer ignores a damaged profile too
+        if profile:
+            srgb = ImageCms.createProfile("sRGB")
+            converted = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB")
+            if converted and np.abs(np.asarray(converted, np.int16) - np.asarray(plain)).max() > 1:
+                return Image.fromarray(np.asarray(converted))
+    return plain
 
 
 def _from_array(array: np.ndarray, role: str) -> Picture:
@@ -128,9 +177,18 @@ def check_ending(path: Path) -> None:
 def write_picture(picture: Picture, path: Path) -> None:
     file_format, options = WRITTEN[path.suffix.lower()]
     image = as_image(picture.values, picture.white if file_format in SIXTEEN_BIT_FORMATS else 255)
-    content = io.BytesIO()
+    profile, content = picture.colour_profile, io.BytesIO()
+    # A BMP gets no profile, and WebP stores grey as RGB, which a grey profile does not fit.
+    if profile and (file_format == "BMP" or (file_format == "WEBP" and image.mode == "L")):
+        image, profile = _in_srgb(image, profile).convert(image.mode), None
+    if picture.dpi and file_format == "WEBP":  # which has only EXIF to say it in
+        exif, tags = Image.Exif(), ExifTags.Base
+        exif.update({tags.XResolution: picture.dpi[0], tags.YResolution: picture.dpi[1], tags.ResolutionUnit: 2})
+        options = options | {"exif": exif}
+    elif picture.dpi:
+        options = options | {"dpi": picture.dpi}
     try:
-        image.save(content, file_format, icc_profile=picture.colour_profile, **options)
+        image.save(content, file_format, icc_profile=profile, **options)
     except (OSError, ValueError) as error:  # JPEG and WebP limit a side's length
         raise UsageError(f"Cannot write {path}: {error}. Use .png.") from error
     write_bytes(path, content.getvalue())
