@@ -9,14 +9,22 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from np_lightning.completion.filling import Filler
-from np_lightning.completion.pictures import Source, as_image, check_ending, read_mask, read_picture, write_picture
+from np_lightning.completion.pictures import (
+    Source,
+    as_image,
+    check_ending,
+    files_behind,
+    read_mask,
+    read_picture,
+    write_picture,
+)
 from np_lightning.data.drawing import UNOBSERVED_RGB, show_image
 from np_lightning.errors import UsageError
 from np_lightning.models.weights import Weights, shared_model
 from np_lightning.runtime.devices import using_device
 from np_lightning.runtime.seeding import seeded, stream_rng
 from np_lightning.storage.figures import save_figure
-from np_lightning.tables.destinations import file_to_write, picture_file
+from np_lightning.tables.destinations import picture_file, unused_file
 
 MAX_PLOTTED_PIXELS = 1000  # along a side
 
@@ -59,8 +67,9 @@ def complete(
         raise UsageError(f"keep must lie between 0 and 1, such as 0.1, got {keep}.")
     if out is not None:
         check_ending(Path(out))
-    out = file_to_write(out, "--out", model, image, mask)
-    plot = picture_file(plot, model, image, mask, out)
+    inputs = [*files_behind(image, [out, plot]), *files_behind(mask, [out, plot])]
+    out = unused_file(out, "--out", model, *inputs)
+    plot = picture_file(plot, model, *inputs, out)
     picture = read_picture(image)
     given = picture.known if mask is None else picture.known & ~read_mask(mask, picture.known.shape)
     if not given.any():

@@ -1,11 +1,13 @@
 """Which files a command may replace.
 
 A file that the command names by itself is replaced only if np-lightning wrote it. A file that the user names is
-replaced unless it is a checkpoint, a run's own file, or one that the command reads.
+replaced unless it is a checkpoint, a run's own file, a workbook of several sheets, one that the command reads, or one
+that its model trained on.
 """
 
 import json
 import os
+import re
 import zipfile
 from collections.abc import Iterable
 from contextlib import suppress
@@ -70,20 +72,28 @@ def require_free(records: list[Path], overwrite: bool) -> None:
             raise UsageError(f"{record} exists already. Choose another --out, or pass --overwrite.")
 
 
-def output_file(name: str | Path, option: str, also_used: Iterable[Any] = ()) -> Path:
-    """The path that a user has named for an output, once it is known to cost them nothing else."""
+def output_file(name: str | Path, option: str, also_used: Iterable[Any] = (), model: Any = None) -> Path:
+    """The path that a user has named for an output, once it is known to cost them nothing else.
+
+    ``model`` is the one that the command uses, or where its checkpoint is.
+    """
     path = Path(name).expanduser()
     if path.is_dir():
         raise UsageError(f"{option} names the folder {name}, and needs a file.")
     real = Path(os.path.realpath(path))
     if is_stream(path) and not path.is_file():
         return path
-    if any(_same_file(real, Path(other).expanduser()) for other in also_used if other):
+    weights = checkpoint_format.locate(model) if isinstance(model, str | Path) else None
+    if any(_same_file(real, Path(other).expanduser()) for other in (weights, *also_used) if other):
         what = "this command also uses"
     elif real.exists() and _is_checkpoint(real):
         what = "is a checkpoint"
     elif (any(map(real.match, RUN_FILES)) and holds_a_run(real.parent)) or "settings" in _record_in(real):
         what = "is a run's own file"
+    elif real.exists() and (sheets := _count_sheets(real)) > 1:
+        what = f"is a workbook of {sheets} sheets"
+    elif real.exists() and any(map(real.samefile, _training_files(weights or model))):
+        what = "the model trained on"
     else:
         require_writable(path)
         return path
@@ -96,9 +106,27 @@ def _same_file(real: Path, other: Path) -> bool:
 
 def _is_checkpoint(file: Path) -> bool:
     """Ours or anyone's: torch saves a zip archive that holds data.pkl."""
+    return file.suffix == ".ckpt" or any(name.endswith("/data.pkl") for name in _archived_names(file))
+
+
+def _count_sheets(file: Path) -> int:
+    return sum(bool(re.fullmatch(r"xl/\w+sheets/[^/]+", name)) for name in _archived_names(file))
+
+
+def _archived_names(file: Path) -> list[str]:
     with suppress(zipfile.BadZipFile), zipfile.ZipFile(file) as archive:
-        return any(name.endswith("/data.pkl") for name in archive.namelist())
-    return file.suffix == ".ckpt"
+        return archive.namelist()
+    return []
+
+
+def _training_files(model: Any) -> list[str]:
+    """The files that the arguments of its DataModule name."""
+    if isinstance(model, Path):
+        data = checkpoint_format.read(model)[checkpoint_format.KEY].get("data")
+    else:
+        data = getattr(model, "trained_on", None)
+    values = data["init_args"].values() if data else []
+    return [value for value in values if isinstance(value, str) and os.path.isfile(value)]  # noqa: PTH113, for any text
 
 
 def _is_saved_by_a_run(file: Path) -> bool:

@@ -1,33 +1,23 @@
 """A table's cells, from a DataFrame or from a file as people save it. Those of a CSV file stay text."""
 
-import bz2
 import csv
-import gzip
-import io
-import itertools
-import lzma
 import re
 import unicodedata
 import warnings
-import zipfile
-import zlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from importlib.util import find_spec
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-import numpy as np
 import pandas as pd
+from pandas.api import types
 
 from np_lightning.errors import FileWarning, UsageError, suggestion
+from np_lightning.tables.formats import kinds
+from np_lightning.tables.formats.delimited import DelimitedFile
+from np_lightning.tables.formats.workbook import Sheet, Workbook
 
-LARGEST_FILE_BYTES = 200_000_000
 SEPARATORS, HEADER_SEARCH_LINES = ",;\t|", 30
-#: Spreadsheets of other kinds than .xlsx.
-OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
-#: How to open a compressed text file, by its last suffix.
-COMPRESSED: dict[str, Callable[..., io.BufferedIOBase]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 Source: TypeAlias = str | Path | pd.DataFrame
 Names = str | Sequence[str]
@@ -102,16 +92,21 @@ def column_list(columns: Names | None) -> list[str]:
 def read_table(source: Source, columns: list[str], dialect: Dialect, role: str, separator: str | None = None) -> Table:
     """A table that has ``columns``. Messages call a DataFrame by its ``role``.
 
-    ``separator`` is for a file of one column, which shows none.
+    ``separator`` is for a file of one column, which shows none. The dialect's sheet is that of this source alone, so
+    the table's own dialect has none.
     """
+    sheet, dialect = dialect.sheet, replace(dialect, sheet=None)
     if isinstance(source, pd.DataFrame):
-        table = _from_frame(source, f"The {role} table", dialect)
+        table = _from_frame(source, f"The {role} table", columns, dialect)
     elif not isinstance(source, str | Path):
         raise UsageError(f"The {role} must be a pandas DataFrame or a path, got {type(source).__name__}.")
-    elif (path := _existing(source)).suffix.lower() in (".xlsx", ".xlsm"):
-        table = _read_workbook(path, columns, dialect)
+    elif (path := _existing(source)).suffix.lower() in kinds.WORKBOOKS:
+        remedy = "keep it as the only visible one" if role == "targets" else f"name it with {dialect.prefix}sheet"
+        table = _read_workbook(Workbook(path), sheet, columns, dialect, remedy)
     elif path.suffix.lower() == ".parquet":
-        table = _from_frame(_read_parquet(path), str(path), dialect)
+        from np_lightning.tables.formats.parquet import read_parquet  # pyarrow is optional
+
+        table = _from_frame(read_parquet(path), str(path), columns, dialect)
     else:
         table = _read_text(path, columns, dialect, separator)
     for column in columns:
@@ -121,104 +116,86 @@ def read_table(source: Source, columns: list[str], dialect: Dialect, role: str, 
     return table
 
 
-def check_kind(path: Path) -> None:
-    """Of a file to read or to write."""
-    if path.suffix.lower() in OTHER_WORKBOOKS:
-        raise UsageError(f"{path} is a kind of file that np-lightning does not know. Use .xlsx, .csv or .parquet.")
-    if path.suffix.lower() == ".parquet" and find_spec("pyarrow") is None:
-        raise UsageError(f"{path} needs pyarrow. Install it with: pip install 'np-lightning[parquet]'")
-
-
 def _existing(name: str | Path) -> Path:
     path = Path(name).expanduser()
     if not path.is_file():
         raise UsageError(f"There is no file {name}.")
-    check_kind(path)
-    _check_size(str(name), path.stat().st_size)
+    kinds.check_readable(path)
     return path
 
 
-def _check_size(name: str, size: int) -> None:
-    if size > LARGEST_FILE_BYTES:
-        raise UsageError(f"{name} is larger than the limit of {LARGEST_FILE_BYTES // 10**6} MB. Split it.")
-
-
-def _from_frame(frame: pd.DataFrame, name: str, dialect: Dialect) -> Table:
+def _from_frame(frame: pd.DataFrame, name: str, columns: list[str], dialect: Dialect) -> Table:
     """An index that has a name, as a time series' does, counts as a column."""
     levels = [level for level in frame.index.names if level is not None and level not in frame]
     frame = frame.reset_index(levels).reset_index(drop=True)
     header = [str(each) for each in frame]
-    return Table(name, header, frame.set_axis(range(len(header)), axis=1), dialect, row_word="row")
+    table = Table(name, header, frame.set_axis(range(len(header)), axis=1), dialect, row_word="row")
+    for position, dtype in enumerate(frame.dtypes):
+        if isinstance(dtype, pd.ArrowDtype) and dtype.kind in "mM":  # which pandas 2 does not count as times
+            table.cells[position] = table.cells[position].array.__arrow_array__().to_pandas(date_as_object=False)
+    for column in columns:
+        if types.infer_dtype(table[column]) == "bytes":  # as NetCDF and HDF5 store text
+            try:
+                table.cells[table.position(column)] = table[column].astype(object).str.decode("utf-8")
+            except UnicodeError as error:
+                raise UsageError(f"{name}: the column '{column}' holds binary data, not numbers or text.") from error
+    return table
 
 
-def _read_parquet(path: Path) -> pd.DataFrame:
-    try:
-        return pd.read_parquet(path)
-    except (ValueError, OSError) as error:
-        raise UsageError(f"{path} is not a whole Parquet file: {error}") from error
+def _read_workbook(book: Workbook, named: str | None, columns: list[str], dialect: Dialect, remedy: str) -> Table:
+    """The named sheet, or the first visible one that has the columns and rows under them. Cells keep their types."""
+    if named is None:
+        names = [name for name in book.names if name not in book.hidden]
+    elif not (names := [name for name in book.names if plain(name) == plain(str(named))]):
+        raise UsageError(f"{book.path} has no sheet '{named}'. Its sheets are: {', '.join(book.names)[:200]}.")
+    sheets = book.sheets(names)
+    starts = {name: _first_rows(sheet) for name, sheet in sheets.items()}
+    headers = {name: above for name, rows in starts.items() if (above := _header_among(rows, columns)) is not None}
+    filled = [name for name, above in headers.items() if above + 1 < len(sheets[name].values)]
+    if not filled and named is None:
+        for name, sheet in book.sheets(book.hidden).items():
+            if _header_among(_first_rows(sheet), columns) is not None:
+                raise UsageError(
+                    f"{book.path}: the sheet '{name}' has the columns, but is hidden. To read it, {remedy}."
+                )
+    above, name = _find_header(book.path, {filled[0]: starts[filled[0]]} if filled else starts, columns)
+    if filled[1:]:
+        message = f"{book.path}: the sheet '{name}' is read, and not '{filled[1]}', which has the same columns."
+        warnings.warn(f"{message} For another, {remedy}.", FileWarning, stacklevel=3)
+
+    sheet, rows = sheets[name], sorted(sheets[name].values)
+    top, body = sheet.cells(rows[:HEADER_SEARCH_LINES]).iloc[above].dropna(), sheet.cells(rows[above + 1 :])
+    letters = top.index.union(body.columns)
+    header = [str(top.get(letter, "")) for letter in letters]
+    cells = body.reindex(columns=letters).set_axis(range(len(header)), axis=1).dropna(how="all")
+    table = Table(f"{book.path}, sheet '{name}'", header, cells, dialect, row_word="row")
+    wanted = {letters[table.position(column)]: column for column in columns}
+    for row, letter in sheet.uncalculated:
+        if row > rows[above] and letter in wanted:
+            raise UsageError(
+                f"{table.name}, row {row}: the formula in the column '{wanted[letter]}' has no saved value. "
+                "Open the workbook in a spreadsheet, let it calculate, and save it."
+            )
+    return table
 
 
-def _read_workbook(path: Path, columns: list[str], dialect: Dialect) -> Table:
-    """The first sheet that has the columns. Its cells keep their types."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            _check_size(f"{path}, unpacked,", sum(part.file_size for part in archive.infolist()))
-        with warnings.catch_warnings(action="ignore"):  # of styles and features that have no bearing on values
-            sheets = pd.read_excel(path, None, header=None, dtype=object, keep_default_na=False, engine="openpyxl")
-    except (zipfile.BadZipFile, KeyError, SyntaxError) as error:
-        raise UsageError(f"{path} is damaged, has a password, or is not an .xlsx workbook.") from error
-    starts = {name: cells[:HEADER_SEARCH_LINES].map(str).to_numpy().tolist() for name, cells in sheets.items()}
-    above, sheet = _find_header(path, starts, columns)
-    if others := [name for name in sheets if name != sheet and any(not _absent(columns, row) for row in starts[name])]:
-        message = f"{path}: the sheet '{sheet}' is read, and not '{others[0]}', which has the same columns."
-        warnings.warn(message, FileWarning, stacklevel=3)
-    cells = sheets[sheet].iloc[above + 1 :].rename(lambda row: row + 1)
-    cells = cells.mask(cells == "").dropna(how="all")
-    return Table(f"{path}, sheet '{sheet}'", starts[sheet][above], cells, dialect, row_word="row")
-
-
-def _unpacked(path: Path) -> bytes:
-    if path.suffix.lower() == ".zip":
-        raise UsageError(f"{path} is an archive. Unpack it, and name the table that it holds.")
-    if path.suffix.lower() not in COMPRESSED:
-        return path.read_bytes()
-    try:
-        with COMPRESSED[path.suffix.lower()](path) as file:
-            content = file.read(LARGEST_FILE_BYTES + 1)
-    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
-        raise UsageError(f"{path} is not a whole {path.suffix} file: {error}") from error
-    _check_size(f"{path}, unpacked,", len(content))
-    return content
-
-
-def _as_lines(content: bytes, dialect: Dialect) -> io.TextIOWrapper:
-    return io.TextIOWrapper(io.BytesIO(content), dialect.encoding, newline="")
+def _first_rows(sheet: Sheet) -> list[list[str]]:
+    rows = sheet.cells(sorted(sheet.values)[:HEADER_SEARCH_LINES]).to_numpy()
+    return [[str(cell) for cell in row[pd.notna(row)]] for row in rows]
 
 
 def _read_text(path: Path, columns: list[str], dialect: Dialect, separator: str | None) -> Table:
-    csv.field_size_limit(max(csv.field_size_limit(), LARGEST_FILE_BYTES))
     preferred = ";" if dialect.decimal == "," else separator or ","
-    content = _unpacked(path)
+    file = DelimitedFile(path, dialect.encoding)
     try:
-        starts = {}
-        for each in dict.fromkeys(preferred + SEPARATORS):
-            with _as_lines(content, dialect) as file:
-                starts[each] = list(itertools.islice(csv.reader(file, delimiter=each), HEADER_SEARCH_LINES))
+        starts = {each: file.first_rows(each, HEADER_SEARCH_LINES) for each in dict.fromkeys(preferred + SEPARATORS)}
         above, separator = _find_header(path, starts, columns)
-        cells = pd.read_csv(
-            io.BytesIO(content),
-            sep=separator,
-            header=None,  # with a header, pandas would silently shift the columns of longer rows
-            skiprows=above,
-            dtype=str,
-            keep_default_na=False,
-            skip_blank_lines=False,
-            encoding=dialect.encoding,
-        ).fillna("")
-        with _as_lines(content, dialect) as file:  # pandas tells neither lines nor widths
-            reader = csv.reader(file, delimiter=separator)
-            last_lines, widths = np.array([(reader.line_num, len(row)) for row in reader]).T
-    except (UnicodeError, LookupError) as error:
+        cells, widths = file.cells(separator, above)
+    except (UnicodeError, LookupError, MissingColumn) as error:
+        if file.is_binary() and dialect.encoding.startswith("utf-8"):
+            raise UsageError(f"{path} is not a text file. Save the table as .csv, .xlsx or .parquet.") from error
+        if isinstance(error, MissingColumn):
+            raise
         raise UsageError(
             f"{path} is not {dialect.encoding.removesuffix('-sig')} text. Save it as CSV in UTF-8, or pass "
             f"{dialect.prefix}encoding, such as cp1252 or utf-16."
@@ -228,30 +205,36 @@ def _read_text(path: Path, columns: list[str], dialect: Dialect, separator: str 
             f"{path} has a row with more fields than its header, or an unclosed quote: {str(error).strip()}. "
             f"For decimal commas in a file of one column, pass {dialect.prefix}decimal ,"
         ) from error
-    read = slice(above, above + len(cells))
-    cells.index = pd.Index(np.r_[0, last_lines][read] + 1)
-    is_filled = cells.apply(lambda column: column.str.strip() != "").any(axis=1)
-    table = Table(str(path), cells.iloc[0].tolist(), cells[is_filled].iloc[1:], dialect, separator)
-    _check_short_rows(table, pd.Series(widths[read], cells.index)[table.cells.index], columns)
+    table = Table(str(path), starts[separator][above], cells.iloc[1:], dialect, separator)
+    _check_short_rows(table, widths.iloc[1:], columns)
     return table
 
 
 def _find_header(path: Path, starts: dict[str, list[list[str]]], columns: list[str]) -> tuple[int, str]:
     """The first row that names all of ``columns``, under one of the separators or sheets, and which that is."""
-    near_misses = []
     for way, rows in starts.items():
-        for above, names in enumerate(rows):
-            if not (absent := _absent(columns, names)):
-                return above, way
-            near_misses.append((len(absent), -len(names), above, absent[0], [name.strip() for name in names]))
+        if (above := _header_among(rows, columns)) is not None:
+            return above, way
+    near_misses = [
+        (len(absent := _absent(columns, names)), -len(names), above, absent[0], [name.strip() for name in names])
+        for rows in starts.values()
+        for above, names in enumerate(rows)
+        if "".join(names).strip()
+    ]
     if not near_misses:
-        raise UsageError(f"{path} is empty.")
+        raise UsageError(f"{path} is empty, or its first {HEADER_SEARCH_LINES} lines are.")
     *_, column, names = min(near_misses)
     raise MissingColumn(str(path), column, names)
 
 
+def _header_among(rows: list[list[str]], columns: list[str]) -> int | None:
+    fitting = (above for above, names in enumerate(rows) if "".join(names).strip() and not _absent(columns, names))
+    return next(fitting, None)
+
+
 def _absent(columns: list[str], names: list[str]) -> list[str]:
-    return [column for column in columns if plain(column) not in map(plain, names)]
+    present = set(map(plain, set(names)))
+    return [column for column in columns if plain(column) not in present]
 
 
 def _check_short_rows(table: Table, widths: pd.Series, columns: list[str]) -> None:

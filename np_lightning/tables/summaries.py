@@ -16,7 +16,7 @@ def without_summary(table: Table) -> Table:
     """Drops the last rows whose first text says "Mean" or the like, as no other cell of that column does."""
     found: dict[int, str] = {}
     for _, row in table.cells.iloc[:0:-1].iloc[:20].iterrows():
-        text = row.dropna().astype(str).str.strip()
+        text = row.dropna().map(lambda cell: str(cell).strip())  # astype(str) would decode bytes
         text = text[text != ""]
         if text.empty:  # a DataFrame keeps its empty rows
             continue

@@ -102,6 +102,20 @@ def test_sixteen_bits_a_palette_and_a_colour_profile_survive(tmp_path):
     assert np.array_equal(np_lightning.complete(tmp_path / "palette.gif").known, np.asarray(palette) != 3)
 
 
+@pytest.mark.parametrize("way", [lambda image: image, lambda image: image.convert("RGBA"), np.asarray])
+@pytest.mark.parametrize(("role", "output"), [("image", "out"), ("mask", "plot")])
+def test_an_input_that_was_opened_first_is_not_replaced(way, role, output):
+    Image.fromarray(scene()).save("in.png")
+    with Image.open("in.png") as opened, pytest.raises(UsageError, match="would replace in.png"):
+        np_lightning.complete(**{"image": scene()[::-1], "keep": 0.5, role: way(opened), output: "in.png"})
+
+
+def test_an_earlier_result_is_replaced():
+    first, second = (np_lightning.complete(a_zero(), "emnist", keep=keep, out="out.png") for keep in (0.2, 0.5))
+    with Image.open("out.png") as written:
+        assert np.array_equal(written, second.image) and not np.array_equal(written, first.image)
+
+
 @pytest.mark.parametrize("cls", [TNPD, ANP])
 def test_a_model_of_ones_own_reads_no_more_pixels_than_in_training(cls):
     model, sizes = small(cls, dim_x=2).eval(), []

@@ -6,14 +6,17 @@ import stat
 import threading
 from pathlib import Path
 
+import openpyxl
 import pytest
+import torch
 from filelock import SoftFileLock
 
+import np_lightning
 from np_lightning.cli import main
 from np_lightning.errors import UsageError
 from np_lightning.models import NeuralProcess
 from np_lightning.report.folder import MANIFEST
-from np_lightning.storage import files, run_folder
+from np_lightning.storage import checkpoint_format, files, run_folder
 from tests.helpers import FIRST_RELEASE, QUICK, fit_args
 
 PREDICT = ["predict", "--context=data.csv", "--x=day", "--y=height", "--grid=3"]
@@ -113,6 +116,47 @@ def test_a_report_replaces_an_earlier_one_until_it_is_edited(run, cli, refusal, 
     assert "New" in Path("paper/table4.tex").read_text()
     Path("paper/table4.tex").write_text("my edits")
     assert "table4.tex" in refusal("report", "run", "--out=paper")
+
+
+def test_a_workbook_is_replaced_only_if_it_has_one_sheet(run, cli, refusal):
+    for _ in range(2):
+        cli(*PREDICT, "--out=book.xlsx")
+    book = openpyxl.load_workbook("book.xlsx")
+    book.create_sheet("My notes")
+    book.save("book.xlsx")
+    before = contents()
+    assert "is a workbook of 2 sheets" in refusal(*PREDICT, "--out=book.xlsx")
+    assert contents() == before
+
+
+def test_the_table_that_a_model_trained_on_is_never_replaced(run):
+    checkpoint = checkpoint_format.read(FIRST_RELEASE.parent / "51e90e3/table")
+    checkpoint[checkpoint_format.KEY]["data"]["init_args"]["path"] = str(Path("net.csv").resolve())
+    torch.save(checkpoint, "net.ckpt")
+    Path("net.csv").write_text("kept")
+    for model in ("net.ckpt", np_lightning.load("net.ckpt")):
+        with pytest.raises(UsageError, match="net.csv, which the model trained on"):
+            np_lightning.predict("data.csv", model=model, grid=2, out="net.csv")
+    assert Path("net.csv").read_text() == "kept"
+
+
+def test_two_writers_of_one_file_each_leave_it_whole():
+    target = Path("out.csv")
+    with files.replacing(target) as partial, partial.open("w", buffering=1) as first:
+        first.write("first\n")
+        files.write_text(target, "second\n" * 3)
+        first.write("first\n")
+        assert target.read_text() == "second\n" * 3
+    assert target.read_text() == "first\n" * 2 and list(Path().iterdir()) == [target]
+
+
+def test_what_a_killed_writer_left_goes_after_a_day():
+    abandoned, users = Path(f".partial-{'0a' * 16}.csv"), Path(".partial-notes")
+    for file in (abandoned, users):
+        file.touch()
+        os.utime(file, (0, 0))
+    files.write_text(Path("out.csv"), "new")
+    assert users.exists() and not abandoned.exists()
 
 
 def test_a_link_is_followed_and_a_mode_is_kept():

@@ -1,13 +1,17 @@
+from datetime import time, timedelta
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy.io import netcdf_file
 
 import np_lightning as npl
 from np_lightning.errors import FileWarning, UsageError
-from np_lightning.tables import reading
+from np_lightning.tables.formats import kinds, size_limits
+from np_lightning.tables.reading import Dialect, read_table
+from np_lightning.tables.writing import as_text, check_room, write_table
 from tests.helpers import SHARED_DATA
 
 CLEAN = (
@@ -104,7 +108,7 @@ def test_requests_that_cannot_be_met(refusal, monkeypatch):
     assert "limit is 5,000,000" in refusal(*COMMAND, "--grid=9999999")
     assert "np-lightning fit" in refusal(*COMMAND, "--grid=2", "--x=a,b,c,d", "--model=gp-1d")
     assert "would replace" in refusal(*COMMAND, "--grid=2", "--out=context.csv")
-    monkeypatch.setattr(reading, "LARGEST_FILE_BYTES", 10)
+    monkeypatch.setattr(size_limits, "MAX_BYTES", 10)
     assert "larger than the limit" in refusal(*COMMAND, "--grid=2")
 
 
@@ -169,14 +173,14 @@ def test_workbooks_and_parquet_in_and_out(levels, suffix):
         npl.predict(f"in.{suffix}", **options)
 
 
-@pytest.mark.parametrize("suffix", reading.COMPRESSED)
+@pytest.mark.parametrize("suffix", kinds.COMPRESSED)
 def test_compressed_text_in_and_out(levels, suffix, monkeypatch):
     packed, options = Path(f"in.csv{suffix}"), {"x": "dose", "y": "level", "grid": 2}
     pd.concat([levels] * 2).to_csv(packed)
     found = npl.predict(packed, out=f"out.tsv{suffix}", **options)
     pd.testing.assert_frame_equal(found, npl.predict(pd.concat([levels] * 2), **options))
     pd.testing.assert_frame_equal(pd.read_csv(f"out.tsv{suffix}", sep="\t"), found)
-    monkeypatch.setattr(reading, "LARGEST_FILE_BYTES", packed.stat().st_size)
+    monkeypatch.setattr(size_limits, "MAX_BYTES", packed.stat().st_size)
     with pytest.raises(UsageError, match="unpacked, is larger"):
         npl.predict(packed, **options)
     packed.write_bytes(packed.read_bytes()[:50])
@@ -214,3 +218,76 @@ def test_a_mistake_in_python_is_named(change, expected):
     table = pd.DataFrame({"x": [1, 2], "y": [3, 4], "wait": pd.to_timedelta([1, 2], unit="h")})
     with pytest.raises(UsageError, match=expected):
         npl.predict(table, **{"x": "x", "y": "y", "targets": table} | change)
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.tsv.gz"])
+def test_text_that_was_protected_from_a_spreadsheet_comes_back(name):
+    cells = ["+ drug", "- drug", "=1+1", " @home", "'=quoted", "''+twice", "'tis", "-3.5", "'-3", "+", "a'+b"]
+    table = pd.DataFrame({"+/- drug": cells, "n": range(len(cells))})
+    write_table(Path(name), table, table, ",", ".")
+    raw = pd.read_csv(name, sep="\t" if "tsv" in name else ",")
+    assert raw["'+/- drug"][:5].tolist() == ["'+ drug", "'- drug", "'=1+1", "' @home", "''=quoted"]
+    found = read_table(name, list(table), Dialect(), "context")
+    assert found.header == list(table) and found["+/- drug"].tolist() == cells
+    assert b"partial" not in Path(name).read_bytes()
+
+
+def test_durations_are_written_with_hours_past_24():
+    waits = pd.Series(pd.to_timedelta(["0:00:00", "28:30:00", "-0:01:10", "100:00:00.25", None]))
+    assert as_text(waits).tolist() == ["0:00:00", "28:30:00", "-0:01:10", "100:00:00.25", ""]
+    table = pd.DataFrame({"wait": [time(23, 30), timedelta(hours=24), np.nan], "n": 1})  # as a sheet has them
+    write_table(Path("out.csv"), table, table, ",", ".")
+    assert Path("out.csv").read_text().split() == ["wait,n", "23:30:00,1", "24:00:00,1", ",1"]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
+def test_an_unused_column_may_hold_anything(levels, suffix):
+    pytest.importorskip("pyarrow")
+    point = b"\x01\x01\x00\x00\x00\xf0\x3f"
+    others = {"geometry": [point] * 6, "box": [{"west": 1.5}] * 6, "tags": [["a", "b"]] * 6}
+    pd.concat([pd.DataFrame(others), levels], axis=1).to_parquet("in.parquet")
+    found = npl.predict("in.parquet", x="day", y="level", targets="in.parquet", out=f"out.{suffix}")
+    np.testing.assert_allclose(found.level_mean, npl.predict(levels, x="day", y="level", targets=levels).level_mean)
+    written = read_table(f"out.{suffix}", [], Dialect(), "context")
+    assert written["geometry"].tolist() == [point if suffix == "parquet" else "0101000000f03f"] * 6
+    with pytest.raises(UsageError, match="'geometry' holds binary data"):
+        npl.predict("in.parquet", x="day", y="level", task="geometry", grid=2)
+
+
+def test_text_stored_as_bytes_and_times_of_arrow_are_read_as_usual(levels):
+    pytest.importorskip("pyarrow")
+    times = {
+        "day": "date32[pyarrow]",
+        "zoned": "timestamp[s, tz=Europe/Paris][pyarrow]",
+        "wait": "duration[s][pyarrow]",
+    }
+    usual = levels.assign(zoned=levels.day.dt.tz_localize("Europe/Paris"), wait=levels.day - levels.day[0])
+    table = read_table(usual.astype(times).assign(site="Zürich".encode()), ["site"], Dialect(), "context")
+    assert table["site"].tolist() == ["Zürich"] * 6
+    for name in times:
+        assert not isinstance(table[name].dtype, pd.ArrowDtype) and table[name].tolist() == usual[name].tolist()
+
+
+@pytest.mark.parametrize("name", ["out.xlsm", "out.json", "out.png", "out.csv.zst", "out.zip", "out.xlsx.gz", "o.nc"])
+def test_an_ending_that_is_no_table_is_refused_before_anything_is_read(name):
+    with pytest.raises(UsageError, match="must end in .xlsx, .parquet or one of .csv"):
+        npl.predict("absent.csv", x="day", y="level", grid=2, out=name)
+
+
+def test_only_a_sheet_limits_the_rows():
+    for path, rows in {Path("out.xlsx"): 1_048_575, Path("out.csv"): 10**7, None: 10**7}.items():
+        check_room(path, rows)
+    with pytest.raises(UsageError, match="A sheet holds 1,048,575 rows"):
+        check_room(Path("out.XLSX"), 1_048_576)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [("in.nc", "xarray.open_dataset"), ("in.bin", "is not a text file"), ("in.tar.gz", "is an archive")],
+)
+def test_a_file_that_is_no_table_is_not_blamed_on_its_encoding(name, expected):
+    with netcdf_file(name, "w") as file:
+        file.createDimension("x", 3)
+        file.createVariable("y", "f", ["x"])[:] = [1, 2, 3]
+    with pytest.raises(UsageError, match=expected):
+        read_table(name, ["x", "y"], Dialect(), "context")
