@@ -67,8 +67,8 @@ class TaskScores(Metric):
     latest: Tensor
     left_out: tuple[str, ...] = ()
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, sync_on_compute: bool = True) -> None:
+        super().__init__(sync_on_compute=sync_on_compute)
         self.add_state("totals", torch.zeros(3 + len(COVERAGE_PERCENTS)), dist_reduce_fx="sum")
         self.add_state("tasks", torch.tensor(0), dist_reduce_fx="sum")
 

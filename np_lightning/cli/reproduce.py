@@ -1,5 +1,6 @@
 """``np-lightning reproduce``"""
 
+import shlex
 import sys
 from collections import Counter
 from pathlib import Path
@@ -89,7 +90,7 @@ def _print_plan(study: Study) -> None:
     counts = ", ".join(f"{count} {state}" for state, count in Counter(study.states.values()).items())
     print(f"{len(study.jobs)} jobs: {counts}", flush=True)
     if outdated := dict.fromkeys(job.entry for job, state in study.states.items() if state == "outdated"):
-        print(f"Outdated: the model computes otherwise than when it ran. Redo with --rerun {' '.join(outdated)}")
+        print(f"Outdated: the code has changed since it ran. Redo with --rerun {shlex.join(outdated)}")
 
 
 def run(command: str, args: list[str]) -> None:

@@ -52,16 +52,35 @@ def batch_loader(
     make: Callable[[int], Batch], indices: Any, num_workers: int, trainer: Trainer | None
 ) -> DataLoader[Batch | None]:
     """``make(index)`` for each of this rank's ``indices``. An index of None gives None."""
-    return DataLoader(
+    return _Loader(
         _Batches(make),
         batch_size=None,
         sampler=_AlreadySharded(indices) if trainer and trainer.world_size > 1 else indices,
         collate_fn=_unchanged,
         num_workers=num_workers,
+        multiprocessing_context=_start_method() if num_workers else None,
         persistent_workers=num_workers > 0,
         worker_init_fn=partial(_outlast_stop_signals, _leaving(os.getpid())) if num_workers else None,
         pin_memory=trainer is not None and trainer.strategy.root_device.type == "cuda",
     )
+
+
+def _start_method() -> str:
+    """Never a fork server, which Python 3.14 has by default: a signal to the job ends it, and its workers with it."""
+    method = multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]
+    return "fork" if method == "forkserver" else method
+
+
+class _Loader(DataLoader):
+    def __iter__(self) -> Any:
+        """Workers inherit the mask, so a signal waits until they have their handlers. Windows has no masks."""
+        if not (self.num_workers and hasattr(signal, "pthread_sigmask")):
+            return super().__iter__()
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+        try:
+            return super().__iter__()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 class _Batches(Dataset):
@@ -101,3 +120,5 @@ def _outlast_stop_signals(parent_is_leaving: Any, worker_id: int) -> None:
     """A scheduler signals every process of a job. The run needs its workers until it has saved."""
     for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: os._exit(0) if parent_is_leaving.value else None)
+    if hasattr(signal, "pthread_sigmask"):
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)

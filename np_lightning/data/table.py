@@ -38,6 +38,8 @@ MIN_EVAL_TASKS = {VAL: 320, TEST: 1600, NEW_PLACES: 1600}
 #: A task with more points than this counts for several.
 POINTS_PER_TASK = 25
 SURVEYED_INPUTS = 2000
+#: A checkpoint keeps the smallest hashes of its training tasks, which are a fair sample of them.
+MAX_TASK_HASHES = 2000
 
 
 class TableDataModule(TaskDataModule):

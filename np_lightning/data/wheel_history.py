@@ -26,6 +26,8 @@ class WheelHistoryDataModule(WheelDataModule):
         num_workers: Processes that make batches. With 0 the training process makes them.
     """
 
+    has_gaps = True
+
     def __init__(
         self,
         num_context: int = 2000,

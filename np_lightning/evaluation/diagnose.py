@@ -63,8 +63,8 @@ def diagnose(
     network = restore(checkpoint, NeuralProcess).to(choose_device(device, threads))
     settings = config_files.load(config_files.find(config)) if config else {}
     data = rebuild_data(saved.get("data"), settings, network)
-    require_same_split(weights, saved, data)
     data.units = network.units
+    require_same_split(weights, saved, data)
     data.prepare_data()
     data.setup("test")
     network.check_sizes(first := data.batch(data.test_splits[0], 0))

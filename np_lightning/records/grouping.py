@@ -7,6 +7,7 @@ from typing import Any
 
 from np_lightning.records.fingerprint import same_function
 from np_lightning.records.identity import BENCHMARKS, experiment_settings, task_arguments
+from np_lightning.records.user_code import edited_classes
 
 Records = list[dict[str, Any]]
 
@@ -43,7 +44,7 @@ def tested_tasks(record: dict[str, Any]) -> int:
 
 def _experiment_key(record: dict[str, Any]) -> str:
     model, run = record["identity"]["model"], record["run"]
-    trained = [model["class_path"], experiment_settings(record), run.get("steps")]
+    trained = [model["class_path"], experiment_settings(record), run.get("steps"), run.get("callbacks", [])]
     if model["trained"] is None:  # only its name and its label's words say that it was trained as another was
         trained += [run.get("name"), model["training"]]
     tested = [record.get(key) for key in ("rollout", "repeats", "context_sizes", "precision")]
@@ -59,4 +60,8 @@ def _may_join(record: dict[str, Any], same_seed: dict[str, Any] | None, group: I
     """A run under another name does not take its seed's place, and a change of the code starts a new group."""
     if same_seed and same_seed["run"].get("name") != record["run"].get("name"):
         return False
-    return all(same_function(each["model"].get("fingerprint"), record["model"].get("fingerprint")) for each in group)
+    return all(
+        same_function(each["model"].get("fingerprint"), record["model"].get("fingerprint"))
+        and not edited_classes(each["run"].get("code"), record["run"].get("code"))
+        for each in group
+    )

@@ -20,6 +20,7 @@ The rest words its label and its marks, by what was packaged when the record was
     name        its class's
     packaged    whether that class is one of ours
     settings    its arguments or, of a packaged class, those that differ from the packaged config's
+    resized     of a user's class, the names of those that differ from its defaults, if any do
     training    those of ``trained`` that differ from the packaged protocol, or all where there is none
     protocol    whether there is one
     recipe      the packaged recipe that it followed: its name, the settings that it ``covers``, and any ``exception``
@@ -121,12 +122,14 @@ def _model_identity(
     arguments = {key: value for key, value in record["model"]["init_args"].items() if key not in SIZES}
     usual = _arguments(reference.settings, "model")
     training = recipe = None
+    resized = []
     if trained is not None:
         training = _training_differences(trained, tested, reference)
         recipe = packaged.nearest_recipe(trained | prefixed("model", arguments))
 
     if not is_packaged(path):
-        settings = arguments
+        settings, defaults = arguments, init_defaults(_class_of(path, "model"))
+        resized = [key for key in changed(arguments, defaults) if key in defaults and key not in usual]
         if name in NAMES:
             name = path.rpartition(".")[2]
         if training is not None:
@@ -141,6 +144,7 @@ def _model_identity(
         "name": name,
         "packaged": is_packaged(path),
         "settings": settings,
+        **({"resized": resized} if resized else {}),
         "training": training,
         "protocol": reference.is_protocol,
         "recipe": recipe,

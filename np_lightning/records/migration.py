@@ -14,8 +14,9 @@ from np_lightning.data import GPDataModule, TableDataModule
 from np_lightning.records.grouping import task_key
 from np_lightning.records.identity import ROLLOUT_TASKS, identify, training_settings
 from np_lightning.records.packaged import configs_in, is_packaged, task_data
+from np_lightning.records.user_code import WATCHERS
 from np_lightning.settings.schema import flatten
-from np_lightning.storage.checkpoint_format import class_path_of
+from np_lightning.storage.checkpoint_format import class_path_of, subclasses
 
 DATA_ARGUMENT = "data.init_args."
 
@@ -38,6 +39,7 @@ def completed(records: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     identified = [record for record in copies if "identity" in record]
     for record in identified:
         record["identity"] = _with_settings_in_full(record)
+        record["run"] = _with_callbacks(record)
     _fill_training(identified)
     _fill_digests([record for record in identified if record["identity"]["task"]])
     return copies
@@ -92,6 +94,18 @@ def _with_settings_in_full(record: dict[str, Any]) -> dict[str, Any]:
     elif task:
         task = task | {"arguments": task["settings"]}
     return {"task": task, "model": model | {"trained": settings and training_settings(flatten(settings))}}
+
+
+def _with_callbacks(record: dict[str, Any]) -> dict[str, Any]:
+    """A run's facts did not list them, but its settings have those that a config or a flag had named."""
+    given = record.get("settings", {}).get("trainer.callbacks")
+    if "callbacks" in record["run"] or not isinstance(given, list):
+        return record["run"]
+    watchers, found = {cls.__name__ for base in WATCHERS for cls in (base, *subclasses(base))}, []
+    for spec in given:
+        if (name := spec["class_path"].rpartition(".")[2]) not in watchers:
+            found.append({"name": name, "arguments": {key: repr(v) for key, v in spec.get("init_args", {}).items()}})
+    return record["run"] | {"callbacks": found}
 
 
 def _fill_training(records: list[dict[str, Any]]) -> None:

@@ -1,6 +1,7 @@
 """The difference between two runs, or two folders of seeds, as text."""
 
 import math
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -56,9 +57,10 @@ def _one_row(path: Path) -> Row:
     for record in row.records:
         if not read_task_scores(record):
             file = record.path  # type: ignore[attr-defined]
+            command = ["np-lightning", "test", "--ckpt_path", str(file.parent), "--out", str(file.parent / "test.json")]
             raise UsageError(
                 f"The scores of each task, and which of them are independent, are not beside {file}. This makes them:\n"
-                f"  np-lightning test --ckpt_path {file.parent} --out {file.parent / 'test.json'}"
+                f"  {shlex.join(command)}"
             )
     return row
 

@@ -42,11 +42,11 @@ def varying(settings: Sequence[Mapping[str, Any]]) -> list[str]:
 def differences(own: Identity, beside: Sequence[Identity]) -> dict[str, str]:
     """Words by setting, with a recipe's under "recipe". ``beside`` is every row of the task, this one included.
 
-    Where nothing is packaged to differ from, they name what varies among the rows of a class, and where a row's
-    training is not that of most rows.
+    Where nothing is packaged to differ from, they name what differs from a class's defaults or among its rows, and
+    where a row's training is not that of most rows.
     """
     of_class = [other["settings"] for other in beside if other["class_path"] == own["class_path"]]
-    shown = own["settings"] if own["packaged"] else varying(of_class)
+    shown = own["settings"] if own["packaged"] else [*varying(of_class), *own.get("resized", [])]
     named = {f"model.{name}": value for name, value in own["settings"].items() if name in shown}
     named.pop("model.num_latents", None)  # which the name has
 

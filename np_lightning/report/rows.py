@@ -10,6 +10,7 @@ from np_lightning.records.grouping import by_experiment, tested_tasks
 from np_lightning.records.identity import NAMES, experiment_settings, family_of
 from np_lightning.records.migration import completed
 from np_lightning.records.record import is_shortened
+from np_lightning.records.user_code import callbacks_in_words
 from np_lightning.report.labels import as_setting, differences, qualified, varying
 from np_lightning.report.tasks import Task, group_by_task
 from np_lightning.storage.figures import literal
@@ -158,6 +159,8 @@ def _make_rows(records: list[dict[str, Any]], task: Task | None) -> list[Row]:
         unusually_short = is_shortened(run) and 2 * short_lengths.count(run["steps"]) <= len(short_lengths)
         if unusually_short or run.get("steps", 0) > (run.get("full_steps") or math.inf):
             words["steps"] = f"{run['steps']:,} steps"
+        if run.get("callbacks"):
+            words["callbacks"] = f"with {' and '.join(each['name'] for each in run['callbacks'])}"
         row = Row(identity["name"], group, words, _marks(group, task, most_tasks), _latents(group[0]))
         by_label[row.label].append(row)
     return sorted((row for rows in by_label.values() for row in _told_apart(rows)), key=lambda row: row.order)
@@ -185,6 +188,7 @@ def _told_apart(rows: list[Row]) -> list[Row]:
             "class": row.model["class_path"],
             **{key: as_setting(key, value) for key, value in experiment_settings(row.first).items()},
             "steps": f"{run.get('steps') or 0:,} steps",
+            "callbacks": callbacks_in_words(run.get("callbacks", [])),
             "test": f"{tested_tasks(row.first):,} test tasks",
             "rollout": ", ".join(f"{name}={size}" for name, size in sizes.items()),
             "test precision": f"tested in {row.first.get('precision')}",

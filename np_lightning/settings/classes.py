@@ -1,5 +1,6 @@
 """The ``model`` and ``data`` settings: finding their classes, and checking their keys."""
 
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -22,9 +23,11 @@ def class_named(name: str, section: str) -> type:
                 f"Cannot import {name}: {error}. If it is in a file of yours, pass --import FILE.py."
             ) from error
     classes: list[type] = list(checkpoint_format.subclasses(BASES[section]))
-    for cls in classes:
-        if cls.__name__ == short_name and cls.__module__.startswith(module):
-            return cls
+    named = [cls for cls in classes if cls.__name__ == short_name and cls.__module__.startswith(module)]
+    # A cell that is run again leaves its earlier classes behind.
+    current = [cls for cls in named if getattr(sys.modules.get(cls.__module__), short_name, None) is cls]
+    if named:
+        return (current or named)[0]
     nearest = suggestion(short_name, [cls.__name__ for cls in classes])
     raise UsageError(f"There is no {section} class '{name}'.{nearest} If it is yours, pass --import FILE.py.")
 

@@ -28,6 +28,7 @@ class Plan(NamedTuple):
     trainer: dict[str, Any]  # the Trainer's arguments
     config: dict[str, Any]  # every setting, as config.yaml holds it
     overwrite: bool
+    has_weights: bool  # the model is the caller's or a checkpoint's, and may be trained
 
 
 def merged_configs(configs: Config | Sequence[Config]) -> tuple[dict[str, Any], str | None]:
@@ -101,7 +102,7 @@ def make_plan(
     built["model"].recipe = built["recipe"]
     built["model"].extra_metrics = built["metrics"] or built["model"].extra_metrics
     overwrite = bool(resolved.pop("overwrite"))  # kept out of config.yaml, which can be passed back in
-    return Plan(built["model"], built["data"], cli.trainer_arguments() | objects, resolved, overwrite)
+    return Plan(built["model"], built["data"], cli.trainer_arguments() | objects, resolved, overwrite, "model" in given)
 
 
 def _changed(settings: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.callbacks import ProgressBar, Timer
+from lightning.pytorch.callbacks import Checkpoint, ProgressBar, Timer
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins.environments import (
     ClusterEnvironment,
@@ -27,13 +27,14 @@ PRECISIONS = ("32", "32-true", "bf16", "bf16-mixed", "16", "16-mixed")
 def make_trainer(given: dict[str, Any], callbacks: list[Callback], logger: Logger | None = None) -> Trainer:
     """``given`` holds the Trainer's arguments. Its ``max_time`` is left to RunGuard."""
     _check_hardware(given)
-    theirs, plugins = _as_list(given["callbacks"]), _as_list(given["plugins"])
+    theirs, plugins = as_list(given["callbacks"]), as_list(given["plugins"])
     if given["enable_progress_bar"] is False or any(isinstance(callback, ProgressBar) for callback in theirs):
         callbacks = [callback for callback in callbacks if not isinstance(callback, ProgressBar)]
     options: dict[str, Any] = given | {
         "callbacks": [*callbacks, *theirs],
-        "logger": [*_as_list(logger), *_as_list(given["logger"])] or False,
+        "logger": [*as_list(logger), *as_list(given["logger"])] or False,
         "max_time": None,
+        "enable_checkpointing": given["enable_checkpointing"] or any(isinstance(each, Checkpoint) for each in theirs),
         "accelerator": automatic_device() if given["accelerator"] == "auto" else given["accelerator"],
     }
     # Under Slurm, Lightning would load any such file in place of the weights that it was given.
@@ -41,7 +42,7 @@ def make_trainer(given: dict[str, Any], callbacks: list[Callback], logger: Logge
         options["default_root_dir"] = os.devnull
     try:
         if not any(isinstance(plugin, ClusterEnvironment) for plugin in plugins):
-            options["plugins"] = [*plugins, *_as_list(_cluster_environment(given))]
+            options["plugins"] = [*plugins, *as_list(_cluster_environment(given))]
         trainer = Trainer(**options)
     except (MisconfigurationException, ValueError, RuntimeError) as error:
         raise UsageError(f"Lightning refused the --trainer settings: {error}") from error
@@ -97,7 +98,7 @@ def _check_hardware(given: dict[str, Any]) -> None:
         raise UsageError(f"--trainer.precision must be 32-true, bf16-mixed or 16-mixed, got {given['precision']}.")
 
 
-def _as_list(value: Any) -> list:
+def as_list(value: Any) -> list:
     if value is None or isinstance(value, bool):
         return []
     return list(value) if isinstance(value, list | tuple) else [value]

@@ -9,6 +9,7 @@ Under the key ``np_lightning``:
     run             name, seed, steps and time, when written by ``fit``
     training        that run's settings, where they are known
     refitted        true if the weights have also trained on what the run held out
+    trained_tasks   hashes of a table's tasks that they have trained on, or of a sample of them
 
 A checkpoint holds tensors and plain values only. Its class paths are looked up among the classes that are
 already imported, so opening one never runs code that it names.

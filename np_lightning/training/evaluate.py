@@ -40,10 +40,10 @@ def evaluate(kind: str, configs: list[str], flags: list[str]) -> tuple[dict[str,
         saved = checkpoint[checkpoint_format.KEY]
         model = rebuild("model", saved["model"], settings.get("model") or {})
         data = rebuild_data(saved.get("data"), settings, model)
-        require_same_split(path, saved, data)
         load_weights(model, checkpoint)
         if isinstance(data, TableDataModule):  # before it reads its categories
             data.units = model.units
+        require_same_split(path, saved, data, "val" if kind == "validate" else "test")
         model.extra_metrics = cli.config_init.metrics or {}
         data.max_eval_batches = cli.config.eval_batches
 

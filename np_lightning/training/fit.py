@@ -14,6 +14,7 @@ from lightning.pytorch.utilities import rank_zero_only
 from np_lightning.data import TableDataModule, TaskDataModule
 from np_lightning.data.base import TRAIN
 from np_lightning.data.drawing import draw_preview
+from np_lightning.data.table import MAX_TASK_HASHES
 from np_lightning.errors import UsageError, explaining_memory
 from np_lightning.models import NeuralProcess, PooledNP
 from np_lightning.models.data_units import agree_with_data
@@ -22,12 +23,13 @@ from np_lightning.models.start import align
 from np_lightning.models.step_log import StepLog
 from np_lightning.records.record import describe_model, is_shortened, read_record
 from np_lightning.records.task_scores import KeepTaskScores
+from np_lightning.records.user_code import beyond_settings
 from np_lightning.runtime.devices import device_name, why_no_gpu_is_used
 from np_lightning.runtime.seeding import seed_torch
 from np_lightning.runtime.surroundings import contained_lightning
 from np_lightning.settings.plan import Config, Plan, make_plan
 from np_lightning.settings.schema import Flat, as_stored, decisive, role_of
-from np_lightning.settings.trainer import make_trainer, max_seconds
+from np_lightning.settings.trainer import as_list, make_trainer, max_seconds
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.checkpoints import export_weights
 from np_lightning.storage.figures import save_figure
@@ -39,7 +41,7 @@ from np_lightning.training.guard import OutOfTime, RunGuard
 from np_lightning.training.progress import StepProgress
 from np_lightning.training.refit import refit
 from np_lightning.training.reseed import Reseed
-from np_lightning.training.sameness import require_same_data, require_same_settings
+from np_lightning.training.sameness import require_same_code, require_same_data, require_same_settings
 from np_lightning.training.scoring import score, write_scored
 from np_lightning.training.summary import summary, verdict
 from np_lightning.training.threads import YieldThreads
@@ -92,10 +94,11 @@ class Training:
         recorded = _recorded_settings(config, plan.data)
         self.settings = as_stored(recorded)
         self.facts = {"name": config["name"], "seed": config["seed_everything"], "full_steps": config["full_steps"]}
+        self.facts |= beyond_settings(plan.model, plan.data, as_list(plan.trainer["callbacks"]))
         log = StepLog(_shown(recorded))
         limit = max_seconds(plan.trainer)
-        self.guard = RunGuard(self.folder.checkpoint, config["checkpoint_seconds"], self.facts, log, limit)
-        self.guard.training = self.settings
+        self.guard = RunGuard(self.folder, config["checkpoint_seconds"], self.facts, log, limit)
+        self.guard.entries["training"], self.guard.overwrites = self.settings, plan.overwrite
         self.record = self.folder.record if config["test"] else self.folder.validation
         self.logger, self.keeper = RunLogger(self.folder.path), KeepBest()
         callbacks = [Reseed(self.facts["seed"]), log, Board(self.logger, plan.data), self.guard, StepProgress(log)]
@@ -105,6 +108,9 @@ class Training:
         if not config["threads"]:
             callbacks.append(YieldThreads())
         self.trainer = make_trainer(plan.trainer, callbacks, self.logger)
+        for saver in self.trainer.checkpoint_callbacks:
+            if (place := getattr(saver, "dirpath", None)) and Path(place).resolve() == self.folder.path.resolve():
+                raise UsageError(f"{type(saver).__name__} could replace the run's last.ckpt. Give it another dirpath.")
 
     def run(self) -> dict[str, Any] | None:
         """Train, or continue training, then test the final weights and write the record."""
@@ -115,8 +121,11 @@ class Training:
             if first_rank:
                 folder.require_own()
                 if folder.has_progress() and not overwrite:
+                    if folder.checkpoint.exists() and not self.record.exists():
+                        _run_facts(folder)  # refuses mere weights
                     require_same_settings(folder, self.plan)
                     require_same_data(folder, self.plan.data)
+                    require_same_code(folder, self.plan.model, self.facts)
             # Ranks that a cluster starts together may get here before rank 0 has cleared the folder.
             if self.record.exists() and not overwrite:
                 say("This run is finished. Pass --overwrite to repeat it.")
@@ -133,7 +142,7 @@ class Training:
         return record
 
     def _train(self, resume: bool) -> None:
-        model, data, _, config, overwrite = self.plan
+        model, data, config = self.plan.model, self.plan.data, self.plan.config
         if resume:
             self.guard.restore(_run_facts(self.folder))
             self.logger.resume_after(self.guard.saved_step or 0)
@@ -143,7 +152,7 @@ class Training:
             data.max_eval_batches = max(MIN_TEST_BATCHES, self.trainer.max_steps // STEPS_PER_TEST_BATCH)
         if self.trainer.is_global_zero:
             self._try_data()
-            self.folder.claim(config, overwrite)
+            self.folder.claim(config, self.plan.overwrite, keep_weights=self.plan.has_weights)
             if config["start"] == "aligned" and not resume:  # DDP sends rank 0's weights to the others
                 seed_torch(self.facts["seed"], "aligned start", 0, model.device)
                 align(model, data.batch(TRAIN, 0))
@@ -172,6 +181,8 @@ class Training:
             self.plan.model.check_task_size(max(map(len, data.contents.curves)))
         if digest := data.content_digest():
             self.facts["data_digest"] = digest
+        if isinstance(data, TableDataModule):
+            self.guard.entries["trained_tasks"] = data.task_hashes(TRAIN)[:MAX_TASK_HASHES]
         agree_with_data(self.plan.model, data, training=True)
         self.plan.model.check_sizes(data.batch(TRAIN, 0))
         check_values(self.plan.model, data.batch(TRAIN, 0))

@@ -4,7 +4,6 @@ import math
 import signal
 import threading
 import time
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,6 +13,7 @@ from np_lightning.errors import STOP_SIGNALS, RunStopped
 from np_lightning.models.step_log import StepLog
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.checkpoints import AtomicCheckpointIO
+from np_lightning.storage.run_folder import RunFolder
 
 #: Steps between two comparisons of the ranks' flags, each of which makes every device wait.
 COMPARE_EVERY = 5
@@ -32,7 +32,7 @@ class RunGuard(Callback):
     A signal only sets a flag. The ranks compare flags between steps, so none is left waiting for another.
 
     Args:
-        path: The checkpoint to keep up to date.
+        folder: The run's, whose checkpoint it keeps up to date.
         every_seconds: Time between saves.
         run: Facts about the run to store in the checkpoint.
         log: The callback that reads the losses. It must come before this one.
@@ -40,13 +40,14 @@ class RunGuard(Callback):
     """
 
     def __init__(
-        self, path: Path, every_seconds: float, run: dict[str, Any], log: StepLog, max_seconds: float = math.inf
+        self, folder: RunFolder, every_seconds: float, run: dict[str, Any], log: StepLog, max_seconds: float = math.inf
     ) -> None:
-        self.path, self.run, self.step_log = path, run, log
+        self.folder, self.path, self.run, self.step_log = folder, folder.checkpoint, run, log
         self.every_seconds, self.max_seconds = every_seconds, max_seconds
         self.wall_seconds = self.cpu_seconds = 0.0
         self.saved_step: int | None = None
-        self.training: dict[str, Any] | None = None  # the run's settings, for the records that its weights get later
+        self.entries: dict[str, Any] = {}  # more for the checkpoint, for the records that its weights get later
+        self.overwrites = False  # whether the same command would discard this run
         self._signals: list[int] = []
         self._waited = False
         self._previous_handlers: dict[int, Any] = {}
@@ -81,7 +82,7 @@ class RunGuard(Callback):
         stop, out_of_time, save = _agree(trainer, self._latest_signal(), late, due)
         if stop or out_of_time or save:
             self._save(trainer)
-            saved = f"and saved at step {self._step:,}. Run the same command again to continue."
+            saved = f"and saved at step {self._step:,}. {self._again()} to continue."
             if stop:
                 raise RunStopped(f"Stopped by {signal.Signals(stop).name} {saved}", 128 + stop)
             if out_of_time:
@@ -99,7 +100,7 @@ class RunGuard(Callback):
         if (trainer.world_size == 1 or batch_idx % COMPARE_EVERY == 0) and (
             stop := _agree(trainer, self._latest_signal())[0]
         ):
-            message = f"Stopped by {signal.Signals(stop).name} in the test. Run the same command again to finish it."
+            message = f"Stopped by {signal.Signals(stop).name} in the test. {self._again()} to finish it."
             raise RunStopped(message, 128 + stop)
 
     def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
@@ -122,11 +123,14 @@ class RunGuard(Callback):
 
     def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
         checkpoint.setdefault(checkpoint_format.KEY, {})["run"] = self.facts() | {"steps": trainer.global_step}
-        checkpoint[checkpoint_format.KEY]["training"] = self.training
+        checkpoint[checkpoint_format.KEY] |= self.entries
 
     def restore(self, facts: dict[str, Any]) -> None:
         self.saved_step = facts["steps"]
         self.wall_seconds, self.cpu_seconds = facts["train_seconds"], facts["cpu_seconds"]
+
+    def _again(self) -> str:
+        return "Run the command again, without --overwrite," if self.overwrites else "Run the same command again"
 
     def _latest_signal(self) -> int:
         return self._signals[-1] if self._signals else 0
@@ -172,6 +176,8 @@ class RunGuard(Callback):
         except OSError as error:
             message = f"Could not save {self.path}: {error.strerror}. The previous checkpoint, if any, is intact."
             raise RunStopped(message) from error
+        if trainer.is_global_zero:
+            self.folder.drop_outdated_weights()
         self.saved_step = trainer.global_step
 
 

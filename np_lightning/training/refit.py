@@ -6,7 +6,8 @@ import torch
 from lightning.pytorch import Trainer
 
 from np_lightning.data import TableDataModule
-from np_lightning.data.base import TRAIN
+from np_lightning.data.base import TRAIN, VAL
+from np_lightning.data.table import MAX_TASK_HASHES, TEST
 from np_lightning.models import NeuralProcess, PooledNP
 from np_lightning.runtime.seeding import seed_torch
 from np_lightning.storage import checkpoint_format
@@ -34,6 +35,7 @@ def refit(
         if torch.nn.utils.clip_grad_norm_(model.parameters(), largest).isfinite():
             optimizer.step()
             schedule.step()
-    entry = checkpoint_format.read(folder.checkpoint)[checkpoint_format.KEY] | {"refitted": True}
+    entry = checkpoint_format.read(folder.checkpoint)[checkpoint_format.KEY]
+    entry |= {"refitted": True, "trained_tasks": data.task_hashes(TRAIN, VAL, TEST)[:MAX_TASK_HASHES]}
     write_checkpoint({checkpoint_format.KEY: entry, "state_dict": model.cpu().state_dict()}, folder.final)
     return {"steps": steps, "cpu_seconds": time.process_time() - started}

@@ -1,18 +1,25 @@
 """Whether the run in a folder is the one that is asked for, so that it may be continued or shown."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from lightning.pytorch import Trainer
 
 from np_lightning.data import TableDataModule, TaskDataModule
+from np_lightning.data.base import TRAIN, VAL
+from np_lightning.data.table import TEST
 from np_lightning.errors import UsageError
+from np_lightning.models import NeuralProcess
+from np_lightning.records.fingerprint import fingerprint, same_function
+from np_lightning.records.packaged import is_packaged
 from np_lightning.records.record import read_record
+from np_lightning.records.user_code import callbacks_in_words, edited_classes
 from np_lightning.settings.components import rebuild
 from np_lightning.settings.plan import Plan
 from np_lightning.settings.schema import SETTINGS, SIZES, Flat, decisive, flatten
 from np_lightning.storage import checkpoint_format
-from np_lightning.storage.checkpoint_format import init_defaults
+from np_lightning.storage.checkpoint_format import class_path_of, init_defaults
 from np_lightning.storage.run_folder import RunFolder
 from np_lightning.storage.yaml_files import read_yaml
 
@@ -36,22 +43,70 @@ def require_same_data(folder: RunFolder, data: TaskDataModule) -> None:
         )
 
 
-def require_same_split(checkpoint: Path, entry: dict[str, Any], data: TaskDataModule) -> None:
-    """Refuses to test a model on rows of its table that it may have trained on. ``entry`` is ours in the checkpoint."""
-    saved = entry.get("data")
-    if not (isinstance(data, TableDataModule) and saved and saved["init_args"].get("path") == data.hparams["path"]):
+def require_same_code(folder: RunFolder, model: NeuralProcess, facts: dict[str, Any]) -> None:
+    """``facts`` are the new run's. What an earlier version has not recorded counts as the same."""
+    stored, records = stored_facts(folder), _records_in(folder)
+    if stored.get("callbacks", facts["callbacks"]) != facts["callbacks"]:
+        there, here = (callbacks_in_words(each["callbacks"]) for each in (stored, facts))
+        raise UsageError(f"{folder.path} holds a run with other callbacks:\n  {there} there, {here} here\n{REMEDY}")
+    edited = edited_classes(stored.get("code"), facts["code"])
+    is_own = not is_packaged(class_path_of(type(model)))
+    if is_own and records and not same_function(records[0]["model"].get("fingerprint"), fingerprint(model)):
+        edited = edited or [type(model).__name__]
+    if edited:
+        raise UsageError(
+            f"The code of {' and '.join(edited)} has changed since the run in {folder.path} began. "
+            f"Put it back, or start anew.\n{REMEDY}"
+        )
+
+
+def stored_facts(folder: RunFolder) -> dict[str, Any]:
+    if records := _records_in(folder):
+        return records[0]["run"]
+    if folder.checkpoint.exists():
+        return checkpoint_format.read(folder.checkpoint)[checkpoint_format.KEY].get("run", {})
+    return {}
+
+
+def _records_in(folder: RunFolder) -> list[dict[str, Any]]:
+    return [read_record(file) for file in (folder.record, folder.validation) if file.exists()]
+
+
+def require_same_split(checkpoint: Path, entry: dict[str, Any], data: TaskDataModule, side: str = TEST) -> None:
+    """Refuses to score a model on tasks of a table that it has trained on. ``entry`` is ours in the checkpoint."""
+    if not isinstance(data, TableDataModule):
         return
-    if entry.get("refitted"):
+    saved = entry.get("data")
+    same_file = saved and saved["init_args"].get("path") == data.hparams["path"]
+    is_seen = not set(data.task_hashes(side)).isdisjoint(entry.get("trained_tasks", ()))
+    if entry.get("refitted") and (same_file or is_seen or _was_its_table(entry, data)):
         raise UsageError(
-            f"{checkpoint} has trained on every row of {data.path}. Name its run's folder, whose best.ckpt has not, "
-            "or a file of new tasks with --data.path."
+            f"{checkpoint} has trained on every row of its table, which {data.path} repeats. Name its run's folder, "
+            "whose best.ckpt has not, or a file of new tasks with --data.path."
         )
-    as_trained = rebuild("data", saved, {})
-    if (changed := changed_files(RunFolder(checkpoint.parent), as_trained)) and as_trained.is_dealt_anew():
+    if same_file:
+        as_trained = rebuild("data", saved, {})
+        if (changed := changed_files(RunFolder(checkpoint.parent), as_trained)) and as_trained.is_dealt_anew():
+            raise UsageError(
+                f"{changed} has changed since this run read it, and the run's split could now test on tasks that it "
+                "trained on. Put the file back, train again, or name a file of new tasks with --data.path."
+            )
+    if is_seen:
         raise UsageError(
-            f"{changed} has changed since this run read it, and the run's split could now test on tasks that it "
-            "trained on. Put the file back, train again, or name a file of new tasks with --data.path."
+            f"{data.path}, split in this way, would score {checkpoint} on tasks that it trained on. "
+            "Keep its run's table and split, or name a file of new tasks with --data.path."
         )
+
+
+def _was_its_table(entry: dict[str, Any], data: TableDataModule) -> bool:
+    """For a checkpoint without ``trained_tasks``: an exact copy, or a file that shares tasks with the original."""
+    if "trained_tasks" in entry:
+        return False
+    with suppress(UsageError, OSError):  # the original may be gone
+        original = rebuild("data", entry["data"], {})
+        if not set(data.task_hashes(TEST)).isdisjoint(original.task_hashes(TRAIN, VAL, TEST)):
+            return True
+    return data.content_digest() == entry.get("run", {}).get("data_digest")
 
 
 def changed_files(folder: RunFolder, data: TaskDataModule) -> str | None:
@@ -60,22 +115,23 @@ def changed_files(folder: RunFolder, data: TaskDataModule) -> str | None:
     reads_own_files = type(data).content_digest is not TaskDataModule.content_digest
     if not reads_own_files or not all(Path(place).exists() for place in places):
         return None
-    records = [read_record(file) for file in (folder.record, folder.validation) if file.exists()]
-    if records:
-        facts = records[0]["run"]
-    elif folder.checkpoint.exists():
-        facts = checkpoint_format.read(folder.checkpoint)[checkpoint_format.KEY].get("run", {})
-    else:
-        return None
-
+    records, facts = _records_in(folder), stored_facts(folder)
     if "data_digest" in facts:
-        is_same = _loaded(data).content_digest() == facts["data_digest"]
+        is_same = _loaded(_as_stored(data, folder)).content_digest() == facts["data_digest"]
     elif records and (digest := records[0]["identity"]["task"]["digest"]):  # an earlier version's, of its test tasks
-        as_then = type(data)(**dict(data.hparams) | data.former_defaults) if data.former_defaults else data
-        is_same = _loaded(as_then).digest(records[0]["scores"]) == digest
+        is_same = _loaded(_as_stored(data, folder)).digest(records[0]["scores"]) == digest
     else:
         return None
     return None if is_same else ", ".join(places) or f"The data of {type(data).__name__}"
+
+
+def _as_stored(data: TaskDataModule, folder: RunFolder) -> TaskDataModule:
+    """With the run's own values of the arguments whose defaults have changed since."""
+    if not (data.former_defaults and folder.config.exists()):
+        return data
+    saved = flatten(read_yaml(folder.config))
+    then = {name: saved.get(f"data.{name}", old) for name, old in data.former_defaults.items() if name in data.hparams}
+    return data if then.items() <= data.hparams.items() else type(data)(**dict(data.hparams) | then)
 
 
 def _loaded(data: TaskDataModule) -> TaskDataModule:

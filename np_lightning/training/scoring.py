@@ -97,7 +97,7 @@ def _baselines(data: TaskDataModule, split: str, num_batches: int) -> tuple[dict
     """The data's own with the rivals', and each rival's score on each task."""
     baselines, by_task = dict(data.baselines(split, num_batches)), {}
     for name, predict in _rivals(data).items():
-        scores, latest = TaskScores(), []
+        scores, latest = TaskScores(sync_on_compute=False), []  # the other ranks have left
         for index in range(num_batches):
             batch = data.batch(split, index)
             scores.update(predict(batch), batch, data.units)

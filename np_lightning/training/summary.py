@@ -79,8 +79,10 @@ def _held_out(record: dict[str, Any]) -> list[str]:
     held_out, lines = record["source"].get("held_out", {}), []
     if "from" in held_out and "test" in record["scores"]:
         lines.append(f"The test is the latest dates, from {held_out['from']}.")
-    if "new_places" in record["scores"]:
+    if "new_places" in record["scores"] and "settings" in record:
         lines.append(f"Gaps lie at inputs that it trained on. The {held_out['places']:,} new places it never saw.")
+    elif "new_places" in record["scores"]:  # this need not be the table that it trained on
+        lines.append(f"The {held_out['places']:,} new places are in no context. Gaps lie at the other inputs.")
     if "refit" in record:
         lines.append("These are the scores of best.ckpt. `predict` takes final.ckpt, which then trained on all rows.")
     return lines

@@ -89,6 +89,16 @@ def test_a_run_is_scored_on_what_it_never_saw_and_then_learns_that_too(cli, refu
     assert record_of("again")["scores"] == record_of("run")["scores"]
     shutil.copy("run/final.ckpt", "copy.ckpt")
     assert "trained on every row" in refusal("test", "--ckpt_path=copy.ckpt")
+    table.to_csv("copy.csv", index=False)
+    table[table.day < 39].to_csv("most.csv", index=False)
+    released = torch.load("copy.ckpt")
+    del released["np_lightning"]["trained_tasks"]
+    torch.save(released, "released.ckpt")
+    for weights, file in [("copy.ckpt", "copy.csv"), ("copy.ckpt", "most.csv"), ("released.ckpt", "most.csv")]:
+        assert "trained on every row" in refusal("test", f"--ckpt_path={weights}", f"--data.path={file}")
+    assert "tasks that it trained on" in refusal("test", "--ckpt_path=run", "--data.split=by_name")
+    table.assign(value=-table.value).to_csv("other.csv", index=False)
+    assert "never saw" not in cli("test", "--ckpt_path=copy.ckpt", "--data.path=other.csv", "--eval_batches=1")
     table[table.day < 30].to_csv("table.csv", index=False)
     assert "tasks that it trained on" in refusal("test", "--ckpt_path=run")
     assert "at most 13" in refusal(*FIT, "--model.max_inputs=13", "--run_dir=run", "--overwrite")

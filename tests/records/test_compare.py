@@ -1,4 +1,6 @@
 import json
+import shlex
+import shutil
 from collections import namedtuple
 from pathlib import Path
 
@@ -123,6 +125,8 @@ def test_what_cannot_be_compared(refusal):
     assert "different tasks" in refusal("compare", "runs/CNP", "runs/NP")
     assert "joint density" in refusal("compare", "runs/CNP", "runs/TNP-A")
     assert "np-lightning test --ckpt_path" in refusal("compare", "runs/CNP", "runs/ANP")
+    shutil.copytree("runs/ANP", "my runs")
+    assert shlex.split(refusal("compare", "runs/CNP", "my runs").splitlines()[-1])[3].startswith("my runs")
     assert "3 experiments" in refusal("compare", "runs", "runs/CNP")
     assert "no result records" in refusal("compare", "runs/CNP", "nowhere")
     assert "second" in refusal("compare", "runs/CNP")

@@ -46,6 +46,8 @@ models:
 
 
 class StopAfterThreeSteps(Callback):
+    changes_result = False
+
     def on_train_batch_start(self, trainer, *_):
         if trainer.global_step == 2:
             os.kill(os.getpid(), signal.SIGTERM)

@@ -4,9 +4,12 @@ import signal
 from pathlib import Path
 
 import pytest
+import torch
 
+import np_lightning
 from tests.helpers import (
     FIXTURES,
+    QUICK,
     assert_same_weights,
     board_of,
     checkpoint_of,
@@ -128,3 +131,27 @@ def test_a_finished_run_says_so_and_other_settings_are_refused(cli, refusal):
     assert {file: file.read_bytes() for file in Path("run").iterdir() if file.name != ".lock"} == before
     cli(*command, "--seed=1", "--overwrite")
     assert record_of("run")["run"]["seed"] == 1
+
+
+@pytest.mark.parametrize(("init", "keep_best"), [("run", False), ("run/best.ckpt", True)])
+def test_a_run_that_overwrites_its_own_start_keeps_it_until_it_has_saved(cli, refusal, monkeypatch, init, keep_best):
+    cli(*fit_args("cnp_gp", 1, "run", f"--keep_best={keep_best}"))
+    before = np_lightning.load("run").state_dict()
+    again = [
+        "fit",
+        "--config=tasks/gp.yaml",
+        f"--init={init}",
+        "--run_dir=run",
+        "--trainer.max_steps=3",
+        *HOOKS,
+        *QUICK,
+    ]
+    monkeypatch.setenv("SABOTAGE", "nan@1")  # which, like a kill, ends it before any save
+    assert "No step had been saved" in refusal(*again, "--overwrite")
+    torch.testing.assert_close(np_lightning.load("run").state_dict(), before, atol=0, rtol=0)
+    assert "no training state" in refusal(*again)
+
+    monkeypatch.setenv("SABOTAGE", "SIGTERM@1")
+    assert "again, without --overwrite, to continue" in refusal(*again, "--overwrite")
+    assert [file.name for file in Path("run").glob("*.ckpt")] == ["last.ckpt"]
+    assert "Continuing from step 1" in cli(*again)

@@ -119,7 +119,7 @@ def _follows_the_paper(row: Row) -> bool:
     as_packaged = set(row.model["settings"]) <= {"num_latents"}
     as_long = run.get("full_steps") in (None, run.get("steps"))
     as_trained = row.model["training"] == {} or on_the_authors_wheel(row)
-    return as_packaged and as_trained and as_long and not row.marks
+    return as_packaged and as_trained and as_long and not row.marks and not run.get("callbacks")
 
 
 def on_the_authors_wheel(row: Row) -> bool:
