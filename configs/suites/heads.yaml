@@ -5,4 +5,4 @@ tasks:
 models:
   tnpd-mixture: {config: tnpd, model.likelihood: mixture}
   isanp-mixture: {config: isanp, model.likelihood: mixture, model.num_latents: 32}
-  local-mixture: {model: LocalISANP, include: [sizes/local.yaml]}  # its own config has larger batches
+  local-mixture: {model: LocalISANP, include: [sizes/local.yaml]}

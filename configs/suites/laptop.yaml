@@ -28,7 +28,7 @@ models:
   tnpa: {skip: *only_curves}
   eqtnp: {skip: *only_curves}
   lbanp: {skip: *only_curves}
-  convcnp: {skip: *only_curves}
+  convcnp: {skip: *only_curves, defaults_for: {GPDataModule: {model.num_components: 3}}}
   lattice_isanp: {skip: *only_curves}
   stream_isanp: {skip: *only_curves}
   tnpd: {skip: &not_the_wheel [wheel]}

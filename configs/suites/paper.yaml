@@ -1,13 +1,14 @@
 # Every row of the paper's tables under the full protocol, the cells that it left as dashes, and LocalISANP.
 seeds: [0, 1, 2, 3, 4]
 
+# They run in this order, the cheapest table first.
 tasks:
+  wheel: {}
   gp: {}
   emnist: {}
   celeba32: {}
   celeba64: {}
   celeba128: {}
-  wheel: {}
 
 # An entry trains models/NAME.yaml, or CONFIG.yaml, on each task, with its other keys as settings.
 models:

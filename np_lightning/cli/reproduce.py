@@ -85,8 +85,9 @@ def reproduce(
 def _print_plan(study: Study) -> None:
     for task, reason in study.left_out.items():
         print(f"Leaving out {task}: {reason}")
+    width = max((len(job.name) for job in study.jobs), default=0)
     for job, state in study.states.items():
-        print(f"  {state:<9}{job.name}")
+        print(f"  {state:<9}{job.name:<{width}}  {study.training_of(job)}".rstrip())
     counts = ", ".join(f"{count} {state}" for state, count in Counter(study.states.values()).items())
     print(f"{len(study.jobs)} jobs: {counts}", flush=True)
     if outdated := dict.fromkeys(job.entry for job, state in study.states.items() if state == "outdated"):

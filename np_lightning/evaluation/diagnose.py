@@ -16,7 +16,7 @@ from np_lightning.runtime.devices import choose_device
 from np_lightning.runtime.progress import progress_bar
 from np_lightning.runtime.seeding import seed_torch
 from np_lightning.settings import config_files
-from np_lightning.settings.components import rebuild_data
+from np_lightning.settings.components import data_for
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.ownership import require_free
 from np_lightning.storage.restoring import restore
@@ -62,7 +62,7 @@ def diagnose(
     saved = checkpoint[checkpoint_format.KEY]
     network = restore(checkpoint, NeuralProcess).to(choose_device(device, threads))
     settings = config_files.load(config_files.find(config)) if config else {}
-    data = rebuild_data(saved.get("data"), settings, network)
+    data = data_for(network, settings)
     data.units = network.units
     require_same_split(weights, saved, data)
     data.prepare_data()

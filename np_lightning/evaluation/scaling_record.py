@@ -6,12 +6,13 @@ from typing import Any
 from np_lightning.data import GPDataModule
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.evaluation.scaling import measure
+from np_lightning.models import NeuralProcess
 from np_lightning.records.identity import identify
 from np_lightning.records.record import describe_model, write_record
 from np_lightning.runtime.devices import choose_device
 from np_lightning.runtime.progress import progress_bar
 from np_lightning.settings import config_files
-from np_lightning.settings.components import rebuild
+from np_lightning.settings.components import build
 from np_lightning.settings.defaults import classes_in, with_defaults
 from np_lightning.storage.ownership import require_own_records
 
@@ -48,7 +49,7 @@ def scaling(
     settings = [
         with_defaults(each, {"data": GPDataModule} | classes_in(each)) for each in map(config_files.load, paths)
     ]
-    models = [rebuild("model", None, each.get("model", {})).to(device) for each in settings]
+    models = [_model(each).to(device) for each in settings]
     outputs = [Path(out, f"{config.stem}.json").expanduser() for config in paths]
     require_own_records(outputs, "scaling")
     with progress_bar("Measuring", len(models), "model") as bar:
@@ -63,3 +64,9 @@ def scaling(
             write_record(path, "scaling", content | {"results": measure(model, sizes, targets)}, model.device)
             bar.update()
     return outputs
+
+
+def _model(settings: dict[str, Any]) -> NeuralProcess:
+    if settings.get("init"):
+        return NeuralProcess.load_from_checkpoint(settings["init"])
+    return build("model", settings.get("model", {}))

@@ -1,5 +1,6 @@
-"""A model or DataModule from a checkpoint's arguments, with the user's flags laid over them."""
+"""A model or DataModule: from settings, or from a checkpoint with the user's flags laid over it."""
 
+from pathlib import Path
 from typing import Any
 
 from jsonargparse import ArgumentParser
@@ -7,12 +8,14 @@ from jsonargparse import ArgumentParser
 from np_lightning.data import TaskDataModule
 from np_lightning.errors import UsageError
 from np_lightning.models import NeuralProcess
+from np_lightning.pretrained import pretrained_names
 from np_lightning.settings.classes import BASES, check_keys, class_named
 from np_lightning.settings.config_files import merge
 from np_lightning.settings.defaults import with_defaults
 from np_lightning.settings.flags import arguments_for
 from np_lightning.settings.options import parsed
 from np_lightning.storage import checkpoint_format
+from np_lightning.storage.restoring import restore, restore_data
 
 READING_GAPS = {"init_args": {"accepts_missing": True}}
 
@@ -23,37 +26,56 @@ def needs_to_read_gaps(model: NeuralProcess, data: TaskDataModule) -> bool:
     return can_learn and not model.accepts_missing and data.has_gaps
 
 
-def new_model(given: dict[str, Any], data: TaskDataModule) -> NeuralProcess:
-    """As ``fit`` builds it for that data."""
-    settings = merge(given, {"init_args": {"dim_x": data.dim_x, "dim_y": data.dim_y}})
-    model = rebuild("model", None, settings)
-    return rebuild("model", None, merge(READING_GAPS, settings)) if needs_to_read_gaps(model, data) else model
+def model_of(settings: dict[str, Any], data: TaskDataModule) -> NeuralProcess:
+    """As ``fit`` builds it for that data: the model of ``init``, if that is there yet, or else a new one."""
+    if (init := settings.get("init")) and (Path(init).expanduser().exists() or init in pretrained_names()):
+        return restore(checkpoint_format.read(checkpoint_format.locate(init, tested=True)), NeuralProcess)
+    given = merge(settings.get("model") or {}, {"init_args": {"dim_x": data.dim_x, "dim_y": data.dim_y}})
+    model = build("model", given)
+    return build("model", merge(READING_GAPS, given)) if needs_to_read_gaps(model, data) else model
 
 
-def rebuild(section: str, saved: dict[str, Any] | None, given: dict[str, Any]) -> Any:
-    """A checkpoint's model or DataModule, with the user's changes.
+def build(section: str, given: dict[str, Any]) -> Any:
+    """A new model or DataModule, from the user's own settings."""
+    if "class_path" not in given:
+        raise UsageError(f"No {section} is set. Pass a config that names one: see `np-lightning list`.")
+    cls = class_named(given["class_path"], section)
+    return cls(**_arguments(cls, section, given))
 
-    The saved arguments go straight to the constructor. The parser never sees them, since it imports what they name.
-    """
+
+def restore_model(checkpoint: dict[str, Any], given: dict[str, Any]) -> NeuralProcess:
+    """With the user's changes."""
+    cls, changes = _changes("model", checkpoint[checkpoint_format.KEY]["model"], given)
+    return restore(checkpoint, NeuralProcess, changes, cls)
+
+
+def data_for(model: NeuralProcess, settings: dict[str, Any]) -> TaskDataModule:
+    """What it trained on, with the changes of a task's settings as they are for this kind of model."""
+    given = with_defaults(settings, {"model": type(model)}).get("data") or {}
+    if "class_path" not in given and not model.trained_on:
+        raise UsageError("The checkpoint does not say what data it was trained on. Pass --config or --data.")
+    if not model.trained_on:
+        return build("data", given)
+    cls, changes = _changes("data", model.trained_on, given)
+    return restore_data(model.trained_on, TaskDataModule, changes, cls)
+
+
+def _changes(section: str, saved: dict[str, Any], given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The class, and its arguments beyond the saved ones. The parser never sees those: it imports what they name."""
     if "class_path" in given:
         cls = class_named(given["class_path"], section)
-    elif saved:
-        cls = checkpoint_format.imported_class(saved["class_path"], BASES[section])
     else:
-        raise UsageError("The checkpoint does not say what data it was trained on. Pass --config or --data.")
-    changes = arguments_for(cls, section, given.get("init_args", {}))
-    check_keys(section, cls, changes)
-    kept = {}
-    if saved and saved["class_path"].rpartition(".")[2] == cls.__name__:
-        arguments = getattr(cls, "former_defaults", {}) | saved["init_args"]
-        kept = {key: value for key, value in arguments.items() if key not in changes}
-    check_keys(section, cls, kept)
+        cls = checkpoint_format.imported_class(saved["class_path"], BASES[section])
+    is_same = saved["class_path"].rpartition(".")[2] == cls.__name__
+    kept = {*getattr(cls, "former_defaults", {}), *saved["init_args"]} if is_same else set()
+    return cls, _arguments(cls, section, given, kept - set(given.get("init_args", {})))
 
+
+def _arguments(cls: type, section: str, given: dict[str, Any], skip: set[str] | None = None) -> dict[str, Any]:
+    arguments = arguments_for(cls, section, given.get("init_args", {}))
+    check_keys(section, cls, arguments)
     parser = ArgumentParser(exit_on_error=False)
-    parser.add_class_arguments(cls, skip=set(kept), fail_untyped=False)
-    return cls(**kept, **vars(parser.instantiate(parsed(parser, changes, f"In the {section} settings: "))))
-
-
-def rebuild_data(saved: dict[str, Any] | None, settings: dict[str, Any], model: NeuralProcess) -> Any:
-    """With the changes of a task's settings, as they are for this kind of model."""
-    return rebuild("data", saved, with_defaults(settings, {"model": type(model)}).get("data") or {})
+    parser.add_class_arguments(
+        cls, skip=(skip or set()) & set(checkpoint_format.init_parameters(cls)), fail_untyped=False
+    )
+    return vars(parser.instantiate(parsed(parser, arguments, f"In the {section} settings: ")))

@@ -18,6 +18,7 @@ from np_lightning.evaluation.bayesopt import GRID
 from np_lightning.evaluation.function_search import FAR_CANDIDATES, FUNCTIONS, NEAR_CANDIDATES, NEAR_STDS
 from np_lightning.models import NeuralProcess
 from np_lightning.optim.recipe import Recipe
+from np_lightning.settings.schema import flatten
 from np_lightning.suites.job import Job
 from np_lightning.suites.worker import MEASUREMENTS, options_of
 from np_lightning.training.fit import MIN_TEST_BATCHES, STEPS_PER_TEST_BATCH
@@ -78,6 +79,18 @@ def optimizer_of(job: Job) -> str:
     return str((job.settings.get("recipe") or {}).get("optimizer", "adam"))
 
 
+def steps_of(job: Job) -> int:
+    return _count(job, "trainer.max_steps") or _count(job, "full_steps")
+
+
+def _count(job: Job, key: str) -> int:
+    """0 where it is not set."""
+    try:
+        return int(flatten(job.settings).get(key) or 0)
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"{job.name}: settings such as {key} must be whole numbers.") from error
+
+
 def job_seconds(job: Job, model: NeuralProcess, data: TaskDataModule, pace: Pace) -> float:
     """Without ``reference_seconds``."""
     if job.kind not in MEASUREMENTS:
@@ -109,7 +122,7 @@ def reference_seconds(job: Job) -> float:
 
 
 def suite_seconds(jobs: dict[Job, float], workers: int) -> float:
-    """Each job goes to the first idle worker, after the one that it needs. Timings run last, alone."""
+    """Each job goes to the first idle worker, after the one that it needs. Timings run alone."""
     idle_from, alone = [0.0] * workers, 0.0
     ends: dict[Job | None, float] = {}
     for job, seconds in jobs.items():
@@ -130,14 +143,9 @@ def in_words(seconds: float) -> str:
 
 
 def _training_seconds(job: Job, data: TaskDataModule, pace: Pace) -> float:
-    trainer = job.settings.get("trainer", {})
-    try:
-        steps = int(trainer.get("max_steps") or job.settings.get("full_steps") or 0)
-        limit = int(job.settings.get("eval_batches") or max(MIN_TEST_BATCHES, steps // STEPS_PER_TEST_BATCH))
-        validations = math.ceil(steps / max(1, int(trainer.get("val_check_interval") or steps)))
-    except (TypeError, ValueError) as error:
-        settings = "trainer.max_steps, trainer.val_check_interval, full_steps and eval_batches"
-        raise UsageError(f"{job.name}: {settings} must be whole numbers.") from error
+    steps = steps_of(job)
+    limit = _count(job, "eval_batches") or max(MIN_TEST_BATCHES, steps // STEPS_PER_TEST_BATCH)
+    validations = math.ceil(steps / max(1, _count(job, "trainer.val_check_interval") or steps))
     batches = validations * min(limit, data.hparams.get("val_batches") or TYPICAL_VALIDATION_BATCHES)
     if job.kind == "test":
         batches += len(data.test_splits) * min(limit, data.hparams.get("test_batches") or TYPICAL_TEST_BATCHES)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from np_lightning.settings.config_files import merge
 from np_lightning.settings.schema import as_stored, decisive, flatten
 
 RECORD_NAMES = {"test": "result", "validate": "val_result"}
@@ -26,6 +27,8 @@ class Job:
     ablation: bool = False
     grid: tuple["Job", ...] = field(compare=False, default=())  # the sweep whose pick it trains
     point: dict[str, Any] = field(compare=False, default_factory=dict)  # its settings, if it is part of one
+    #: The class and arguments in the checkpoint of ``init``. They stay out of the settings, which go to the parser.
+    saved_model: dict[str, Any] = field(compare=False, default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -42,13 +45,14 @@ class Job:
     @property
     def parts(self) -> str:
         """Equal for jobs with the same model and data."""
-        return json.dumps([self.settings["model"], self.settings["data"]], sort_keys=True, default=str)
+        return json.dumps([self.settings.get(key) for key in ("model", "data", "init")], sort_keys=True, default=str)
 
     @property
     def fingerprint(self) -> str:
         """Of all that decides the job's result."""
+        settings = merge(self.settings, {"model": self.saved_model})
         if self.kind == "scaling":
-            facts = [flatten(self.settings["model"]), None, self.options]
+            facts = [flatten(settings["model"]), None, self.options]
         else:
-            facts = [as_stored(decisive(self.settings)), self.settings.get("eval_batches"), self.options]
+            facts = [as_stored(decisive(settings)), settings.get("eval_batches"), self.options]
         return hashlib.sha256(json.dumps(facts, sort_keys=True, default=str).encode()).hexdigest()[:16]

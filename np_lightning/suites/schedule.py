@@ -109,8 +109,8 @@ def make_workers(count: int, cluster: str | None, parameters: dict[str, Any], lo
 
 
 def run_jobs(jobs: list[Job], workers: list[Worker]) -> Iterator[tuple[Job, str | None]]:
-    """Yield each job as it ends, with the reason if it failed. Timings run last, with nothing beside them."""
-    waiting = sorted(jobs, key=lambda job: job.kind == "scaling")
+    """Yield each job as it ends, with the reason if it failed. Timings run first, with nothing beside them."""
+    waiting = sorted(jobs, key=lambda job: job.kind != "scaling")
     idle = list(workers)
     running: dict[Future, tuple[Job, Worker]] = {}
     failed: set[Job] = set()
@@ -120,12 +120,12 @@ def run_jobs(jobs: list[Job], workers: list[Worker]) -> Iterator[tuple[Job, str 
             if job.needs in failed:
                 waiting.remove(job)
                 yield job, "Its training failed."
-            elif idle and job.needs not in unfinished and not (job.kind == "scaling" and running):
+            elif not idle or any(other.kind == "scaling" for other, _ in running.values()):
+                break
+            elif job.needs not in unfinished:
                 waiting.remove(job)
                 worker = idle.pop()
                 running[worker.start(job)] = job, worker
-            elif not idle:
-                break
         for future in wait(running, return_when=FIRST_COMPLETED).done:
             job, worker = running.pop(future)
             idle.append(worker)

@@ -7,17 +7,18 @@ from typing import Any
 
 import torch
 
-from np_lightning.errors import UsageError
+from np_lightning.errors import UsageError, counted
 from np_lightning.evaluation.function_search import require_botorch
 from np_lightning.records.record import describe_model, find_records, read_record
 from np_lightning.report import write_report
-from np_lightning.settings.components import new_model, rebuild
+from np_lightning.settings.components import build, model_of
 from np_lightning.settings.imports import import_file
 from np_lightning.storage.run_folder import RunFolder
 from np_lightning.suites import estimate, job_state, stand_ins, sweeps
 from np_lightning.suites.job import Job
 from np_lightning.suites.schedule import Worker, run_jobs
 from np_lightning.suites.suite import Selection, Suite
+from np_lightning.suites.worker import MEASUREMENTS
 
 DONE = ("finished", "outdated")
 
@@ -92,6 +93,13 @@ class Study:
                     worker.close()
             self._report(coverage=True)
 
+    def training_of(self, job: Job) -> str:
+        """Such as "100,000 steps of 16 tasks, adam". Empty for a job that trains nothing."""
+        if job.kind in MEASUREMENTS:
+            return ""
+        steps, tasks = estimate.steps_of(job), self.built[job.parts][1].batch_size
+        return f"{counted(steps, 'steps')} of {counted(tasks, 'tasks')}, {estimate.optimizer_of(job)}"
+
     def no_better_than_no_context(self) -> list[Job]:
         tested = [job for job in self.jobs if job.kind == "test" and job.record.exists()]
         return [job for job in tested if (read_record(job.record).get("context_check") or {}).get("no_better")]
@@ -146,5 +154,5 @@ class Study:
 
 
 def _build(job: Job) -> tuple[Any, Any]:
-    data = rebuild("data", None, job.settings["data"])
-    return new_model(job.settings["model"], data), data
+    data = build("data", job.settings["data"])
+    return model_of(job.settings, data), data

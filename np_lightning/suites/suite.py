@@ -1,7 +1,6 @@
 """A suite file, and the jobs that it stands for."""
 
 from collections.abc import Container, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 from itertools import product
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 
 from np_lightning.errors import UsageError, suggestion
 from np_lightning.evaluation.decisions import OF_GP_DRAWS, OF_TEST_FUNCTIONS
+from np_lightning.models import NeuralProcess
 from np_lightning.settings import config_files
 from np_lightning.settings.classes import names_class
 from np_lightning.settings.config_files import normalised, over_includes
@@ -54,16 +54,16 @@ class Suite:
         self.imports += [self.path.parent / entry["import"] for entry in entries if "import" in entry]
 
     def jobs(self, out: Path, data_root: Path | None, seeds: list[int] | None = None) -> list[Job]:
-        """Every model's first seed comes before any second, so that the tables fill early."""
+        """One seed after another, so that the tables fill early. Within one: task by task, and then the ablation."""
         jobs: list[Job] = []
         seeds = list(dict.fromkeys(seeds or self.seeds))
-        entries = self.models | self._ablation_entries()
-        for seed, (name, entry), task in product(seeds, entries.items(), self.tasks):
+        pairs = [*product(self.tasks, self.models.items()), *product(self.tasks, self._ablation_entries().items())]
+        for seed, (task, (name, entry)) in product(seeds, pairs):
             if task not in entry.get("tasks", set(self.tasks) - set(entry.get("skip", []))):
                 continue
-            settings = self._settings(name, entry, task, seed, data_root)
+            settings, saved = self._settings(name, entry, task, seed, data_root)
             folder = out / f"{name}_{task}" / f"seed{seed}"
-            fit = Job("test", name, task, seed, folder, settings, ablation=name not in self.models)
+            fit = Job("test", name, task, seed, folder, settings, ablation=name not in self.models, saved_model=saved)
             sweeps = [each["sweep"] for each in (self.tasks[task], entry) if each.get("sweep") is not None]
             # The suite's first seed, whichever are asked for, so that more seeds never change the pick.
             fit = replace(fit, grid=grid_of(fit, sweeps, self.seeds[0]))
@@ -148,8 +148,8 @@ class Suite:
                 entries[name] = {"config": model, "model.num_latents": latents, "tasks": tasks}
         return entries
 
-    def _settings(self, name: str, entry: dict, task: str, seed: int, data_root: Path | None) -> dict[str, Any]:
-        """The configs, under the suite's settings for the task, under those for the model."""
+    def _settings(self, name: str, entry: dict, task: str, seed: int, data_root: Path | None) -> tuple[dict, dict]:
+        """The configs, under the suite's settings for the task, under those for the model. Also ``Job.saved_model``."""
         for_task = over_includes(normalised(_without(self.tasks[task], OF_A_TASK)), self.path.parent)
         for_model = over_includes(normalised(_without(entry, OF_A_MODEL)), self.path.parent)
         if joint := self._joint_file(name, entry, task):
@@ -161,25 +161,22 @@ class Suite:
             layers.append(normalised({"data.root": str(data_root.resolve())}))
         layers += [for_task, for_model, {"name": f"{name}_{task}", "seed_everything": seed}]
         settings = reduce(config_files.merge, layers)
+        saved: dict[str, Any] = {}
         if settings.get("init") and not names_class(settings, "model"):
-            settings["model"] = checkpoint_format.read(settings["init"])[checkpoint_format.KEY]["model"]
+            saved = checkpoint_format.read(settings["init"])[checkpoint_format.KEY]["model"]
+            checkpoint_format.imported_class(saved["class_path"], NeuralProcess)  # in settings, it would be imported
+            settings["model"] = {"class_path": saved["class_path"]}
         for section, culprit in {"model": name, "data": task}.items():
             if not names_class(settings, section):
                 raise UsageError(f"In {self.path}, '{culprit}' names no {section} class, and nor does its config.")
-        return with_defaults(settings)
+        return with_defaults(settings), saved
 
     def _joint_file(self, name: str, entry: dict[str, Any], task: str) -> Path | None:
-        """MODEL_TASK.yaml, unless the suite or a file beside it says what the model or the task is."""
-        model, beside = entry.get("config", name), self.path.parent
+        """MODEL_TASK.yaml beside the suite. A packaged one would bring a recipe that the other models lack."""
         if "config" in self.tasks[task] or ("config" not in entry and names_class(normalised(entry), "model")):
             return None
-        if (beside / f"{model}_{task}.yaml").is_file():
-            return beside / f"{model}_{task}.yaml"
-        if (beside / f"models/{model}.yaml").is_file() or (beside / f"tasks/{task}.yaml").is_file():
-            return None
-        with suppress(UsageError):
-            return config_files.find(f"{model}_{task}.yaml", beside)
-        return None
+        file = self.path.parent / f"{entry.get('config', name)}_{task}.yaml"
+        return file if file.is_file() and file.parent.resolve() != config_files.PACKAGED.resolve() else None
 
     def _model_config(self, name: str, entry: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
         if "config" not in entry and names_class(own, "model"):

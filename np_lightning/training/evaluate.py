@@ -9,7 +9,7 @@ from np_lightning.records.task_scores import KeepTaskScores, require_own_task_sc
 from np_lightning.runtime.surroundings import contained_lightning
 from np_lightning.settings import config_files
 from np_lightning.settings.classes import BASES
-from np_lightning.settings.components import rebuild, rebuild_data
+from np_lightning.settings.components import data_for, restore_model
 from np_lightning.settings.flags import take_flags
 from np_lightning.settings.imports import IMPORTED
 from np_lightning.settings.lightning_cli import NeuralProcessCLI
@@ -18,7 +18,6 @@ from np_lightning.settings.schema import OF_FIT
 from np_lightning.settings.trainer import make_trainer
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.ownership import output_file
-from np_lightning.storage.restoring import load_weights
 from np_lightning.training.progress import StepProgress
 from np_lightning.training.reseed import Reseed
 from np_lightning.training.sameness import require_same_split
@@ -38,9 +37,8 @@ def evaluate(kind: str, configs: list[str], flags: list[str]) -> tuple[dict[str,
         path = checkpoint_format.locate(cli.config.ckpt_path, tested=True)
         checkpoint = checkpoint_format.read(path)
         saved = checkpoint[checkpoint_format.KEY]
-        model = rebuild("model", saved["model"], settings.get("model") or {})
-        data = rebuild_data(saved.get("data"), settings, model)
-        load_weights(model, checkpoint)
+        model = restore_model(checkpoint, settings.get("model") or {})
+        data = data_for(model, settings)
         if isinstance(data, TableDataModule):  # before it reads its categories
             data.units = model.units
         require_same_split(path, saved, data, "val" if kind == "validate" else "test")

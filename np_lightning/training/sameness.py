@@ -15,11 +15,11 @@ from np_lightning.records.fingerprint import fingerprint, same_function
 from np_lightning.records.packaged import is_packaged
 from np_lightning.records.record import read_record
 from np_lightning.records.user_code import callbacks_in_words, edited_classes
-from np_lightning.settings.components import rebuild
 from np_lightning.settings.plan import Plan
 from np_lightning.settings.schema import SETTINGS, SIZES, Flat, decisive, flatten
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.checkpoint_format import class_path_of, init_defaults
+from np_lightning.storage.restoring import restore_data
 from np_lightning.storage.run_folder import RunFolder
 from np_lightning.storage.yaml_files import read_yaml
 
@@ -85,7 +85,7 @@ def require_same_split(checkpoint: Path, entry: dict[str, Any], data: TaskDataMo
             "whose best.ckpt has not, or a file of new tasks with --data.path."
         )
     if same_file:
-        as_trained = rebuild("data", saved, {})
+        as_trained: Any = restore_data(saved, TaskDataModule)
         if (changed := changed_files(RunFolder(checkpoint.parent), as_trained)) and as_trained.is_dealt_anew():
             raise UsageError(
                 f"{changed} has changed since this run read it, and the run's split could now test on tasks that it "
@@ -103,7 +103,7 @@ def _was_its_table(entry: dict[str, Any], data: TableDataModule) -> bool:
     if "trained_tasks" in entry:
         return False
     with suppress(UsageError, OSError):  # the original may be gone
-        original = rebuild("data", entry["data"], {})
+        original: Any = restore_data(entry["data"], TaskDataModule)
         if not set(data.task_hashes(TEST)).isdisjoint(original.task_hashes(TRAIN, VAL, TEST)):
             return True
     return data.content_digest() == entry.get("run", {}).get("data_digest")

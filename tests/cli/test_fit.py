@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from np_lightning.settings import config_files
-from np_lightning.settings.components import rebuild
+from np_lightning.settings.components import build
 from np_lightning.settings.defaults import with_defaults
 from np_lightning.settings.fit_cli import FitCLI
 from tests.helpers import QUICK, REPOSITORY, board_of, checkpoint_of, finish, fit_args, record_of, start
@@ -107,8 +107,8 @@ def test_every_model_builds_on_every_task(name):
     own_files = {"images": {"root": "."}, "table": {"path": "a.csv", "task": "t", "x": "x", "y": "y"}}
     for task in config_files.packaged_names("tasks"):
         settings = with_defaults(config_files.load(config_files.find(f"{name}_{task}")))
-        assert rebuild("data", None, config_files.merge(settings["data"], {"init_args": own_files.get(task, {})})).dim_y
-        assert type(rebuild("model", None, settings["model"])).__name__.lower() == name.replace("_", "")
+        assert build("data", config_files.merge(settings["data"], {"init_args": own_files.get(task, {})})).dim_y
+        assert type(build("model", settings["model"])).__name__.lower() == name.replace("_", "")
         assert set(settings) <= {"model", "data", "trainer", "recipe", "full_steps", "recompute", "keep_best"}
 
 

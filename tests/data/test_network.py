@@ -10,6 +10,7 @@ import torch
 import np_lightning as npl
 from np_lightning.data import TableDataModule
 from np_lightning.errors import UsageError
+from np_lightning.settings.plan import make_plan
 from tests.helpers import QUICK, record_of
 
 COLUMNS = {"task": "date", "x": "east,north", "y": "value"}
@@ -65,6 +66,16 @@ def test_dates_whose_order_is_in_doubt_are_refused_and_other_labels_are_not(tabl
     for label in ("lot 12-{}", "{} March St", "45-{}-99"):
         table.assign(date=table.day.map(label.format)).to_csv("table.csv", index=False)
         assert "from" not in loaded().source()["held_out"]
+
+
+def test_a_workbooks_sheet_can_be_named(table):
+    with pd.ExcelWriter("book.xlsx") as book:
+        table[table.day < 20].to_excel(book, sheet_name="early", index=False)
+        table[table.day >= 20].to_excel(book, sheet_name="2024", index=False)
+    flags = [*FIT[2:], "--data.path=book.xlsx", "--data.sheet", "2024"]
+    data = make_plan("table", flags, None, None, None).data
+    data.setup()
+    assert days_in(data, "train")[0] == 20 and days_in(data, "test")[-1] == 39
 
 
 def test_new_places_are_only_ever_targets_of_their_own_test():

@@ -17,7 +17,7 @@ from np_lightning.evaluation.diagnostics import Diagnostics
 from np_lightning.metrics import TaskScores
 from np_lightning.models.data_units import agree_with_data
 from np_lightning.records.fingerprint import fingerprint
-from np_lightning.settings.components import new_model
+from np_lightning.settings.components import model_of
 from np_lightning.storage.training_limits import TrainingLimits
 from np_lightning.storage.units import Units
 from np_lightning.testing import check_model
@@ -137,7 +137,7 @@ def test_a_task_of_counts_with_gaps_sets_its_model_up():
     assert model.accepts_missing and str(model.output_likelihood) == "negative_binomial"
     assert scores["tasks"] == 3 and np.isfinite(scores["log_likelihood"]) and not run.record["is_density"]
     assert np.load(run.folder / "result.scores.npz")["test.origin"].tolist() == [7, 9, 10]
-    in_a_suite = new_model({"class_path": "CNP", "init_args": task["model"] | {"width": 8}}, GappyCounts())
+    in_a_suite = model_of({"model": {"class_path": "CNP", "init_args": task["model"] | {"width": 8}}}, GappyCounts())
     assert run.record["model"]["fingerprint"] == fingerprint(in_a_suite) is not None
     with pytest.warns(OutsideTraining, match="inputs within ±2"):  # as its checkpoint says
         model.condition(torch.full((1, 1, 1), 9.0), torch.ones(1, 1, 1))

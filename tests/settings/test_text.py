@@ -6,7 +6,7 @@ import pytest
 
 from np_lightning.cli.options import parse_options
 from np_lightning.settings import config_files
-from np_lightning.settings.components import rebuild
+from np_lightning.settings.components import data_for
 from np_lightning.settings.flags import take_flags
 from np_lightning.settings.plan import make_plan
 from np_lightning.settings.schema import flatten
@@ -56,7 +56,8 @@ def test_a_text_survives_flags_config_yaml_a_suite_and_a_checkpoints_changes(tex
     (job,) = Suite("suite.yaml").jobs(Path("out"), None)
     assert make_plan(job.settings, {"full_steps": 1}, None, None, None).config["data"] == plan.config["data"]
     changes = take_flags([f"--data.split_by={text}"])[0]["data"]
-    assert rebuild("data", plan.config["data"], changes).hparams["split_by"] == text
+    plan.model.trained_on = plan.config["data"]
+    assert data_for(plan.model, {"data": changes}).hparams["split_by"] == text
 
 
 def test_a_text_survives_the_options_of_any_other_command():

@@ -4,6 +4,7 @@ import shutil
 import signal
 import sys
 from concurrent.futures import Future
+from itertools import groupby
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,7 @@ from np_lightning.report.paper.decision_figures import function_regrets
 from np_lightning.report.paper.published import published_scores
 from np_lightning.report.rows import Results
 from np_lightning.suites import estimate
-from np_lightning.suites.schedule import LocalWorker
+from np_lightning.suites.schedule import LocalWorker, run_jobs
 from np_lightning.suites.stand_ins import write_emnist_layout
 from np_lightning.suites.study import Study
 from np_lightning.suites.suite import Selection, Suite
@@ -52,6 +53,40 @@ def test_the_paper_suite_covers_every_published_cell():
         assert {(task, name, seed) for seed in range(5)} <= planned
     assert {("celeba32", "isanp-256", 0), ("gp", "lbanp-16", 4), ("celeba64", "tnpa", 0)} <= planned
     assert len({job.folder for job in jobs}) == len(jobs)
+
+
+def test_the_paper_suite_finishes_one_table_at_a_time_the_cheapest_first():
+    jobs = [job for job in Suite("paper").jobs(Path("out"), None, [0, 1]) if job.kind == "test"]
+    stages = [stage for stage, _ in groupby((job.seed, "ablation" if job.ablation else job.task) for job in jobs)]
+    order = ["wheel", "gp", "emnist", "celeba32", "celeba64", "celeba128", "ablation"]
+    assert stages == [(seed, each) for seed in (0, 1) for each in order]
+
+
+def test_timings_run_first_and_alone():
+    Path("suite.yaml").write_text(SUITE + "scaling: {}")
+    events = []
+
+    class Worker:
+        def start(self, job):
+            events.append(job.kind)
+            (future := Future()).set_result(None)
+            return future
+
+    for _ in run_jobs(Suite("suite.yaml").jobs(Path("out"), None), [Worker(), Worker()]):
+        events.append("end")
+    assert events == ["scaling", "end", "scaling", "end", "test", "test", "end", "end"]
+
+
+def test_a_suite_trains_every_model_by_its_tasks_recipe_unless_it_names_another(cli, monkeypatch):
+    monkeypatch.setattr(Study, "seconds", lambda *_: 0)
+    names = ["tnpd", "local_isanp", "convcnp", "lattice_isanp", "stream_isanp"]
+    models = dict.fromkeys(names, {}) | {"own": {"config": "local_isanp_gp.yaml"}}
+    Path("suite.yaml").write_text(json.dumps({"tasks": {"gp": {}}, "models": models}))
+    lines = [line.split(maxsplit=2) for line in cli("reproduce", "--suite=suite.yaml", "--dry_run").splitlines()]
+    assert [line[2] for line in lines if line[0] == "new"] == [
+        *["100,000 steps of 16 tasks, adam"] * 5,
+        "24,000 steps of 32 tasks, muon",
+    ]
 
 
 def test_a_selection_keeps_the_trainings_that_it_needs():

@@ -87,6 +87,25 @@ def test_a_small_checkpoint_of_a_huge_model_is_refused_before_that_is_built(name
         npl.load(with_model(name, **arguments))
 
 
+def suite_from(checkpoint):
+    Path("suite.yaml").write_text(f"tasks: {{gp: {{}}}}\nmodels: {{tuned: {{init: {checkpoint}}}}}")
+    return "reproduce", "--suite=suite.yaml", "--dry_run"
+
+
+def test_a_suite_and_a_test_hold_a_checkpoint_to_the_same_rules(refusal, monkeypatch):
+    Path("planted.py").write_text("class Thing: pass")
+    monkeypatch.syspath_prepend(Path.cwd())
+    assert "--import" in refusal(*suite_from(altered(model={"class_path": "planted.Thing", "init_args": {}})))
+    for arguments, cause in [
+        ({"likelihood": {"class_path": "planted.Thing"}}, "names a class"),
+        ({"likelihood": "planted.Thing"}, "not an imported Likelihood"),
+        ({"width": 8192}, "far larger than the weights"),
+    ]:
+        path = with_model("ISANP", **arguments)
+        assert cause in refusal(*suite_from(path)) and cause in refusal("test", "--ckpt_path", path)
+    assert "planted" not in sys.modules
+
+
 def test_a_checkpoints_data_is_held_to_the_same_rules():
     spec = npl.load("photos").trained_on
     data = restore_data(spec, TaskDataModule, {"batch_size": 3})

@@ -38,6 +38,12 @@ def test_the_function_gives_the_commands_run(cli):
         torch.testing.assert_close(model.state_dict(), checkpoint_of("typed")["state_dict"], atol=0, rtol=0)
 
 
+def test_a_finished_run_gives_the_model_that_it_first_gave():
+    first, again = (np_lightning.fit("cnp_gp", SMALL).model for _ in range(2))
+    assert first.trained_on == again.trained_on == np_lightning.load("runs/cnp_gp/seed0").trained_on
+    assert again.trained_on["class_path"] == "np_lightning.data.GPDataModule"
+
+
 def test_instances_take_the_place_of_the_configs_own():
     class InANotebook(MeanPool):
         pass
