@@ -46,7 +46,7 @@ class IndependentMixture(IndependentPrediction):
         return torch.stack([weight * normal_cdf(value, loc, scale) for weight, loc, scale in parts]).sum(dim=0)
 
     def icdf(self, value: Tensor | float) -> Tensor:
-        return mixture_quantile(self.cdf, value, self.loc, self.scale)
+        return mixture_quantile(value, self.log_weights.exp(), self.loc, self.scale)
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         """A draw y keeps its place F(y) as the parameters move, so dy = -dF / p(y). That reaches the weights too."""

@@ -1,7 +1,7 @@
 """Gaussian predictions: one for each target, or one over all of them."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -10,6 +10,7 @@ from np_lightning.distributions.base import IndependentPrediction, Prediction, b
 from np_lightning.runtime.devices import float64_device
 
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
+NEWTON_STEPS = 12
 
 
 def normal_log_density(value: Tensor, loc: Tensor, scale: Tensor) -> Tensor:
@@ -34,12 +35,31 @@ def log_improvement(z: Tensor) -> Tensor:
     )
 
 
-def mixture_quantile(cdf: Callable[[Tensor], Tensor], share: Tensor | float, loc: Tensor, scale: Tensor) -> Tensor:
-    """Of Gaussians [K, B, M, dy], by bisection, since it lies between the least and the greatest of their own."""
+@torch.no_grad()
+def mixture_quantile(share: Tensor | float, weights: Tensor, loc: Tensor, scale: Tensor) -> Tensor:
+    """Of Gaussians [K, B, M, dy]. It lies between the least and the greatest of their own quantiles.
+
+    Newton's method takes a few steps within those bounds. Where it does not settle, as between peaks, bisection does.
+    """
     share = torch.as_tensor(share, dtype=loc.dtype).to(loc.device)
     share = share.expand(torch.broadcast_shapes(share.shape, loc.shape[1:]))
-    own = normal_quantile(share.unsqueeze(-4), loc, scale)
-    return bisect(cdf, share, own.amin(dim=-4), own.amax(dim=-4))
+    own, eps = normal_quantile(share.unsqueeze(-4), loc, scale), torch.finfo(loc.dtype).eps
+    low, high = own.amin(dim=-4), own.amax(dim=-4)
+
+    def cdf(value: Tensor) -> Tensor:
+        return (weights * normal_cdf(value.unsqueeze(-4), loc, scale)).sum(dim=-4)
+
+    value, tolerance = (weights * own).sum(dim=-4).clamp(low, high), eps**0.75 * scale.amin(dim=0)
+    for _ in range(NEWTON_STEPS):
+        density = (weights * normal_log_density(value.unsqueeze(-4), loc, scale).exp()).sum(dim=-4)
+        error = cdf(value) - share
+        settled = error.abs() + eps < density * (tolerance + eps * value.abs())
+        if settled.all():
+            return value
+        low, high = value.where(error < 0, low), high.where(error < 0, value)
+        stepped = value - error / density
+        value = value.where(settled, stepped.where((stepped >= low) & (stepped <= high), (low + high) / 2))
+    return value.where(settled, bisect(cdf, share, low, high))
 
 
 class GaussianMarginals(Prediction):

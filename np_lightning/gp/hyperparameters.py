@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from np_lightning.gp.algebra import PER_INPUT, SHARED, Fit, Points
 from np_lightning.nn.mlp import FullPrecisionMLP
@@ -77,9 +78,13 @@ class HyperparameterOptimiser(nn.Module):
         shared, of_inputs = own.tensor_split([len(SHARED)], dim=2)
         inputs = self.input_summary(of_inputs.unflatten(2, (len(PER_INPUT), -1)).transpose(2, 3).flatten(3)).tanh()
         mean = (inputs * share).sum(dim=2, keepdim=True)
-        siblings = torch.cat([torch.zeros_like(shared), *[inputs] * len(PER_INPUT)], dim=2)
         summary = self.shared_summary(shared.flatten(2)).tanh()[:, :, None]
-        return state + self.update(torch.cat([own, siblings, mean.expand_as(own), summary.expand_as(own)], dim=-1))
+        # update([own, siblings, mean, summary]), with each part through its own columns before it is repeated.
+        first, _, last = self.update
+        of_own, of_siblings, of_all = first.weight.tensor_split([own.shape[-1], 2 * own.shape[-1]], dim=1)
+        hidden = F.linear(own, of_own) + F.linear(torch.cat([mean, summary], dim=-1), of_all, first.bias)
+        hidden[:, :, len(SHARED) :] += F.linear(inputs, of_siblings).repeat(1, 1, len(PER_INPUT), 1)
+        return state + last(hidden.relu_())
 
 
 class Gate(nn.Module):

@@ -65,9 +65,9 @@ def _along(axis: Tensor, values: Tensor, x: Tensor, y: Tensor, seen: Tensor, res
 
     bins = 8 * resolution
     where = ((t + 0.5) * bins + 0.4).long().clamp(0, bins)  # over a range of a few ulps, t can round past ±0.5
-    spread = y.new_zeros(len(y), OVERSAMPLING * bins).scatter_add(1, where, residual * seen)
     most = (values - 1) / 2  # cycles that so many values can resolve
-    spectrum = torch.fft.rfft(spread)[:, : OVERSAMPLING * (int(values.max()) // 2 + 1) + 1]
+    wanted = OVERSAMPLING * (int(values.max()) // 2 + 1) + 1
+    spectrum = _fourier_transform(residual * seen, where, OVERSAMPLING * bins, wanted)
     frequencies = torch.arange(spectrum.shape[1], device=y.device).to(y.dtype) / OVERSAMPLING
     known = (frequencies >= 1) & (frequencies <= most)
     power = (spectrum.abs().square() + 1e-9).log()
@@ -88,6 +88,15 @@ def _along(axis: Tensor, values: Tensor, x: Tensor, y: Tensor, seen: Tensor, res
     for _ in range(NEWTON_STEPS if strength.any() else 0):
         frequency = frequency + _newton_step(t, y, trend, frequency, present[:, :3], seen)
     return Periodicity(axis, middle, span, frequency, present, strength)
+
+
+def _fourier_transform(values: Tensor, where: Tensor, length: int, wanted: int) -> Tensor:
+    """The first ``wanted`` terms, of series of that length that are zero but for ``values`` at ``where`` [B, N]."""
+    if values.shape[1] * wanted > length:
+        return torch.fft.rfft(values.new_zeros(len(values), length).scatter_add(1, where, values))[:, :wanted]
+    # For a short series, the sums themselves are cheaper than an FFT of so many zeros.
+    phase = (where[..., None] * torch.arange(wanted, device=where.device)).to(values.dtype) * (-2 * math.pi / length)
+    return torch.complex(values[:, None] @ phase.cos(), values[:, None] @ phase.sin())[:, 0]
 
 
 def _newton_step(t: Tensor, y: Tensor, trend: Tensor, frequency: Tensor, present: Tensor, seen: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ from torch.distributions import MultivariateNormal
 from np_lightning.errors import UsageError
 from np_lightning.gp.algebra import NOISE, PER_INPUT, SHARED, Fit, Points
 from np_lightning.gp.inducing import left_out, summarise
+from np_lightning.gp.periodic import _fourier_transform
 from np_lightning.integrations.sklearn import NPRegressor
 from np_lightning.models import GeneralISANP, KernelNP
 from np_lightning.models.weights import shared_model
@@ -86,6 +87,12 @@ def test_a_cycle_is_found_in_any_units(rng, unit, origin):
     y = t[:70] / 9 + 4 * np.sin(2 * np.pi * t[:70] / 7) + rng.normal(0, 0.3, 70)
     x = origin + unit * t
     np.testing.assert_allclose(predicted(x[:70], y, x[70:]), predicted(t[:70], y, t[70:]), rtol=1e-4)
+
+
+def test_a_short_series_has_the_spectrum_that_an_fft_gives():
+    values, where = torch.randn(3, 12, dtype=torch.float64), torch.randint(512, (3, 12))
+    by_sums, by_fft = (_fourier_transform(values, where, 2048, wanted) for wanted in (29, 1025))
+    torch.testing.assert_close(by_sums, by_fft[:, :29])
 
 
 def test_inputs_a_few_ulps_apart_are_searched_for_cycles_safely(rng):

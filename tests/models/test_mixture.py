@@ -6,9 +6,20 @@ from torch import distributions as D
 
 from np_lightning.batch import Batch
 from np_lightning.distributions import NormalMixture, Rescaled
+from np_lightning.distributions.base import bisect
 from np_lightning.metrics import TaskScores
 from np_lightning.mixture import IndependentMixture
 from np_lightning.models import NeuralProcess
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-9), (torch.float32, 1e-3)])
+def test_quantiles_of_narrow_far_peaks_are_those_of_bisection(dtype, tolerance):
+    loc, raw_scale, logits = torch.randn(3, 3, 2, 200, 1, dtype=dtype)
+    mixture, shares = IndependentMixture(10 * loc, (2 * raw_scale).exp(), logits), loc.new_tensor([0.02, 0.5, 0.9])
+    shares, low, high = shares.view(3, 1, 1, 1), *(loc.new_full((3, 2, 200, 1), end) for end in (-1e4, 1e4))
+    rough = bisect(mixture.cdf, shares, low, high)
+    expected = bisect(mixture.cdf, shares, rough - 0.1, rough + 0.1)
+    torch.testing.assert_close(mixture.icdf(shares), expected, atol=tolerance, rtol=tolerance)
 
 
 def mixture_and_reference(*shape):

@@ -39,8 +39,9 @@ def test_a_regressor_of_a_frame_with_categories_and_dates(release):
     # It reads its rows again with today's code, and must come at least as near the truth as it did.
     truth = (0.3 * targets.heat + 9 * (targets.solvent == "ethanol") + 4 * (targets.stirred == "yes")).to_numpy()
     former_mean, former_std = np.array(answers_of(release)["frame_regressor"])
-    assert np.square(mean - truth).mean() <= np.square(former_mean - truth).mean()
-    assert np.square(std - 0.5).mean() <= np.square(former_std - 0.5).mean()
+    rounding = 1 + 1e-6  # its network works in float32
+    assert np.square(mean - truth).mean() <= rounding * np.square(former_mean - truth).mean()
+    assert np.square(std - 0.5).mean() <= rounding * np.square(former_std - 0.5).mean()
 
 
 def test_a_regressor_with_a_season_a_limit_and_a_time_zone():
