@@ -1,12 +1,16 @@
 """Scores of a predictive distribution."""
 
 import inspect
-from collections.abc import Mapping
+import math
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.distributions import Distribution
-from torchmetrics import Metric
+from torchmetrics import Metric, SumMetric
 
 from np_lightning.batch import Batch, observed_mean
 from np_lightning.distributions import IndependentNormal, Prediction, Rescaled
@@ -106,12 +110,20 @@ class UserMetrics:
     """Fresh copies of a user's torchmetrics, for one split.
 
     One whose ``update`` has an argument ``batch`` gets ``(prediction, batch)``. Any other gets the predicted means and
-    the true values of all targets without gaps: [targets], or [targets, dy] for several outputs. All are in a table's
-    units.
+    the true values: [targets], or [targets, dy] for several outputs. All are in a table's units.
+
+    Where some targets lack an output, every observed value still counts. A metric that pools the outputs gets them all
+    as [values], and any other scores each output by itself.
     """
 
-    def __init__(self, metrics: Mapping[str, Metric], device: torch.device) -> None:
+    def __init__(self, metrics: Mapping[str, Metric], device: torch.device, dim_y: int) -> None:
         self.metrics = {name: metric.clone().to(device) for name, metric in metrics.items()}
+        self.of_values = [
+            name for name, each in metrics.items() if "batch" not in inspect.signature(type(each).update).parameters
+        ]
+        self.device, self.dim_y = device, dim_y
+        self.values: list[tuple[Tensor, Tensor]] = []  # kept until it is known whether any target lacks an output
+        self.gaps = SumMetric().to(device)
 
     def update(self, prediction: Distribution, batch: Batch, units: Units | None = None) -> None:
         if units and self.metrics:
@@ -119,23 +131,76 @@ class UserMetrics:
                 as_prediction(prediction, batch.target_mask), *units.y_map(batch.yt), batch.target_mask
             )
             batch = batch._replace(yc=prediction.rescaled(batch.yc), yt=prediction.rescaled(batch.yt))
-        for name, metric in self.metrics.items():
-            arguments: tuple = (prediction, batch)
-            if "batch" not in inspect.signature(type(metric).update).parameters:
-                real = batch.observed().all(dim=-1)
-                arguments = (prediction.mean[real].squeeze(-1), batch.yt[real].squeeze(-1))
-            try:
-                metric.update(*arguments)
-            except (RuntimeError, TypeError, ValueError) as error:
-                cause = " ".join(str(error).split())[:200]
-                raise UsageError(f"The metric '{name}' cannot score these predictions: {cause}") from error
+        for name in self.metrics:
+            if name not in self.of_values:
+                with _naming(name):
+                    self.metrics[name].update(prediction, batch)
+        if self.of_values:
+            real = batch.observed().any(dim=-1)
+            self.values.append((prediction.mean[real].cpu(), batch.yt[real].cpu()))
 
     def compute(self) -> dict[str, float]:
-        """A metric with several values gives NAME_KEY, or NAME_0, NAME_1 and so on."""
+        """Once, on every rank. A metric with several values gives NAME_KEY, or NAME_0, NAME_1 and so on."""
         scores: dict[str, float] = {}
+        if self.of_values:
+            self.gaps.update(float(any(y.isnan().any() for _, y in self.values)))
         for name, metric in self.metrics.items():
-            found = metric.compute()
-            if not isinstance(found, Mapping):
-                found = dict(enumerate(found if isinstance(found, tuple) else torch.as_tensor(found).flatten()))
-            scores |= {name if len(found) == 1 else f"{name}_{key}": float(value) for key, value in found.items()}
+            with _naming(name):
+                found = self._of_values(metric) if name in self.of_values else _by_key(metric.compute())
+            scores |= {name if len(found) == 1 else f"{name}_{key}": value for key, value in found.items()}
+        if undefined := [name for name, value in scores.items() if not math.isfinite(value)]:
+            warnings.warn(f"These metrics are not finite, and are left out: {', '.join(undefined)}.", stacklevel=1)
+        return {name: value for name, value in scores.items() if name not in undefined}
+
+    def _of_values(self, metric: Metric) -> dict[Any, float]:
+        if not self.gaps.compute():
+            return self._score(metric, ([part.squeeze(-1) for part in pair] for pair in self.values))
+        if self._pools_outputs(metric):
+            return self._score(metric, ((mean[~y.isnan()], y[~y.isnan()]) for mean, y in self.values))
+        scores: dict[Any, float] = {}
+        columns = getattr(metric, "num_outputs", 1)  # one that expects several gets the same output in each
+        for output in range(self.dim_y):
+            found = self._score(metric, (_observed(pair, output, columns) for pair in self.values))
+            if list(found) == list(range(columns)):
+                scores[output] = found[0]
+            else:
+                scores |= {f"{output}_{key}": value for key, value in found.items()}
         return scores
+
+    def _pools_outputs(self, metric: Metric) -> bool:
+        """Whether it scores made-up outputs of different sizes alike when they are given as one."""
+        draws = torch.rand(2, 16, self.dim_y, generator=torch.Generator().manual_seed(0))
+        made_up = (draws + 1) * torch.arange(1, self.dim_y + 1)
+        try:
+            apart, pooled = (self._score(metric, [pair]) for pair in (made_up.unbind(), made_up.flatten(1).unbind()))
+        except (RuntimeError, TypeError, ValueError, IndexError):
+            return False
+        return apart.keys() == pooled.keys() and all(math.isclose(apart[k], pooled[k], rel_tol=1e-4) for k in apart)
+
+    def _score(self, metric: Metric, pairs: Iterable[Sequence[Tensor]]) -> dict[Any, float]:
+        fresh = metric.clone()
+        for mean, y in pairs:
+            if len(y):
+                fresh.update(mean.to(self.device), y.to(self.device))
+        return _by_key(fresh.compute())
+
+
+def _observed(pair: tuple[Tensor, Tensor], output: int, columns: int) -> list[Tensor]:
+    """The means and true values [targets, dy] of one output, where it is observed: [values] or [values, columns]."""
+    seen = ~pair[1][:, output].isnan()
+    return [part[seen, output, None].repeat(1, columns).squeeze(-1) for part in pair]
+
+
+def _by_key(found: Any) -> dict[Any, float]:
+    if not isinstance(found, Mapping):
+        found = dict(enumerate(found if isinstance(found, tuple) else torch.as_tensor(found).flatten()))
+    return {key: float(value) for key, value in found.items()}
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, TypeError, ValueError) as error:
+        cause = " ".join(str(error).split())[:200]
+        raise UsageError(f"The metric '{name}' cannot score these predictions: {cause}") from error

@@ -248,7 +248,7 @@ class NeuralProcess(LightningModule):
         return self._scoreboard.add(dataloader_idx, as_prediction(self(batch), batch.target_mask), batch, self.units)
 
     def on_validation_epoch_start(self) -> None:
-        self._scoreboard = Scoreboard(self, self.extra_metrics)
+        self._scoreboard = Scoreboard(self, self.extra_metrics, self.dim_y)
 
     def on_validation_epoch_end(self) -> None:
         self.scores = self._scoreboard.publish(self)

@@ -12,19 +12,19 @@ from np_lightning.metrics import COVERAGES, TaskScores, UserMetrics
 from np_lightning.models.step_log import send_to_loggers
 from np_lightning.storage.units import Units
 
-#: What the loggers get of a validation, beside its log-likelihood and a user's metrics.
-WATCHED = ("rmse", *COVERAGES)
+#: What the loggers get of a validation, and callbacks can monitor, beside a user's metrics.
+WATCHED = ("log_likelihood", "rmse", *COVERAGES)
 
 
 class Scoreboard:
     """Our metrics and the user's, for each of the Trainer's loaders."""
 
-    def __init__(self, model: LightningModule, extra_metrics: Mapping[str, Metric]) -> None:
+    def __init__(self, model: LightningModule, extra_metrics: Mapping[str, Metric], dim_y: int) -> None:
         loaders = model.trainer.test_dataloaders if model.trainer.testing else model.trainer.val_dataloaders
         count = len(loaders) if isinstance(loaders, list | tuple) else 1
         self.splits = list(loaders) if isinstance(loaders, dict) else [str(index) for index in range(count)]
         self.ours = [TaskScores().to(model.device) for _ in self.splits]
-        self.theirs = [UserMetrics(extra_metrics, model.device) for _ in self.splits]
+        self.theirs = [UserMetrics(extra_metrics, model.device, dim_y) for _ in self.splits]
 
     def add(self, loader: int, prediction: Distribution, batch: Batch, units: Units | None) -> Tensor:
         """Returns each task's log-likelihood per target."""
@@ -34,17 +34,19 @@ class Scoreboard:
 
     def publish(self, model: LightningModule) -> dict[str, dict[str, float]]:
         """Returns the scores by split, and tells the Trainer's callbacks and loggers."""
-        trainer, scores, monitored = model.trainer, {}, {}
+        trainer, scores = model.trainer, {}
+        monitored: dict[str, float] = {}
         extras: dict[str, float] = {}
         for split, ours, theirs in zip(self.splits, self.ours, self.theirs, strict=True):
-            scores[split] = {name: value.item() for name, value in ours.compute().items()} | theirs.compute()
-            key, prefix = (f"test/{split}", f"test/{split}_") if trainer.testing else ("val/log_likelihood", "val/")
-            if key not in monitored:  # of several validation loaders, the first counts
-                monitored[key] = scores[split]["log_likelihood"]
-                if not trainer.testing:
-                    extras |= {prefix + name: value for name, value in scores[split].items() if name in WATCHED}
-            extras |= {prefix + name: value for name, value in theirs.compute().items()}
-        model.log_dict(monitored, logger=False, sync_dist=True)  # the metric has gathered every rank already
+            own, users = {name: value.item() for name, value in ours.compute().items()}, theirs.compute()
+            scores[split] = own | users
+            if trainer.testing:
+                monitored[f"test/{split}"] = own["log_likelihood"]
+                extras |= {f"test/{split}_{name}": value for name, value in users.items()}
+            elif not monitored:  # of several validation loaders, the first counts
+                watched = {name: own[name] for name in WATCHED if name in own} | users
+                monitored = {f"val/{name}": value for name, value in watched.items()}
+        model.log_dict(monitored, logger=False, sync_dist=True)  # the metrics have gathered every rank already
         if not trainer.sanity_checking:
             send_to_loggers(trainer, monitored | extras)
         return scores

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import torch
 from torch import distributions as D
+from torchmetrics import MeanSquaredError, MeanSquaredLogError, R2Score
 
 import np_lightning
 from np_lightning import models
@@ -14,7 +15,7 @@ from np_lightning.distributions import IndependentNormal, JointNormal
 from np_lightning.distributions.marginals import as_prediction
 from np_lightning.errors import OutsideTraining, UsageError
 from np_lightning.evaluation.diagnostics import Diagnostics
-from np_lightning.metrics import TaskScores
+from np_lightning.metrics import TaskScores, UserMetrics
 from np_lightning.models.data_units import agree_with_data
 from np_lightning.records.fingerprint import fingerprint
 from np_lightning.settings.components import model_of
@@ -46,6 +47,28 @@ def test_scores_count_only_observed_values_in_their_own_units():
     assert found["tasks"] == len(scores.latest) == 1
     assert found["log_likelihood"].item() == pytest.approx(D.Normal(0, stds).log_prob(stds).sum().item() / 1.5)
     assert found["rmse"] == pytest.approx(11**0.5) and (found["coverage_50"], found["coverage_90"]) == (0, 1)
+
+
+def test_a_users_metric_scores_every_value_where_outputs_are_observed_at_different_inputs():
+    mean, y = torch.randn(2, 1, 10, 2)
+    y[:, :4, 0] = y[:, 4:, 1] = torch.nan
+    given = {"rmse": MeanSquaredError(squared=False), "mse": MeanSquaredError(num_outputs=2), "r2": R2Score()}
+    metrics = UserMetrics(given, y.device, dim_y=2)
+    for part in (slice(0, 3), slice(3, 10)):
+        metrics.update(IndependentNormal(mean[:, part], mean[:, part].exp()), Batch(*[y[:, part]] * 4))
+    squares, variances = (mean - y)[0].square(), np.nanvar(y[0].numpy(), axis=0)
+    expected = {"rmse": squares.nanmean().sqrt().item()}
+    for output, mse in enumerate(squares.nanmean(dim=0).tolist()):
+        expected |= {f"mse_{output}": mse, f"r2_{output}": 1 - mse / variances[output]}
+    assert metrics.compute() == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_users_metric_that_is_not_finite_is_left_out_with_a_warning():
+    y = torch.full((1, 3, 1), -2.0)
+    metrics = UserMetrics({"log": MeanSquaredLogError(), "mse": MeanSquaredError()}, y.device, dim_y=1)
+    metrics.update(IndependentNormal(y + 1, y.exp()), Batch(y, y, y, y))
+    with pytest.warns(UserWarning, match="left out: log"):
+        assert metrics.compute() == {"mse": 1}
 
 
 def test_data_gets_its_own_units_back_for_a_model_of_real_numbers():

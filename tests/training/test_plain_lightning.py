@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 import torch
 from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger
+from torchmetrics import MeanAbsoluteError
 
 from np_lightning.data import DigitsDataModule, GPDataModule, stream
 from np_lightning.models import CNP
@@ -28,10 +29,10 @@ class Seen(Callback):
         self.validated += [] if trainer.sanity_checking else [trainer.global_step]
 
 
-def train(ckpt_path=None, callbacks=(), **options):
+def train(ckpt_path=None, callbacks=(), model=None, **options):
     seen = Seen()
     trainer = Trainer(accelerator="cpu", callbacks=[seen, *callbacks], **SILENT | options)
-    trainer.fit(CNP(width=16), GPDataModule(val_batches=1, batch_size=2), ckpt_path=ckpt_path)
+    trainer.fit(model or CNP(width=16), GPDataModule(val_batches=1, batch_size=2), ckpt_path=ckpt_path)
     return seen, trainer
 
 
@@ -84,6 +85,15 @@ def test_the_trainers_logger_gets_the_loss_and_the_learning_rate():
     )
     assert float(rows[0]["train/loss"]) == pytest.approx(first_loss)
     assert {"train/loss", "val/log_likelihood"} <= set(trainer.callback_metrics)
+
+
+@pytest.mark.parametrize("score", ["rmse", "coverage_90", "mae"])
+def test_a_callback_can_monitor_any_logged_score(score):
+    model, stopper = CNP(width=16), EarlyStopping(f"val/{score}", min_delta=10, patience=1)
+    model.extra_metrics = {"mae": MeanAbsoluteError()}
+    seen, trainer = train(model=model, callbacks=[stopper], max_steps=9, val_check_interval=2)
+    assert seen.validated == [2, 4]
+    assert trainer.callback_metrics[f"val/{score}"].item() == pytest.approx(model.scores["val"][score])
 
 
 def test_accumulation_does_not_scale_the_logged_loss():
