@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from np_lightning.nn.located import LocatedBlock, LocatedSizes
 from np_lightning.nn.repeated import RepeatedBlock, hot
+from np_lightning.runtime.precision import full_precision_product
 
 #: Logits are kept within ± this. With no running maximum to track, the sums of a reader's sources simply add up.
 LARGEST_LOGIT = 40.0
@@ -42,12 +43,13 @@ class RelativeBlock(LocatedBlock, RepeatedBlock):
             c2 = centred.square().sum(dim=-1, keepdim=True)
             # -|u - c|² / 2 = c·u - |c|² / 2 - |u|² / 2
             queries = torch.cat([queries, centred, c2, torch.full_like(c2, -0.5)], dim=-1)
-            logits = queries @ torch.cat([keys, u, torch.full_like(u2, -0.5), u2], dim=-1).mT
+            logits = full_precision_product(queries, torch.cat([keys, u, torch.full_like(u2, -0.5), u2], dim=-1).mT)
             p = logits.clamp(-LARGEST_LOGIT, LARGEST_LOGIT).exp() * window[:, None]  # [G, H, R, S]
 
             sloped, size = values[..., self.plain :], self.sloped
             parts = [values, sloped * u.repeat_interleave(size, dim=-1), u2, u, torch.ones_like(u2)]
-            mixed, by_u, square, mean, total = (p @ torch.cat(parts, -1)).split([part.shape[-1] for part in parts], -1)
+            sums = full_precision_product(p, torch.cat(parts, dim=-1))
+            mixed, by_u, square, mean, total = sums.split([part.shape[-1] for part in parts], -1)
             slopes = by_u - mixed[..., self.plain :] * v.repeat_interleave(size, dim=-1)
             spread = square - (v * (2 * mean - v * total)).sum(dim=-1, keepdim=True)
             moments = [spread, (mean - v * total).flip(-1), total]

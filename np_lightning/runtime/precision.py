@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from lightning.pytorch import LightningModule, Trainer
+from torch import Tensor
 from torch.nn.utils import clip_grad_norm_, clip_grad_value_
 
 
@@ -15,6 +16,19 @@ def compile_for_training(function: Callable[..., Any], **options: Any) -> Callab
     """
     compiled = torch.compile(function, **options)
     return torch._functorch.config.patch(backward_pass_autocast="off")(compiled)  # type: ignore[attr-defined]
+
+
+def full_precision_product(a: Tensor, b: Tensor) -> Tensor:
+    """a @ b, for products whose large terms cancel. TF32, which Lightning advises, would keep only three digits."""
+    if a.dtype == torch.float32 and _products_are_rounded(a.device.type):
+        return (a.double() @ b.double()).float()
+    return a @ b
+
+
+@torch.compiler.assume_constant_result
+def _products_are_rounded(device_type: str) -> bool:
+    backend = {"cuda": torch.backends.cuda, "cpu": torch.backends.mkldnn}.get(device_type)
+    return backend is not None and backend.matmul.fp32_precision not in ("ieee", "none")
 
 
 def scaler_still_applied(trainer: Trainer, optimizer: Any) -> Any:
