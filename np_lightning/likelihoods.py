@@ -16,7 +16,7 @@ from torch.distributions.constraints import Constraint
 from np_lightning.distributions import IndependentNormal, IndependentPrediction
 from np_lightning.distributions.marginals import Marginals
 from np_lightning.distributions.supports import is_real_line
-from np_lightning.distributions.values import Counts, NumberedClasses, ZeroOrGamma
+from np_lightning.distributions.values import Counts, FiniteStudentT, NumberedClasses, ZeroOrGamma
 from np_lightning.errors import UsageError, require_positive, suggestion
 from np_lightning.mixture import IndependentMixture
 from np_lightning.storage.checkpoint_format import class_path_of, imported_class, plain, subclasses
@@ -117,7 +117,7 @@ class StudentT(Likelihood):
     def distribution(self, *parameters: Tensor) -> Distribution:
         loc, scale, log_freedom = parameters
         freedom = 2.01 + 3 * log_freedom.clamp(max=4).exp()
-        return distributions.StudentT(freedom, loc, scale, validate_args=False)
+        return FiniteStudentT(freedom, loc, scale)
 
 
 class Bernoulli(Likelihood):

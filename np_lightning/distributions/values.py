@@ -5,7 +5,7 @@ from typing import cast
 
 import torch
 from torch import Tensor
-from torch.distributions import Categorical, Distribution, Gamma, NegativeBinomial, constraints
+from torch.distributions import Categorical, Chi2, Distribution, Gamma, NegativeBinomial, StudentT, constraints
 from torch.nn import functional as F
 
 from np_lightning.distributions.marginals import icdf_of
@@ -20,6 +20,23 @@ class Counts(NegativeBinomial):
         )
         ways = (shape + count).lgamma() - (1 + count).lgamma() - shape.lgamma()
         return (ways + shape * F.logsigmoid(-logits) + count * F.logsigmoid(logits)).to(value.dtype).to(value.device)
+
+
+class FiniteStudentT(StudentT):
+    """With more than two degrees of freedom. Torch's own checks them, which reads from the device and raises at NaN."""
+
+    def __init__(self, df: Tensor, loc: Tensor, scale: Tensor) -> None:
+        self.df, self.loc, self.scale = torch.broadcast_tensors(df, loc, scale)
+        self._chi2 = Chi2(self.df, validate_args=False)
+        Distribution.__init__(self, self.df.shape, validate_args=False)
+
+    @property
+    def mean(self) -> Tensor:
+        return self.loc
+
+    @property
+    def variance(self) -> Tensor:
+        return self.scale.square() * self.df / (self.df - 2)
 
 
 class NumberedClasses(Categorical):

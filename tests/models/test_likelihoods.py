@@ -191,3 +191,11 @@ def test_a_mixture_over_draws_of_counts():
     assert prediction.log_prob(torch.full((1, 1, 1), 3.0)).exp().item() == pytest.approx(each.pmf(3).mean(), rel=1e-4)
     assert [prediction.icdf(level).item() for level in (0.1, 0.3, 0.75)] == [0, 1, 20]
     assert prediction.sample((4000,)).mean().item() == pytest.approx(10.5, abs=0.6)
+
+
+def test_student_t_is_torchs_and_leaves_a_diverged_loss_to_the_trainer():
+    raw = torch.randn(3, 2, 4, 1)
+    ours = likelihood_from("student_t").distribution(raw[0], raw[1].exp(), raw[2])
+    theirs = torch.distributions.StudentT(ours.df, ours.loc, ours.scale)
+    torch.testing.assert_close(*([each.mean, each.variance, each.log_prob(raw[1])] for each in (ours, theirs)))
+    assert likelihood_from("student_t").predict(torch.nan * raw, None).log_prob(raw[0]).isnan().all()
