@@ -12,13 +12,18 @@ import pandas as pd
 import pytest
 import torch
 from lightning.pytorch import Callback, Trainer
+from PIL import Image
 from simulated_device import DEVICE, SimulatedAccelerator, SimulatedStrategy, backend
 
 import np_lightning
 from np_lightning import models
 from np_lightning.cli import main
 from np_lightning.data import GPDataModule
+from np_lightning.distributions.supports import moved_inside
+from np_lightning.evaluation.diagnose import diagnose
+from np_lightning.likelihoods import LIKELIHOODS
 from np_lightning.optim.recipe import Recipe
+from np_lightning.storage.size_limits import values_in
 from np_lightning.testing import check_model
 from tests.helpers import FIXTURES, SILENT, assert_same_weights, fit_args, record_of, small
 
@@ -37,8 +42,17 @@ class Reads(Callback):
         self.so_far.append(backend.reads)
 
 
+class InSupport(GPDataModule):
+    """Counts for a model of counts, and so on."""
+
+    def make_batch(self, stream, index, rng):
+        batch = super().make_batch(stream, index, rng)
+        return batch._replace(yc=moved_inside(self.support, batch.yc), yt=moved_inside(self.support, batch.yt))
+
+
 def train(model, on_device=True, steps=3):
-    reads, data = Reads(), GPDataModule(batch_size=2, val_batches=1, max_points=12, exact_targets=True)
+    reads, data = Reads(), InSupport(batch_size=2, val_batches=1, max_points=12, exact_targets=True)
+    data.support = model.output_likelihood.support
     place = (
         {"accelerator": SimulatedAccelerator(), "strategy": SimulatedStrategy()}
         if on_device
@@ -59,8 +73,9 @@ def trains_as_on_the_cpu(cls, optimizer="adam", **settings):
         outcomes.append(train(model, on_device))
     (score, reads), (expected, _) = outcomes
     assert score == pytest.approx(expected, rel=1e-3, abs=1e-3)
-    # A low-rank covariance may factor on the CPU, and a model without static shapes has to read its sizes.
-    if cls.static_shapes and (backend.has_float64 or not settings.get("covariance")):
+    # What needs float64 may have to run on the CPU, and a model without static shapes has to read its sizes.
+    needs_float64 = settings.get("covariance") or settings.get("likelihood") == "negative_binomial"
+    if cls.static_shapes and (backend.has_float64 or not needs_float64):
         assert reads == [0, 0], "a step that does not log has read from the device"
 
 
@@ -79,6 +94,50 @@ def planted_faults_are_caught():
     with pytest.raises(RuntimeError, match="same device"):
         train(small(Planted))
     assert train(small(Peeking))[1] == [1, 1]
+    values, rows = torch.zeros(3, device=DEVICE), torch.tensor([0, 2])
+    values[rows] = values[rows] + 1
+    with pytest.raises(RuntimeError, match="same device"):
+        values[rows] = torch.ones(2)
+
+
+def likelihood_works(likelihood):
+    trains_as_on_the_cpu(models.CNP, likelihood=likelihood)
+    model = small(models.CNP, likelihood=likelihood).requires_grad_(False)
+    x, answers = torch.rand(2, 4, 1), []
+    y = moved_inside(model.output_likelihood.support, 3 * x)
+    for device in ("cpu", DEVICE):
+        prediction = model.to(device).condition(x, y)(x)
+        parts = [prediction.mean, prediction.stddev, prediction.icdf(0.8), prediction.cdf(y.to(device))]
+        assert prediction.log_prob(prediction.sample((2,))).isfinite().all()
+        answers.append(torch.stack(parts).cpu())
+    torch.testing.assert_close(*answers, atol=1e-4, rtol=1e-4)
+
+
+def completes_as_on_the_cpu():
+    picture = Image.fromarray(np.random.default_rng(0).integers(256, size=(26, 30, 3), dtype=np.uint8))
+    ours, expected = (np_lightning.complete(picture, keep=0.5, device=device).mean for device in ("sim", "cpu"))
+    np.testing.assert_allclose(ours, expected, atol=1e-3)
+
+
+def suggests_as_on_the_cpu():
+    table = pd.DataFrame({"heat": np.linspace(0, 1, 8)}).eval("crop = sin(3 * heat)")
+    options = {"x": "heat", "y": "crop", "count": 2, "candidates": pd.DataFrame({"heat": np.linspace(0.03, 0.97, 9)})}
+    for goal in ("maximize", "explore"):
+        ours, expected = (
+            np_lightning.suggest(table, device=each, **options, **{goal: True}) for each in ("sim", "cpu")
+        )
+        pd.testing.assert_frame_equal(ours, expected, atol=1e-3)
+
+
+def diagnoses_as_on_the_cpu():
+    for device in ("sim", "cpu"):
+        diagnose("gp-1d", device, batches=1, shifts=[1], widths=[2], context_sizes=[5], device=device)
+    ours, expected = (numbers_in(record_of(device, "diagnose.json")["results"]) for device in ("sim", "cpu"))
+    assert ours and ours == pytest.approx(expected, abs=1e-2)
+
+
+def numbers_in(results):
+    return [value for value in values_in(results) if isinstance(value, float)]
 
 
 def stop_resume_and_test():
@@ -130,6 +189,11 @@ SCENARIOS = {
     "planted faults": planted_faults_are_caught,
     "contract": lambda: check_model(small(models.TNPA), on_device=DEVICE),
     "counts": lambda: check_model(small(models.NP, likelihood="negative_binomial"), on_device=DEVICE),
+    **{name: partial(likelihood_works, name) for name in LIKELIHOODS if name not in ("gaussian", "categorical")},
+    "categorical": partial(likelihood_works, "categorical(3)"),
+    "complete": completes_as_on_the_cpu,
+    "suggest": suggests_as_on_the_cpu,
+    "diagnose": diagnoses_as_on_the_cpu,
     "resume and test": stop_resume_and_test,
     "predict by kernel": partial(predicts_as_on_the_cpu, "kernel"),
     "table": partial(predicts_as_on_the_cpu, "table"),

@@ -13,8 +13,8 @@ from torch.utils import backend_registration
 from torch.utils._pytree import tree_leaves, tree_map
 
 aten = torch.ops.aten
-#: A real device takes these with CPU tensors among their arguments.
-MIXING = (aten.copy_, aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_)
+#: A real device takes CPU tensors as the indices of these, but not as the values to put.
+INDEXING = (aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_)
 
 
 class Backend(backend_registration._DummyBackendModule):
@@ -62,9 +62,8 @@ class OnDevice(torch.Tensor):
             raise NotImplementedError("Like MPS, the simulated device has no kernel for ndtri.")
         tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
         strays = [each for each in tensors if not isinstance(each, cls) and each.ndim]
-        if strays and not (
-            operation.overloadpacket in MIXING and (isinstance(args[0], cls) or operation is aten.copy_.default)
-        ):
+        indices = args[1] if operation.overloadpacket in INDEXING else []
+        if operation is not aten.copy_.default and not all(any(each is i for i in indices) for each in strays):
             raise RuntimeError(f"Expected all tensors to be on the same device, but {operation} got one on the CPU.")
         to_cpu = torch.device(kwargs.get("device") or DEVICE).type == "cpu"
         copied_out = (
