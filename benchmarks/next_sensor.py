@@ -17,7 +17,7 @@ import pandas as pd
 from scipy.spatial.distance import cdist
 
 import np_lightning as npl
-from np_lightning.tables.places import coordinates_in
+from np_lightning.tables.coordinates import coordinates_in
 
 NETWORKS = {"noaa_daily": (["lon", "lat"], "tmax"), "german_pm10_2005": (["x_km", "y_km", "elev"], "pm10")}
 AT_FIRST, ADDED, TEST_DATES, RANDOM_DRAWS = 20, 5, 24, 3

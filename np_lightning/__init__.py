@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from np_lightning.completion.complete import complete
     from np_lightning.data import TaskDataModule
     from np_lightning.models import NeuralProcess
+    from np_lightning.proposals.suggest import suggest
     from np_lightning.settings.plan import Config
     from np_lightning.tabular.predict import check, predict
-    from np_lightning.tabular.proposals.suggest import suggest
     from np_lightning.training.fit import Run
 
 __version__ = "0.2.0"
@@ -29,7 +29,7 @@ __all__ = ["check", "complete", "fit", "load", "predict", "results", "suggest"]
 _MODULES = {
     "predict": "tabular.predict",
     "check": "tabular.predict",
-    "suggest": "tabular.proposals.suggest",
+    "suggest": "proposals.suggest",
     "complete": "completion.complete",
 }
 

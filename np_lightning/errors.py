@@ -66,11 +66,6 @@ def collecting_warnings() -> Iterator[WarnedPositions]:
         _collected.reset(token)
 
 
-# Until tabular has taken the new names.
-Doubts = WarnedPositions
-gathering_doubts = collecting_warnings
-
-
 def require_positive(**values: float) -> None:
     for name, value in values.items():
         if not value > 0:

@@ -33,7 +33,7 @@ QUICKER = {"fit": ["--trainer.max_steps=3", *QUICK], "test": QUICK, "reproduce":
 )
 def test_a_pages_examples_run(cli, monkeypatch, page, products):
     pytest.importorskip("botorch")
-    monkeypatch.setattr("np_lightning.tabular.proposals.region.CELLS_ACROSS", 8)
+    monkeypatch.setattr("np_lightning.proposals.region.CELLS_ACROSS", 8)
     monkeypatch.syspath_prepend(Path.cwd())
     if page == "images.md":
         ramp = Image.linear_gradient("L").resize((28, 28))

@@ -20,7 +20,7 @@ ROOMS = """
     training
     records
     settings
-    completion integrations
+    completion integrations proposals
     tabular
     testing
     models data

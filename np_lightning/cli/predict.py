@@ -11,7 +11,7 @@ def run(command: str, args: list[str]) -> None:
     options = table_options(command, predict, args)
     if not options["out"] and not options["check"]:
         raise UsageError("Name the file for the predictions with --out, or pass --check.")
-    if not options["fill"] and all(options[name] is None for name in ("out", "targets", "grid", "horizon")):
+    if not options["fill"] and all(options[name] is None for name in ("out", "targets", "grid")):
         call_and_print(check, {name: options[name] for name in signature(check).parameters}, "score")
     else:
         call_and_print(predict, options, "row" if options["fill"] else "prediction")

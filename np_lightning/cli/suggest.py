@@ -2,7 +2,7 @@
 
 from np_lightning.cli.table_options import call_and_print, table_options
 from np_lightning.errors import UsageError
-from np_lightning.tabular.proposals.suggest import suggest
+from np_lightning.proposals.suggest import suggest
 
 
 def run(command: str, args: list[str]) -> None:

@@ -14,11 +14,11 @@ from np_lightning.errors import FileWarning, OutsideTraining
 from np_lightning.settings.imports import IMPORTED
 from np_lightning.tables.destinations import file_to_write
 
-COLUMNS = ("x", "y", "task", "log", "categories")
+COLUMNS = ("x", "y", "task", "log", "categories", "angles")
 #: In the shell a table or a model is a path, and a list is words.
 SHELL_TYPES = {
     **dict.fromkeys(["context", "model"], str),
-    **dict.fromkeys(["targets", "candidates", "out", "plot"], str | None),
+    **dict.fromkeys(["targets", "candidates", "out", "plot", "step"], str | None),
     **dict.fromkeys([*COLUMNS, "only", "missing", "bounds", "period", "limits"], list[str] | None),
 }
 

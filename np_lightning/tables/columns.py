@@ -1,6 +1,7 @@
-"""What a column holds: numbers, dates, yes or no, or categories. Where that is unclear, it asks."""
+"""What a column holds: numbers, dates, durations, yes or no, or categories. Where that is unclear, it asks."""
 
 import re
+from collections.abc import Collection
 from typing import Literal, NoReturn
 
 import numpy as np
@@ -8,12 +9,13 @@ import pandas as pd
 from pandas.api import types
 
 from np_lightning.errors import UsageError
-from np_lightning.tables.labels import in_one_spelling, labels
+from np_lightning.tables.labels import in_one_spelling, labels, spelt_like
 from np_lightning.tables.periods import first_days
 from np_lightning.tables.reading import Table
+from np_lightning.tables.zones import zone_of
 
 SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#spill!", "#calc!")
-#: In any column. Among numbers and dates more marks count, which a category might be called by.
+#: In any column that is not stated to hold labels. Among numbers and dates more marks count, which might be labels.
 ALWAYS_MISSING = ("", "na", "n/a", "nan", "null", "<na>", "?", *SPREADSHEET_ERRORS)
 MISSING = (*ALWAYS_MISSING, "none", "missing", "nat", "n.a.", "n.d.", "nd", "n/d", ".", "-", "--", "\u2013", "\u2014")
 YES_OR_NO = {"yes": True, "true": True, "y": True, "no": False, "false": False, "n": False}
@@ -22,7 +24,10 @@ DIGIT_DATES = {6: ("%Y%m", False), 8: ("%Y%m%d", True), 10: ("%Y%m%d%H", False),
 DIGIT_DATES |= {14: ("%Y%m%d%H%M%S", True)}
 #: As a date_format, it says that such digits are numbers.
 NO_FORMAT = "none"
-ZONE = r"[T ]\d[\d:.]* ?(?:Z|[+-]\d\d(?::?\d\d)?)$"
+OFFSET = r"(?:Z|[+-]\d\d(?::?\d\d)?)$"
+ZONE = rf"[T ]\d[\d:.]* ?{OFFSET}"
+#: As 28:30:00, or as Python and pandas print that.
+DURATION = r"^(?:(\d+) days?,? )?(\d{1,6}):([0-5]\d):([0-5]\d(?:\.\d+)?)$"
 DATE_IN_WORDS = r"(?:\w+,? |\d+\W)?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W+\d|Q[1-4]\W+\d"
 #: How a number with a unit starts, or a date.
 LIKE_A_NUMBER = re.compile(rf"\W*\d|{DATE_IN_WORDS}", re.IGNORECASE)
@@ -50,6 +55,12 @@ def typed(table: Table, name: str, wanted: Wanted = "any") -> pd.Series:
         if not may_be_dates and not np.isinf(numbers).any():
             return numbers.mask(numbers.isin(_numbers_among(table.dialect.marks)))
     return _Text(table, labels(column), wanted).read().rename(name)
+
+
+def as_known_labels(table: Table, name: str, known: Collection[str]) -> pd.Series:
+    """In the spelling of the ``known`` labels. A mark such as NA is missing, unless it is one of them."""
+    text = spelt_like(known, typed(table, name, "categories"))
+    return text.mask(text.astype(str).str.lower().isin(ALWAYS_MISSING) & ~text.isin(known))
 
 
 def kind_of(column: pd.Series) -> str:
@@ -94,7 +105,8 @@ class _Text:
             answers = self.text.str.lower().map(YES_OR_NO)
             return answers.astype("boolean" if self.wanted == "any" else float).reindex(self.cells.index)
         if self.wanted == "categories" or (self.wanted == "any" and self._holds_labels()):
-            text = self.cells.astype(object).mask(self.cells.str.lower().isin([*ALWAYS_MISSING, *self.dialect.marks]))
+            marks = ALWAYS_MISSING if self.wanted == "any" else ("", *SPREADSHEET_ERRORS)
+            text = self.cells.astype(object).mask(self.cells.str.lower().isin([*marks, *self.dialect.marks]))
             return in_one_spelling(self.table, text) if self.wanted == "any" else text
         values = self._floats(self.text)
         if self.wanted != "numbers" and len(values) and (times := self._times(values)) is not None:
@@ -128,6 +140,11 @@ class _Text:
             remedy = f"Pass {option}decimal , or {option}decimal . to say which mark does not group thousands."
         elif re.match(r"[^\w<>≤≥]*\d", cell):
             remedy = "Write it as a plain number, without units."
+        elif cell[0] in "<>≤≥":
+            remedy = (
+                "A reading of an amount may be below a limit that is given as a number, as in <5. Write any other as "
+                f"a number: passing it to {option}missing would lose those readings, and bias the rest."
+            )
         else:
             remedy = f"If it marks a missing value, pass it to {option}missing."
         if self.wanted == "any" and is_read.mean() < 0.5:
@@ -172,6 +189,9 @@ class _Text:
         if given not in (None, NO_FORMAT):
             times = self._parsed(given)
             return times if times.notna().mean() > (0.5 if values.notna().all() else 0) else None
+        if values.isna().all() and re.match(DURATION, self.text.iloc[0]):
+            parts = self.text.str.extract(DURATION).astype(float).fillna({0: 0})
+            return pd.to_timedelta(parts @ np.array([86_400, 3600, 60, 1]), unit="s").dt.round("us")
         if values.isna().all():
             times = self._parsed("ISO8601")
             return times if times.notna().any() else None
@@ -188,7 +208,6 @@ class _Text:
         return times
 
     def _parsed(self, pattern: str | None) -> pd.Series:
-        """Times that have zones take the offset of the latest."""
         is_iso = pattern == "ISO8601"
         text = self.text.str.replace(r" ?(?:UTC|GMT)$", "Z", regex=True) if is_iso else self.text
         try:
@@ -200,7 +219,12 @@ class _Text:
             return times.dt.tz_localize(None)
         if (bare := ~zoned & times.notna()).any():
             self._refuse(bare.idxmax(), "has no time zone, and other times there have one. Give one to all or to none.")
-        return times.dt.tz_convert(pd.to_datetime(text[times.idxmax()], format=pattern).tzinfo)
+        read = text[times.notna()]
+        offsets = read.str.extract(f"({OFFSET})", expand=False).fillna("")
+        zones = {
+            offset: pd.to_datetime(cells.iloc[0], format=pattern).tzinfo for offset, cells in read.groupby(offsets)
+        }
+        return times.dt.tz_convert(zone_of(times.dropna(), offsets.map(zones)))
 
     def _refuse(self, row: int, cause: str) -> NoReturn:
         cell = f"{self.cells[row][:40]!r} in the column '{self.cells.name}'"

@@ -1,20 +1,24 @@
 """Typed columns as the numbers that a model reads."""
 
+import math
 import warnings
-from collections.abc import Mapping
 from dataclasses import replace
+from datetime import tzinfo
 
 import numpy as np
 import pandas as pd
 
 from np_lightning.errors import OutsideTraining, UsageError
-from np_lightning.tables.columns import NO_FORMAT, kind_of, typed
-from np_lightning.tables.labels import spelt_like
+from np_lightning.tables.columns import NO_FORMAT, as_known_labels, kind_of, typed
 from np_lightning.tables.reading import Table
 
 DAY = pd.Timedelta(days=1)
 
-Labels = list[list[str] | None] | None
+#: With new labels in several columns, so many combinations of known ones stand for all.
+MAX_COMBINATIONS = 64
+
+#: For each input its categories, or None.
+Levels = list[list[str] | None] | None
 
 
 def as_numbers(column: pd.Series) -> np.ndarray:
@@ -31,15 +35,11 @@ class Encoding:
 
     Args:
         context: The typed inputs.
-        logged: The names of those to take the logarithm of.
         levels: A trained model's ``labels()``, in place of the context's.
     """
 
-    #: What is added to a logged input first, where it has zeros.
-    offsets: Mapping[str, float] = {}
-
-    def __init__(self, context: pd.DataFrame, logged: tuple[str, ...] = (), levels: Labels = None) -> None:
-        self.names, self.logged = list(context.columns), logged
+    def __init__(self, context: pd.DataFrame, levels: Levels = None) -> None:
+        self.names = list(context.columns)
         self.kinds = [kind_of(column) for _, column in context.items()]
         self.levels = [
             pd.Index(sorted(column.dropna().astype(str).unique()), dtype=object)
@@ -53,7 +53,7 @@ class Encoding:
         #: For each of the model's inputs, the position of the column that it comes from.
         self.sources = np.repeat(np.arange(len(widths)), widths)
 
-    def labels(self) -> Labels:
+    def labels(self) -> Levels:
         """Each column's categories, as a checkpoint can hold them. None if no column has any."""
         labels = [None if levels is None else levels.tolist() for levels in self.levels]
         return labels if any(labels) else None
@@ -72,22 +72,21 @@ class Encoding:
         inputs = {}
         for name, kind, levels in zip(self.names, self.kinds, self.levels, strict=True):
             if levels is not None:
-                inputs[name] = spelt_like(levels, typed(table, str(name), "categories"))
+                inputs[name] = as_known_labels(table, str(name), levels)
                 continue
             inputs[name] = column = typed(without_dates if kind == "numbers" else table, str(name))
             if kind_of(column) != kind and column.notna().any():
                 raise UsageError(
                     f"The column '{name}' holds {kind} in the context, and {kind_of(column)} in the targets."
                 )
-        return pd.DataFrame(inputs)
+        return pd.DataFrame(inputs).reset_index(drop=True)
 
     def __call__(self, inputs: pd.DataFrame) -> np.ndarray:
         """[rows, inputs], with NaN where a value is missing."""
         parts = []
-        for (name, column), levels in zip(inputs.items(), self.levels, strict=True):
+        for (_, column), levels in zip(inputs.items(), self.levels, strict=True):
             if levels is None:
-                numbers = as_numbers(column)[:, None]
-                parts.append(np.log(numbers + self.offsets.get(name, 0)) if name in self.logged else numbers)
+                parts.append(as_numbers(column)[:, None])
             else:
                 parts.append(np.where(column.isna().to_numpy()[:, None], np.nan, _indicators(column, levels)))
         return np.hstack(parts)
@@ -100,13 +99,47 @@ class Encoding:
                 message = f"The context never has {shown}{more} in the column '{name}'. Those rows are guesses."
                 warnings.warn(message, OutsideTraining, stacklevel=4)
 
-    def with_known_labels(self, inputs: pd.DataFrame) -> pd.DataFrame:
-        """The rows that have a new label, once with each known label in its place. The index is their positions."""
-        inputs = inputs.reset_index(drop=True)
-        for name, levels in zip(self.names, self.levels, strict=True):
-            if levels is not None and (is_new := inputs[name].notna() & ~inputs[name].isin(levels)).any():
-                inputs = pd.concat([inputs[~is_new], *(inputs[is_new].assign(**{name: each}) for each in levels)])
-        return inputs[inputs.index.duplicated(keep=False)].sort_index(kind="stable")
+    def with_known_labels(self, inputs: pd.DataFrame) -> tuple[np.ndarray, list[pd.DataFrame]]:
+        """The positions of the rows that have a new label, and versions of those rows with known ones in its place.
+
+        Every known label takes each new one's place equally often, or nearly so where the combinations are too many.
+        """
+        is_new, known = {}, dict(zip(self.names, self.levels, strict=True))
+        for name, levels in known.items():
+            if levels is not None and (new := inputs[name].notna() & ~inputs[name].isin(levels)).any():
+                is_new[name] = new.to_numpy()
+        if not is_new:
+            return np.arange(0), []
+        rows, sizes = np.flatnonzero(np.any([*is_new.values()], axis=0)), [len(known[name]) for name in is_new]
+        if math.prod(sizes) <= MAX_COMBINATIONS:
+            choices = np.array(list(np.ndindex(*sizes))).T
+        else:  # a Latin hypercube
+            choices = np.random.default_rng(0).permuted(np.tile(np.arange(MAX_COMBINATIONS), (len(sizes), 1)), axis=1)
+        versions = [inputs.iloc[rows].copy() for _ in choices.T]
+        for (name, new), size, own in zip(is_new.items(), sizes, choices, strict=True):
+            given = inputs[name].iloc[rows]
+            apart = given.where(new[rows]).factorize()[0]  # so that two new labels do not always agree
+            for version, choice in zip(versions, own, strict=True):
+                version[name] = np.where(new[rows], known[name][(choice + apart) % size], given)
+        return rows, versions
+
+    def decoded(self, x: np.ndarray, zone: tzinfo | None) -> pd.DataFrame:
+        """The typed inputs that gave x. Times with a zone get that one."""
+        inputs = {}
+        for source, (name, kind, levels) in enumerate(zip(self.names, self.kinds, self.levels, strict=True)):
+            own = x[:, self.sources == source]
+            if levels is not None:
+                codes = own.argmax(axis=1) if len(levels) > 2 else own[:, 0].astype(int)
+                is_known = own.any(axis=1) if len(levels) > 2 else own[:, 0] % 1 == 0
+                inputs[name] = pd.Series(np.where(is_known, levels[codes], ""), dtype=object)
+            elif kind == "numbers":
+                inputs[name] = pd.Series(own[:, 0])
+            else:
+                microseconds = (own[:, 0] * 86_400e6).round().astype(np.int64)
+                inputs[name] = pd.Series(microseconds.astype("m8[us]" if kind == "durations" else "M8[us]"))
+                if kind == "times with a zone":
+                    inputs[name] = inputs[name].dt.tz_localize("UTC").dt.tz_convert(zone)
+        return pd.DataFrame(inputs)
 
 
 def _indicators(column: pd.Series, levels: pd.Index) -> np.ndarray:

@@ -12,7 +12,11 @@ Task = tuple[str, ...]
 
 
 def rows_by_task(
-    table: Table, columns: list[str], usable: np.ndarray, exact: Container[str] = (), known: Collection[Task] = ()
+    table: Table,
+    columns: list[str],
+    usable: np.ndarray | bool = True,
+    exact: Container[str] = (),
+    known: Collection[Task] = (),
 ) -> dict[Task, np.ndarray]:
     """The positions of the ``usable`` rows that have each label in ``columns``. With no columns, all are one task.
 
@@ -22,7 +26,7 @@ def rows_by_task(
     for index, name in enumerate(columns):
         text = labels(table[name])
         if known:
-            text = spelt_like((task[index] for task in known), text)
+            text = spelt_like((task[index] for task in known), text, table.dialect.date_format)
         elif name not in exact:
             text = in_one_spelling(table, text)
         names[index] = text

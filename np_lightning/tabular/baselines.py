@@ -3,7 +3,9 @@
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from np_lightning.tabular.seasonality.decomposition import Clock, find_seasons, usual_step
+from np_lightning.tables.description import TimeAxis
+from np_lightning.tables.steps import median_gap
+from np_lightning.tabular.seasonality.decomposition import find_seasonality
 from np_lightning.tabular.seasonality.fourier import DAY, WEEK, YEAR
 
 #: 52 weeks keep the weekday, and a year of 365.25 days the date.
@@ -26,7 +28,7 @@ def copied(t: np.ndarray, y: np.ndarray, later: np.ndarray, upper_share: float, 
     """The last ``period`` over again, or with none the last value. Errors add up as a random walk's steps do."""
     times, group = np.unique(t, return_inverse=True)
     values = np.bincount(group, y) / np.bincount(group)
-    step = usual_step(times) if len(times) > 1 else np.inf
+    step = median_gap(times) if len(times) > 1 else np.inf
 
     def nearest(wanted: np.ndarray) -> np.ndarray:
         return values[np.searchsorted((times[1:] + times[:-1]) / 2, wanted)]
@@ -42,13 +44,13 @@ def copied(t: np.ndarray, y: np.ndarray, later: np.ndarray, upper_share: float, 
     return np.stack([mean, std, mean - half, mean + half])
 
 
-def periods_to_copy(t: np.ndarray, y: np.ndarray, clock: Clock) -> list[float]:
+def periods_to_copy(t: np.ndarray, y: np.ndarray, time: TimeAxis) -> list[float]:
     """Those of the calendar, those given, or else those found, that last two steps and fit in the series."""
     if np.ptp(t) == 0:
         return []
-    periods = list(clock.periods or ())
-    if clock.dates is not None:
+    periods = list(time.periods or ())
+    if time.holds_dates:
         periods += OF_THE_CALENDAR
-    elif not periods and (seasons := find_seasons(t[:, None], y, clock)):
-        periods = [cycle.period for cycle in seasons.cycles]
-    return [period for period in periods if 1.9 * usual_step(t) < period < np.ptp(t)]
+    elif not periods and (found := find_seasonality(t[:, None], y, time._replace(axis=0))):
+        periods = [season.period for season in found.seasons]
+    return [period for period in periods if 1.9 * median_gap(t) < period < np.ptp(t)]

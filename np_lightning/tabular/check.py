@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from np_lightning.errors import Doubts, UsageError
-from np_lightning.models import NeuralProcess
+from np_lightning.errors import UsageError, require_positive
 from np_lightning.runtime.seeding import stream_rng
+from np_lightning.tables.angles import turned
+from np_lightning.tables.description import TimeAxis
 from np_lightning.tabular.baselines import copied, least_squares, periods_to_copy
-from np_lightning.tabular.context import Context
-from np_lightning.tabular.problems import Problem, marginals
-from np_lightning.tabular.seasonality.decomposition import Clock
+from np_lightning.tabular.predictive import Predictive, Tabulated, ends_of
+from np_lightning.tabular.predictor import Place, Predictor
 
 FOLDS, ORIGINS, MIN_KEPT = 10, 3, 3
 #: A context above this size gets half as many folds.
@@ -30,8 +30,8 @@ class Check(NamedTuple):
     interval: float
     outputs: list[str]
     truth: np.ndarray  # [rows, dy], in the table's units
-    predicted: dict[str, np.ndarray]  # by method: the mean, std, lower and upper end, [4, rows, dy]
-    doubts: Doubts  # of the whole tasks, which they number
+    predicted: dict[str, np.ndarray]  # by method: the mean, the lower and the upper end, [3, rows, dy]
+    warned: dict[str, list[Place]]  # by most of a task's splits. The others' warnings come from splitting
 
     def scores(self) -> pd.DataFrame:
         rows = []
@@ -40,7 +40,7 @@ class Check(NamedTuple):
             truth = pd.Series(self.truth[known, output])
             slack = 1e-9 * truth.abs()  # an exact fit's interval is narrower than its rounding
             for method, parts in self.predicted.items():
-                mean, _, lower, upper = parts[:, known, output]
+                mean, lower, upper = parts[:, known, output]
                 rmse, inside = np.sqrt(np.square(truth - mean).mean()), truth.between(lower - slack, upper + slack)
                 rows.append((name, method, len(truth), rmse, inside.mean()))
         return pd.DataFrame(rows, columns=["output", "method", "held_out", "rmse", "coverage"])
@@ -66,57 +66,62 @@ class Check(NamedTuple):
         return verdicts
 
 
-def cross_validate(model: NeuralProcess, context: Context, interval: float, horizon: int | None = None) -> Check:
-    problems, truths, baselines, origins = [], [], [], []
-    own_units, upper_share = context.outputs.to_numpy(), 0.5 + interval / 2
-    for number, (task, rows) in enumerate(context.rows.items()):
-        x, y = context.points(task)
-        splits = list(_forward(x, horizon) if horizon else _folds(x))
-        problems += [Problem(x[kept], y[kept], x[held]) for kept, held in splits]
-        origins += [(number, kept) for kept, _ in splits]
-        truths += [own_units[rows[held]] for _, held in splits]
+def cross_validate(predictor: Predictor, interval: float, horizon: int | None = None) -> Check:
+    """Each split is a task of its own, whose label is its task's and a number."""
+    description, ends = predictor.description, ends_of(interval)
+    time = description.time if horizon is not None else None
+    if horizon is not None:
+        require_positive(horizon=horizon)
+        if time is None:
+            raise UsageError("--horizon needs an input of dates, or one of numbers that count in even steps.")
+    contexts, held_out, baselines = {}, {}, []
+    for task, rows in description.tasks.items():
+        x, y = description.points(task)
+        splits = list(_forward(x[:, time.axis], horizon) if time and horizon else _folds(x))
+        for number, (kept, held) in enumerate(splits):
+            contexts[*task, str(number)], held_out[*task, str(number)] = rows[kept], rows[held]
         if splits:
-            clock = context.clock if horizon else None
-            baselines.append([_baselines(x, output, splits, upper_share, clock) for output in y.T])
-    if not problems:
+            baselines.append([_baselines(x, output, splits, ends[1], time) for output in y.T])
+    if not contexts:
         raise UsageError(f"--check needs a task with more than {MIN_KEPT} different inputs.")
-    results, doubts = marginals(model, problems, context.clock, interval, "Checking")
-    found = {MODEL: np.concatenate(results, axis=1)}
+
+    rows, sizes = np.concatenate(list(held_out.values())), np.cumsum([len(each) for each in held_out.values()])
+    positions = dict(zip(held_out, np.split(np.arange(len(rows)), sizes[:-1]), strict=True))
+    in_splits = Predictor(predictor.model, description.with_tasks(contexts), "Checking")
+    found: dict[str, Predictive] = {MODEL: in_splits.predict(description.inputs.iloc[rows], positions, ends)}
     for name in (MEAN, LINE, LAST_VALUE, LAST_CYCLE):
         if any(name in each for outputs in baselines for each in outputs):
-            # Where a series has no cycle to copy, its last value stands in.
+            # Where a series has no season to copy, its last value stands in.
             by_task = [
                 np.dstack([each[name if name in each else LAST_VALUE] for each in outputs]) for outputs in baselines
             ]
-            found[name] = np.concatenate(by_task, axis=1)
-    method = (
-        f"forecasting up to {horizon:,} steps from up to {ORIGINS} earlier ends" if horizon else "by cross-validation"
-    )
-    predicted = {name: context.in_own_units(parts, interval) for name, parts in found.items()}
-    return Check(method, interval, context.columns.y, np.concatenate(truths), predicted, _shared(doubts, origins))
+            mean, std, *quantiles = np.concatenate(by_task, axis=1)
+            found[name] = predictor.in_own_units(Tabulated(mean, std, dict(zip(ends, quantiles, strict=True))))
+
+    truth = description.outputs.to_numpy(dtype=float)[rows]
+    predicted = {name: np.stack([each.mean, *map(each.icdf, ends)]) for name, each in found.items()}
+    for output in map(description.columns.y.index, description.angles):  # an error goes the short way round
+        for parts in predicted.values():
+            parts[..., output] += turned(parts[0, :, output], truth[:, output] - 180) - parts[0, :, output]
+    for (split, output), words in in_splits.seasons.items():
+        predictor.seasons.setdefault((split[:-1], output), words)
+    method = f"forecasting up to {horizon:,} steps from up to {ORIGINS} earlier ends" if time else "by cross-validation"
+    return Check(method, interval, description.columns.y, truth, predicted, _usual(in_splits))
 
 
-def _shared(doubts: Doubts, origins: list[tuple[int, np.ndarray]]) -> Doubts:
-    """Those of most of a task's splits. The others come from splitting, such as a target beyond the rows that are kept.
-
-    ``origins`` has each split's task, and which of its rows the split keeps.
-    """
-    splits, shared = Counter(task for task, _ in origins), {}
-    for cause, places in doubts.items():
-        counts: Counter = Counter()
-        for place in places:
-            task, kept = origins[place["task"]]
-            point = {"point": int(np.flatnonzero(kept)[place["point"]])} if "point" in place else {}
-            counts[tuple((place | {"task": task} | point).items())] += 1
-        if usual := [dict(key) for key, count in counts.items() if 2 * count > splits[dict(key)["task"]]]:
-            shared[cause] = usual
-    return shared
+def _usual(in_splits: Predictor) -> dict[str, list[Place]]:
+    splits, usual = Counter(split[:-1] for split in in_splits.description.tasks), {}
+    for cause, places in in_splits.warned.items():
+        counts = Counter(place._replace(task=place.task[:-1]) for place in dict.fromkeys(places))
+        if often := [place for place, count in counts.items() if 2 * count > splits[place.task]]:
+            usual[cause] = often
+    return usual
 
 
 def _baselines(
-    x: np.ndarray, y: np.ndarray, splits: list[Split], upper_share: float, clock: Clock | None
+    x: np.ndarray, y: np.ndarray, splits: list[Split], upper_share: float, time: TimeAxis | None
 ) -> dict[str, np.ndarray]:
-    """Of one output of one task, at all its held-out rows: [4, rows]. With a ``clock`` they are forecasts."""
+    """Of one output of one task, at all its held-out rows: [4, rows]. With a ``time`` axis they are forecasts."""
     seen = ~np.isnan(y)
 
     def held_out(method: Callable[..., np.ndarray], inputs: np.ndarray, *more: float) -> np.ndarray:
@@ -129,12 +134,12 @@ def _baselines(
         return np.concatenate(parts, axis=1)
 
     found = {MEAN: held_out(least_squares, x[:, :0]), LINE: held_out(least_squares, x)}
-    if clock is not None:
-        found[LAST_VALUE] = held_out(copied, x[:, 0])
+    if time is not None:
+        found[LAST_VALUE] = held_out(copied, x[:, time.axis])
         shortest = min((kept & seen for kept, _ in splits), key=np.count_nonzero)
-        periods = periods_to_copy(x[shortest, 0], y[shortest], clock) if shortest.any() else []
-        if copies := [held_out(copied, x[:, 0], period) for period in periods]:
-            # Of several cycles it gets the best in hindsight, so that the comparison never flatters the model.
+        periods = periods_to_copy(x[shortest, time.axis], y[shortest], time) if shortest.any() else []
+        if copies := [held_out(copied, x[:, time.axis], period) for period in periods]:
+            # Of several seasons it gets the best in hindsight, so that the comparison never flatters the model.
             truth = np.concatenate([y[held] for _, held in splits])
             found[LAST_CYCLE] = min(copies, key=lambda parts: np.nansum(np.square(parts[0] - truth)))
     return found
@@ -149,9 +154,9 @@ def _folds(x: np.ndarray) -> Iterator[Split]:
         yield from ((fold != each, fold == each) for each in range(count))
 
 
-def _forward(x: np.ndarray, horizon: int) -> Iterator[Split]:
+def _forward(t: np.ndarray, horizon: int) -> Iterator[Split]:
     """At least half of a series stays in each context."""
-    times, step = np.unique(x[:, 0], return_inverse=True)
+    times, step = np.unique(t, return_inverse=True)
     earliest = max(MIN_KEPT, len(times) // 2)
     for end in {max(earliest, len(times) - back * horizon) for back in range(1, ORIGINS + 1)}:
         if end < len(times):

@@ -1,16 +1,18 @@
-"""From arrays to a model and back: splitting outputs, padding tasks into batches, and asking in chunks."""
+"""From arrays to a model and back: splitting outputs, padding tasks into a batch, and the model's own distribution."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from np_lightning.errors import UsageError
+from np_lightning.errors import UsageError, WarnedPositions, collecting_warnings
+from np_lightning.likelihoods import Categorical
 from np_lightning.mixture import covariance_of
-from np_lightning.models import NeuralProcess, PooledNP
+from np_lightning.models import NeuralProcess
 from np_lightning.models.queries import in_chunks
+from np_lightning.tabular.predictive import Predictive
 
 NOT_FOR_CLASSES = (
     "This model predicts classes, which have no mean or interval. `predict` gives their probabilities, without "
@@ -19,27 +21,30 @@ NOT_FOR_CLASSES = (
 
 
 class Series(NamedTuple):
-    """What a model reads as one task: some ``outputs`` of a ``problem``, at the ``points`` that have them."""
+    """What a model reads as one task: some ``outputs`` of the table's ``task``, at the ``points`` that have them."""
 
-    problem: int
+    task: int
     outputs: list[int]
     points: np.ndarray
     x: np.ndarray
     y: np.ndarray
 
 
-def split_outputs(model: NeuralProcess, x: np.ndarray, y: np.ndarray, problem: int = 0) -> list[Series]:
-    """A model with one output reads each column of y apart. An output that is never observed makes no series."""
+def count_classes(model: NeuralProcess) -> int:
+    """Zero for a model of numbers."""
+    likelihood = model.output_likelihood
+    return likelihood.num_parameters if isinstance(likelihood, Categorical) else 0
+
+
+def split_outputs(model: NeuralProcess, x: np.ndarray, y: np.ndarray, task: int = 0) -> list[Series]:
+    """A model with one output reads each column of y apart. What is never observed makes no series."""
     every, series = list(range(y.shape[1])), []
     for outputs in [[output] for output in every] if model.dim_y == 1 else [every]:
         seen = ~np.isnan(y[:, outputs])
-        # Reading a partly observed point has to be learned, unless the model itself reads its outputs apart.
-        reads_apart = model.accepts_missing and model.scales_from_context and seen.any(axis=0).all()
-        reads_apart = reads_apart or isinstance(model, PooledNP)
-        has_learned_it = model.dim_read > model.dim_features  # the flags of gaps, which a table with gaps gave it
-        points = np.flatnonzero(seen.any(axis=1) if reads_apart or has_learned_it else seen.all(axis=1))
+        lacks_a_scale = model.scales_from_context and not seen.any(axis=0).all()
+        points = np.flatnonzero(seen.any(axis=1) if model.accepts_missing and not lacks_a_scale else seen.all(axis=1))
         if len(points):
-            series.append(Series(problem, outputs, points, x[points], y[points][:, outputs]))
+            series.append(Series(task, outputs, points, x[points], y[points][:, outputs]))
     return series
 
 
@@ -53,34 +58,83 @@ class ConditionedBatch:
         self.yc, _ = _padded([each.y for each in series])
         self.predict = model.condition(self.xc, self.yc, self.mask)
 
+    def in_the_tasks_terms(self, warned: WarnedPositions) -> WarnedPositions:
+        """The model counts series, and their own outputs and points."""
+
+        def placed(position: dict[str, int]) -> dict[str, int]:
+            series = self.series[position["task"]]
+            own = {"output": np.array(series.outputs), "point": series.points}
+            return (
+                position | {"task": series.task} | {key: int(own[key][position[key]]) for key in own & position.keys()}
+            )
+
+        return {cause: list(map(placed, positions)) for cause, positions in warned.items()}
+
+
+class ModelPredictive(Predictive):
+    """At x [R, dx], of which each task has its ``rows``. The quantiles at ``shares`` come from the same pass."""
+
+    def __init__(
+        self, batch: ConditionedBatch, x: np.ndarray, rows: Sequence[np.ndarray], dim_y: int, shares: Sequence[float]
+    ) -> None:
+        self.batch, self.x, self.rows, self.dim_y = batch, x, rows, dim_y
+        self.mean, self.stddev, *rest = self._marginals(shares, count_classes(batch.model))
+        self._quantiles = dict(zip(shares, rest, strict=False))
+        self.probabilities = np.reshape(rest[len(shares) :], (-1, *self.mean.shape))
+
     @torch.no_grad()
-    def marginals(
-        self, targets: list[np.ndarray], shares: Sequence[float], advance: Callable[[int], object] = int
-    ) -> np.ndarray:
-        """The mean, the std and each quantile at each series' targets: [2 + shares, B, M, dy].
+    def _marginals(self, shares: Sequence[float], classes: int = 0) -> np.ndarray:
+        """The mean, the std, each quantile and each class's probability: [..., R, dy]."""
+        if shares and count_classes(self.batch.model):
+            raise UsageError(NOT_FOR_CLASSES)
+        chunks, own_rows = [], [self.rows[each.task] for each in self.batch.series]
+        for prediction, _ in in_chunks(self.batch.predict, *_padded([self.x[rows] for rows in own_rows])):
+            parts = [*map(prediction.icdf, shares), *map(prediction.probability, range(classes))]
+            chunks.append(torch.stack([prediction.mean, prediction.stddev, *parts]).cpu())
+        found = torch.cat(chunks, dim=2).double().numpy()
+        whole = np.full((len(found), len(self.x), self.dim_y), np.nan)
+        for number, (series, rows) in enumerate(zip(self.batch.series, own_rows, strict=True)):
+            whole[:, rows[:, None], series.outputs] = found[:, number, : len(rows)]
+        return whole
 
-        ``advance`` is told how many values have just been predicted.
-        """
-        parts = []
-        for prediction, count in in_chunks(self.predict, *_padded(targets)):
-            if not prediction.is_ordered:
-                raise UsageError(NOT_FOR_CLASSES)
-            quantiles = [prediction.icdf(share) for share in shares]
-            parts.append(torch.stack([prediction.mean, prediction.stddev, *quantiles]).cpu())
-            advance(count * self.model.dim_y)
-        return torch.cat(parts, dim=2).double().numpy()
+    def icdf(self, share: float) -> np.ndarray:
+        if share not in self._quantiles:
+            with collecting_warnings():  # which the first pass has given, as it has for the methods below
+                self._quantiles[share] = self._marginals([share])[2]
+        return self._quantiles[share]
+
+    def sample(self, count: int, rows: np.ndarray) -> np.ndarray:
+        batch = self.batch
+        with collecting_warnings():
+            draws = batch.model.sample_functions(batch.xc, batch.yc, self._for_each_series(rows), count, batch.mask)
+        return np.moveaxis(self._by_output(draws.permute(1, 3, 0, 2)), 0, -1)
+
+    @property
+    @torch.no_grad()
+    def has_covariance(self) -> bool:
+        with collecting_warnings():
+            return covariance_of(self.batch.predict(self._for_each_series(self.rows[0][:1]))) is not None
 
     @torch.no_grad()
-    def covariance(self, targets: list[np.ndarray]) -> np.ndarray:
-        """Of new observations: [B, dy, M, M]."""
-        if (covariance := covariance_of(self.predict(*_padded(targets)))) is None:
-            raise UsageError(f"A {type(self.model).__name__} gives no covariance. The weights `kernel` do.")
-        return covariance.cpu().numpy()
+    def covariance(self, blocks: np.ndarray, noise: bool = True) -> np.ndarray:
+        parts, size = [], blocks.shape[1]
+        with collecting_warnings():
+            for prediction, _ in in_chunks(self.batch.predict, self._for_each_series(blocks.ravel()), block=size):
+                if (covariance := covariance_of(prediction, noise, size)) is None:
+                    raise UsageError(
+                        f"A {type(self.batch.model).__name__} gives no covariance. The weights `kernel` do."
+                    )
+                parts.append(covariance)
+        return self._by_output(torch.cat(parts, dim=2))
 
-    def samples(self, targets: list[np.ndarray], count: int) -> np.ndarray:
-        """Coherent draws: [count, B, M, dy]."""
-        draws = self.model.sample_functions(self.xc, self.yc, _padded(targets)[0], count, self.mask)
-        return draws.cpu().double().numpy()
+    def _for_each_series(self, rows: np.ndarray) -> Tensor:
+        return torch.from_numpy(self.x[rows]).expand(len(self.batch.series), -1, -1)
+
+    def _by_output(self, values: Tensor) -> np.ndarray:
+        """Of one task: [B, each series' outputs, ...] -> [dy, ...]"""
+        whole = np.full((self.dim_y, *values.shape[2:]), np.nan)
+        whole[[output for each in self.batch.series for output in each.outputs]] = values.flatten(0, 1).cpu().numpy()
+        return whole
 
 
 def _padded(parts: list[np.ndarray]) -> tuple[Tensor, Tensor | None]:

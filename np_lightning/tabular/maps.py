@@ -8,9 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 
 from np_lightning.tables.columns import is_discrete
+from np_lightning.tables.description import Description
 from np_lightning.tables.encoding import as_numbers
-from np_lightning.tables.places import coordinates_in
-from np_lightning.tabular.context import Context
 from np_lightning.tabular.panels import label_axes, placed
 
 #: Places are a grid if they fill this share of it, as the cells of a country or a catchment do.
@@ -22,10 +21,10 @@ WILD_SHARE = 0.02
 class Map:
     """Of typed ``places``. Its axes are the coordinates that the names show, or else the first two inputs."""
 
-    def __init__(self, context: Context, places: pd.DataFrame) -> None:
-        self.context, self.places = context, places
-        self.coordinates = coordinates_in(context.inputs)
-        self.names = list(self.coordinates[:2]) if self.coordinates else context.columns.x[:2]
+    def __init__(self, description: Description, places: pd.DataFrame) -> None:
+        self.description, self.places = description, places
+        self.coordinates = description.coordinates
+        self.names = list(self.coordinates[:2]) if self.coordinates else description.curve_inputs[:2]
 
     def can_be_drawn(self) -> bool:
         """Further inputs must have one value at each place. Among many, a pair says nothing unless it is a map's."""
@@ -39,7 +38,9 @@ class Map:
         """Of a panel, in inches."""
         if not self.coordinates:
             return 3.4
-        width, height = np.ptp(pd.concat([self.context.inputs, self.places])[self.names].dropna().to_numpy(), axis=0)
+        width, height = np.ptp(
+            pd.concat([self.description.inputs, self.places])[self.names].dropna().to_numpy(), axis=0
+        )
         return float(np.clip(0.9 + 3 * self.coordinates.aspect * height / width, 2.2, 5.5))
 
     def mean(self, title: str, mean: np.ndarray, stations: pd.DataFrame, readings: pd.Series, axes: Axes) -> None:
@@ -75,7 +76,7 @@ class Map:
             shown = axes.scatter(x, y, size, values, marker="s", linewidths=0, rasterized=len(x) > 2000, **colours)
             axes.scatter([], [], 40, "0.6", marker="s", linewidths=0, label="predicted")
         axes.figure.colorbar(shown, cax=axes.inset_axes((1.03, 0, 0.04, 1)))
-        label_axes(axes, self.context, self.names[0], self.names[1], title)
+        label_axes(axes, self.description, self.names[0], self.names[1], title)
         axes.use_sticky_edges = False  # which would cut the outermost stations in half
         axes.margins(0.03)
         if self.coordinates:

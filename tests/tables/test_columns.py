@@ -57,7 +57,7 @@ def test_a_grid_keeps_fractions_of_a_second(on_table):
 def test_spreadsheet_errors_and_several_marks_are_missing(on_table):
     content = lines(range(9), [0, "#VALUE!", 2, "n.d.", 4, -1, 6, "<LOD", 8])
     found = on_table(content, *XY, "--grid=9", "--missing", "-1", "<lod")
-    assert found.table.y_mean.tolist() == approx(range(9), abs=0.2) and "4 context rows left out" in found.out
+    assert found.table.y_mean.tolist() == approx(range(9), abs=0.2) and "4 of 9 rows have no 'y'" in found.out
 
 
 def test_a_gap_in_one_output_costs_the_others_nothing(on_table):

@@ -93,7 +93,7 @@ def test_targets_keep_their_order_and_their_text(cli):
     notes = ["007", "=1+1", "-3.50", 'say "hi", twice', "@home"]
     targets = pd.DataFrame({"note": notes, "day": ["2024-01-04"] * 4 + [""], "site": ["NA", "A", "B", "C", "A"]})
     targets.to_csv("targets.csv", index=False)
-    assert "1 target rows left empty" in cli(*COMMAND, "--targets=targets.csv")
+    assert "are left empty: 1." in cli(*COMMAND, "--targets=targets.csv")
     table = pd.read_csv("out.csv", dtype=str, keep_default_na=False)
     assert table.note.tolist() == ["007", "'=1+1", "-3.50", 'say "hi", twice', "'@home"]
     assert [float(mean) for mean in table.level_mean[:4]] == pytest.approx([-8.2, 2, 4, 4.5], abs=0.6)
@@ -209,7 +209,7 @@ def test_numbers_among_text_with_decimal_commas_keep_their_values():
     ("change", "expected"),
     [
         ({"targets": {"x": [1]}}, "DataFrame or a path, got dict"),
-        ({"x": "wait"}, "'wait' holds durations"),
+        ({"y": "wait"}, "'wait' is not a finite number"),
         ({"task": "x"}, "both --task and --x"),
         ({"x": 0}, "no column '0'"),
     ],

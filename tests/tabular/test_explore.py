@@ -8,7 +8,7 @@ import np_lightning as npl
 from np_lightning.errors import UsageError
 from np_lightning.models import CNP
 from np_lightning.models.weights import shared_model
-from np_lightning.tabular.proposals import explore, region
+from np_lightning.proposals import explore, region
 
 pytestmark = pytest.mark.filterwarnings("ignore::np_lightning.errors.OutsideTraining")
 OPTIONS = {"x": "lon,lat", "y": "rain", "explore": True}

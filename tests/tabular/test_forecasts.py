@@ -9,13 +9,19 @@ from pytest import approx
 
 import np_lightning as npl
 from np_lightning.models.weights import shared_model
-from np_lightning.tables.reading import Dialect, read_table
-from np_lightning.tables.steps import onward
-from np_lightning.tabular.context import Columns, Context
+from np_lightning.tables.reading import Dialect
+from np_lightning.tables.stated import Stated
+from np_lightning.tables.steps import schedule_of
+from np_lightning.tabular.context import read_context
 from np_lightning.tabular.plot import draw_predictions
+from np_lightning.tabular.predictor import Predictor
 from tests.helpers import QUICK, SMALL_TRANSFORMER
 
 XY = ("--x=x", "--y=y")
+
+
+def onward(times, count):
+    return schedule_of(times).ahead(count)
 
 
 @pytest.mark.parametrize(
@@ -73,7 +79,8 @@ def test_each_task_has_its_own_horizon(on_table):
     content = "t,x,y\na,1,1\na,2,2\na,3,3\nb,10,0\nb,20,5\nb,30,10\n"
     table = on_table(content, "--task=t", *XY, "--horizon=1", "--plot=out.png").table
     assert table.x.tolist() == [4, 40] and table.y_mean.tolist() == approx([4, 15], rel=0.15)
-    assert "task 'c'" in on_table(content + "c,1,1\n", "--task=t", *XY, "--horizon=1").error
+    assert on_table(content + "c,7,1\n", "--task=t", *XY, "--horizon=1").table.x.tolist() == [4, 40, 8]
+    assert "--step" in on_table("t,x,y\na,1,1\nb,1,2\n", "--task=t", *XY, "--horizon=1").error
 
 
 def scores_in(text):
@@ -109,8 +116,10 @@ def test_a_forecast_is_checked_beside_the_last_value_and_the_last_cycle(x):
 
 def test_a_picture_shows_each_input_with_the_others_held_at_stated_values():
     table = pd.DataFrame(np.random.default_rng(0).integers(0, 9, (31, 3)), columns=list("abc"))
-    context = read_table(table.assign(y=table.a - 7 * table.c), [], Dialect(), "context")
-    panels = draw_predictions(shared_model("kernel"), Context(context, Columns([], list("abc"), ["y"])), 0.9).axes
+    model, table = shared_model("kernel"), table.assign(y=table.a - 7 * table.c)
+    panels = draw_predictions(
+        Predictor(model, read_context(table, model, Dialect(), Stated(x="a,b,c", y="y"))), 0.9
+    ).axes
     assert [axes.get_xlabel() for axes in panels] == list("abc")
     assert panels[2].get_title() == f"at a={table.a.median():g}, b={table.b.median():g}"
     c, mean = panels[2].lines[0].get_data()

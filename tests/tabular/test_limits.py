@@ -10,42 +10,63 @@ from pytest import approx
 import np_lightning as npl
 from np_lightning.errors import OutsideTraining, UsageError
 from np_lightning.integrations.sklearn import NPRegressor
-from np_lightning.tabular.limits import Limits
+from np_lightning.tables.limits import Limits, inferred_limits
+from np_lightning.tabular.limited import Limited
+from np_lightning.tabular.predictive import Tabulated
 
 FALLING = pd.DataFrame({"x": range(8), "y": [7.1, 6, 5.2, 4, 2.9, 2, 1.1, 0.1]})
+
+
+class Gaussians(Tabulated):
+    def __init__(self, means, std):
+        mean = np.array(means)[:, None]
+        super().__init__(mean, 0 * mean + std, {0.05: mean - 1.645 * std, 0.95: mean + 1.645 * std})
+
+    def sample(self, count, rows):
+        return np.random.default_rng(0).normal(self.mean, self.stddev, (count, *self.mean.shape))
 
 
 @pytest.mark.parametrize(
     ("values", "expected"),
     [
-        ([0, 0, 3, 1], (0, inf, True)),
-        ([0, 0, 0.3, 0.9], (0, inf, False)),
-        ([0.2, 0.5, 1, 1], (0, 1, False)),
-        ([20.5, 100, 100], (0, 100, False)),
+        ([0] * 8 + [3, 1, 1, 2], (0, inf, True)),
+        ([0, 0, 0, 0.31, 0.9, 0.32], (0, inf, False)),
+        ([0.21, 0.22, 0.5, 1, 1, 1], (0, 1, False)),
+        ([20.5, 20.4, 100, 100], (0, 100, False)),
         ([0, 0, 0, 1], (0, 1, True)),
+        ([0, 0, 3, 1], (-inf, inf, False)),
         ([0, 1, 2, 3], (-inf, inf, False)),
-        ([-1, 0, 0, 1], (-inf, inf, False)),
+        ([-1] + [0] * 20 + [1], (-inf, inf, False)),
         ([100, 100, 100], (-inf, inf, False)),
         ([], (-inf, inf, False)),
     ],
 )
-def test_limits_lie_where_values_pile_up(values, expected):
-    assert Limits.found(np.array(values, dtype=float))[:3] == expected
+def test_limits_lie_where_more_values_pile_up_than_rounding_explains(values, expected):
+    limits, said = inferred_limits("y", np.array(values, dtype=float))
+    assert limits[:3] == expected and len(said) == limits.bind
+
+
+def test_a_rounded_tail_that_ends_at_zero_by_chance_is_seldom_a_limit():
+    rng = np.random.default_rng(0)
+    draws = [rng.normal(0, rng.uniform(2, 8), 90).round() for _ in range(1000)]
+    assert np.mean([inferred_limits("y", y - y.min())[0].bind for y in draws]) < 0.01
 
 
 @pytest.mark.parametrize("limits", [Limits(0, inf, False, 400), Limits(0, 1, False, 400), Limits(0, 1, True, 400)])
-def test_limits_keep_the_mean(limits):
-    mean, std = np.array([-0.3, 0.1, 0.5, 0.97]), np.full(4, 0.3)
-    kept = limits.kept(np.stack([mean, std, mean - 0.5, mean + 0.5]), (0.05, 0.95))
-    assert kept[0] == approx([0, 0.1, 0.5, 0.97], abs=0.007) and (kept[:2] > 0).all() and kept[2, 1] == 0
-    draws = limits.kept_draws(np.random.default_rng(0).normal(mean, std, (20_000, 4)), mean, std)
-    assert draws.mean(axis=0) == approx(kept[0], abs=0.01)
-    assert all(limits.low <= each.min() and each.max() <= limits.high for each in (kept, draws))
+def test_limits_keep_the_mean_and_draws_have_the_std(limits):
+    kept = Limited(Gaussians([-0.3, 0.1, 0.5, 0.97], 0.3), {0: limits})
+    assert kept.mean[:, 0] == approx([0, 0.1, 0.5, 0.97], abs=0.007) and kept.icdf(0.05)[1] == 0
+    assert (kept.mean > 0).all() and (kept.stddev > 0).all()
+    draws = kept.sample(20_000, np.arange(4))
+    assert draws.mean(axis=0) == approx(kept.mean, abs=0.01)
+    assert draws.std(axis=0)[1:] == approx(kept.stddev[1:], rel=0.05)
+    assert all(limits.low <= each.min() and each.max() <= limits.high for each in (kept.icdf(0.95), draws))
 
 
 def test_yes_or_no_gets_a_probability():
-    kept = Limits(0, 1, True, 10**6).kept(np.array([[0.03, 0.2, 0.99]] + [[0.3] * 3] * 3), (0.05, 0.95))
-    assert kept[1, 1] == approx(0.4) and kept[2:].tolist() == [[0, 0, 1], [0, 1, 1]]
+    kept = Limited(Gaussians([0.03, 0.2, 0.99], 0.3), {0: Limits(0, 1, True, 10**6)})
+    assert kept.stddev[1] == approx(0.4)
+    assert [kept.icdf(share)[:, 0].tolist() for share in (0.05, 0.95)] == [[0, 0, 1], [0, 1, 1]]
 
 
 def test_counts_are_whole_in_every_answer():

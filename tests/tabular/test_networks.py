@@ -10,7 +10,7 @@ from pytest import approx
 
 import np_lightning as npl
 from np_lightning.errors import UsageError
-from np_lightning.tables.places import coordinates_in
+from np_lightning.tables.coordinates import coordinates_in
 from np_lightning.tabular import predict
 
 pytestmark = pytest.mark.filterwarnings("ignore::np_lightning.errors.OutsideTraining")

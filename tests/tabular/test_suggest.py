@@ -7,8 +7,9 @@ from pytest import approx
 import np_lightning as npl
 from np_lightning.errors import UsageError
 from np_lightning.models.weights import shared_model
-from np_lightning.tabular.proposals.next_points import _Batch
-from np_lightning.tabular.proposals.search_space import spans_decades, totals_in
+from np_lightning.proposals.acquisition import _Batch
+from np_lightning.proposals.search_space import spans_decades, totals_in
+from np_lightning.tabular.conditioning import ConditionedBatch, ModelPredictive, Series
 
 
 @pytest.fixture
@@ -53,14 +54,16 @@ def test_suggest_says_what_it_needs(on_table, done):
 def test_a_points_gain_is_what_it_adds_to_the_expected_best_of_the_batch():
     x, points = np.array([[0.0], [0.15], [0.3], [0.7], [0.85], [1]]), np.linspace(0.35, 0.65, 7)[:, None]
     y = np.sin(3 * x) + np.random.default_rng(0).normal(0, 0.1, x.shape)
-    predict = shared_model("kernel").condition(torch.tensor(x[None]), torch.tensor(y[None]))
-    batch = _Batch(predict, x, points, sign=1)
-    so_far, joint = batch.best[0].item(), predict(torch.tensor(points[None]))
+    conditioned = ConditionedBatch(shared_model("kernel"), [Series(0, [0], np.arange(6), x, y)])
+    batch = _Batch(ModelPredictive(conditioned, np.r_[points, x], [np.arange(13)], 1, ()), 7, sign=1)
+    so_far, joint = batch.best[0].item(), conditioned.predict(torch.tensor(points[None]))
     batch.add(0)
     batch.add(6)
-    draws = np.random.default_rng(0).multivariate_normal(joint.mean[0, :, 0], joint.covariance(False)[0, 0], 400_000)
+    draws = np.random.default_rng(0).multivariate_normal(
+        joint.mean[0, :, 0].numpy(), joint.covariance(False)[0, 0].numpy(), 400_000
+    )
     gains = (draws - draws[:, [0, 6]].max(axis=1, keepdims=True).clip(so_far)).clip(0).mean(axis=0)
-    assert batch.log_gains().exp().numpy() / len(batch.best) == approx(gains, abs=0.15 * gains.max())
+    assert batch.log_acquisition().exp().numpy() / len(batch.best) == approx(gains, abs=0.15 * gains.max())
 
 
 def test_runs_under_way_take_their_place_in_the_batch():

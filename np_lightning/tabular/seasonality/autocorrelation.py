@@ -1,4 +1,4 @@
-"""Noise with a memory, against which a cycle must prove itself: white noise of variance 1, plus a level that wanders.
+"""Noise with a memory, against which a season must prove itself: white noise of variance 1, plus a level that wanders.
 
 The level keeps a share of its last value and adds a move, and each move keeps a share of the last move. So it spans
 short-lived disturbances, random walks and smooth curves. Its precision Q at the n distinct times has five diagonals,
@@ -19,7 +19,7 @@ MEMORIES = np.array(
 MIN_GAP = 1e-3
 
 
-class Wandering:
+class AutocorrelatedNoise:
     """Every choice of rate and memories, for the sorted times ``t`` [N] that usually lie ``step`` apart."""
 
     def __init__(self, t: np.ndarray, step: float) -> None:
@@ -59,7 +59,7 @@ class Wandering:
         sums = columns if len(columns) == count else np.add.reduceat(columns, self.starts)
         return dpbtrs(self.factors[:, choice * count : (choice + 1) * count], sums, lower=True)[0]
 
-    def surprises(self, choice: int, columns: np.ndarray) -> np.ndarray:
+    def innovations(self, choice: int, columns: np.ndarray) -> np.ndarray:
         """C⁻¹ times the columns [N, F], which is what their levels leave of them."""
         return columns - self.levels(choice, columns).repeat(self.counts, axis=0)
 

@@ -1,4 +1,4 @@
-"""Taking a series' cycles out of it before the model reads it, and putting them back into the prediction."""
+"""Taking a series' seasons out of it before the model reads it, and putting them back into the prediction."""
 
 from datetime import tzinfo
 from typing import NamedTuple
@@ -7,48 +7,37 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import ThreadpoolController
 
+from np_lightning.tables.description import TimeAxis
+from np_lightning.tables.steps import MIN_TIMES, counts_in_steps, median_gap
 from np_lightning.tabular.seasonality import search
 from np_lightning.tabular.seasonality.fourier import of_calendar, of_period
 from np_lightning.tabular.seasonality.regression import Fit, Regression
 
-#: Two years of quarters. Without dates it takes more values to tell a series from a table.
-MIN_TIMES, MIN_NUMBERS = 8, 12
-#: Cycles are fitted to at most this many rows: the latest half of them, and a sample of the earlier ones.
+#: Seasons are fitted to at most this many rows: the latest half of them, and a sample of the earlier ones.
 MAX_ROWS = 20_000
-#: Cycles that multiply are fitted to log(y + offset). These are the offsets tried, as shares of the mean.
+#: Seasons that multiply are fitted to log(y + offset). These are the offsets tried, as shares of the mean.
 OFFSETS = (0.0, 0.2, 1.0)
-#: A row does not shape the cycles if it lies this many times as far from the fit as nine in ten others do.
-EXTREME, MAX_REFITS = 5.0, 2
+#: A row does not shape the seasons if it lies this many times as far from the fit as nine in ten others do.
+OUTLIER_RATIO, MAX_REFITS = 5.0, 2
 CHUNK = 8192
 SECONDS_A_DAY, ONE_DAY = 86_400, np.timedelta64(1, "D")
-
-
-class Clock(NamedTuple):
-    """How time runs in a table's inputs."""
-
-    dates: int | None = None  # the input that holds dates, as days since 1970 in UTC
-    zone: tzinfo | None = None  # whose wall clock they follow
-    periods: tuple[float, ...] | None = ()  # given, along the dates or else the first input. None means no cycles
-
-    def local(self, t: np.ndarray) -> np.ndarray:
-        if self.zone is None:
-            return t
-        times = pd.DatetimeIndex((t * SECONDS_A_DAY).astype("int64").astype("M8[s]"), tz="UTC")
-        return t + (times.tz_convert(self.zone).tz_localize(None) - times.tz_localize(None)).to_numpy() / ONE_DAY
-
-
-NO_CYCLES = Clock(periods=None)
 
 
 class Timeline(NamedTuple):
     """Puts time first among the inputs, on the wall clock and ``later`` by so many days."""
 
-    axis: int
-    clock: Clock
+    time: TimeAxis
     later: float
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        return np.c_[self.clock.local(x[:, self.axis]) + self.later, np.delete(x, self.axis, axis=1)]
+        return np.c_[_on_the_wall(x[:, self.time.axis], self.time.zone) + self.later, np.delete(x, self.time.axis, 1)]
+
+
+def _on_the_wall(t: np.ndarray, zone: tzinfo | None) -> np.ndarray:
+    if zone is None:
+        return t
+    times = pd.DatetimeIndex((t * SECONDS_A_DAY).astype("int64").astype("M8[s]"), tz="UTC")
+    return t + (times.tz_convert(zone).tz_localize(None) - times.tz_localize(None)).to_numpy() / ONE_DAY
 
 
 class Effect(NamedTuple):
@@ -60,7 +49,7 @@ class Effect(NamedTuple):
 
 
 class Scale(NamedTuple):
-    """The standardised outputs, or those of log(y + offset), to which cycles add."""
+    """The standardised outputs, or those of log(y + offset), to which seasons add."""
 
     offset: float | None
     spread: float
@@ -69,18 +58,18 @@ class Scale(NamedTuple):
 
     @classmethod
     def of(cls, y: np.ndarray, offset: float | None = None) -> "Scale":
-        bent = y if offset is None else np.log(y + offset)
-        unit = (bent - bent.min()) / np.ptp(bent)  # whose squares cannot overflow
-        spread = unit.std() * np.ptp(bent)
-        log_slope = -len(y) * np.log(spread) - (0 if offset is None else bent.sum())
+        warped = y if offset is None else np.log(y + offset)
+        unit = (warped - warped.min()) / np.ptp(warped)  # whose squares cannot overflow
+        spread = unit.std() * np.ptp(warped)
+        log_slope = -len(y) * np.log(spread) - (0 if offset is None else warped.sum())
         return cls(offset, spread, (unit - unit.mean()) / unit.std(), log_slope)
 
 
-class Seasons:
-    """The cycles of one output."""
+class Seasonality:
+    """The seasons of one output."""
 
     def __init__(self, timeline: Timeline, regression: Regression, scale: Scale, fit: Fit) -> None:
-        self.timeline, self.cycles, self.offset = timeline, fit.cycles, scale.offset
+        self.timeline, self.seasons, self.offset = timeline, fit.seasons, scale.offset
         self.background, self.noise, self.choice = regression.background, regression.noise, fit.choice
         solution, size = fit.solution, regression.base.shape[1]
         self.weights = scale.spread * solution.weights[size:]
@@ -93,14 +82,19 @@ class Seasons:
         self.trends = np.linalg.solve(precision, fit.gram[:size, size:-1])
         self.levels = self.noise.levels(fit.choice, fit.columns[:, size:] - regression.base @ self.trends)
 
+    def in_words(self) -> str:
+        names = [season.name for season in sorted(self.seasons, key=lambda season: season.period)]
+        periods = " and ".join(f"a {name}" if name.isalpha() else name for name in dict.fromkeys(names))
+        return f"{'additive' if self.offset is None else 'multiplicative'}, with a period of {periods}"
+
     def removed(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         chunks = np.split(self.timeline(x)[:, 0], range(CHUNK, len(x), CHUNK))
-        gain, shift = self._gain_and_shift(np.concatenate([self._waves(t) @ self.weights for t in chunks]))
+        gain, shift = self._gain_and_shift(np.concatenate([self._fourier_terms(t) @ self.weights for t in chunks]))
         return (y - shift) / gain
 
     def effect(self, x: np.ndarray, adjusted_mean: np.ndarray) -> Effect:
         x = self.timeline(x)
-        waves = self._waves(x[:, 0])
+        waves = self._fourier_terms(x[:, 0])
         gain, shift = self._gain_and_shift(waves @ self.weights)
         followed = self.background.columns(x) @ self.trends + self.noise.carried(self.choice, self.levels, x[:, 0])
         loadings = (waves - followed) @ self.root.T
@@ -108,18 +102,8 @@ class Seasons:
             loadings *= (gain * (adjusted_mean + self.offset))[:, None]
         return Effect(gain * adjusted_mean + shift, gain * self.widening, loadings)
 
-    def restored(self, x: np.ndarray, parts: np.ndarray) -> np.ndarray:
-        """The mean, std and quantiles [2 + shares, M] of the adjusted series, as those of the series itself."""
-        restored = []
-        for start in range(0, len(x), CHUNK):
-            mean, std, *quantiles = parts[:, start : start + CHUNK]
-            effect = self.effect(x[start : start + CHUNK], mean)
-            wider = np.hypot(effect.stretch * std, np.hypot.reduce(effect.loadings, axis=1))
-            restored.append([effect.mean, wider, *(effect.mean + (each - mean) / std * wider for each in quantiles)])
-        return np.concatenate(restored, axis=1)
-
-    def _waves(self, t: np.ndarray) -> np.ndarray:
-        return np.hstack([cycle.waves(t) for cycle in self.cycles])
+    def _fourier_terms(self, t: np.ndarray) -> np.ndarray:
+        return np.hstack([season.fourier_terms(t) for season in self.seasons])
 
     def _gain_and_shift(self, total: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if self.offset is None:
@@ -128,19 +112,24 @@ class Seasons:
         return gain, self.offset * (gain - 1)
 
 
-# The search solves many small systems. Beside other work, BLAS threads would spend their time waiting for each other.
-@ThreadpoolController().wrap(limits=1, user_api="blas")
-def find_seasons(x: np.ndarray, y: np.ndarray, clock: Clock) -> Seasons | None:
-    """In inputs [N, d] and one output [N]. None if it has no cycle."""
-    if clock.periods is None or (axis := _time_axis(x, clock)) is None:
+def find_seasonality(x: np.ndarray, y: np.ndarray, time: TimeAxis) -> Seasonality | None:
+    """In inputs [N, d] and one output [N]. None if it has no season."""
+    if time.periods is None or len(t := np.unique(x[:, time.axis])) < (3 if time.periods else MIN_TIMES):
         return None
-    step, later = usual_step(x[:, axis]), 0.0
-    if clock.dates is not None:
-        if not (clock.periods or of_calendar(step)):
+    step, later = median_gap(t), 0.0
+    if time.holds_dates:
+        if not (time.periods or search.long_enough(of_calendar(step), t)):
             return None
         if step > 0.9:  # whole days are read at noon, where daylight saving cannot change their date
-            later = 0.5 - clock.local(x[:, axis].max(keepdims=True))[0] % 1
-    timeline = Timeline(axis, clock, later)
+            later = 0.5 - _on_the_wall(t[-1:], time.zone)[0] % 1
+    elif not (time.periods or counts_in_steps(t)):
+        return None
+    return _decomposed(x, y, Timeline(time, later), step)
+
+
+# The search solves many small systems. Beside other work, BLAS threads would spend their time waiting for each other.
+@ThreadpoolController().wrap(limits=1, user_api="blas")
+def _decomposed(x: np.ndarray, y: np.ndarray, timeline: Timeline, step: float) -> Seasonality | None:
     x = timeline(x)
     rows = np.argsort(x[:, 0], kind="stable")
     if len(rows) > MAX_ROWS:
@@ -151,48 +140,29 @@ def find_seasons(x: np.ndarray, y: np.ndarray, clock: Clock) -> Seasons | None:
         if np.ptp(y[rows]) == 0 or len(np.unique(x[rows, 0])) < 3:
             return None
         regression = Regression(x[rows], step)
-        scale, fit = _cycles_of(regression, y[rows], clock)
-        usual = ~_extremes(regression, scale.values, fit)
+        scale, fit = _seasons_of(regression, y[rows], timeline.time)
+        usual = ~_outliers(regression, scale.values, fit)
         if usual.all() or not refits_left:
             break
         rows = rows[usual]
-    if not fit.cycles:
+    if not fit.seasons:
         return None
 
-    for cycle in fit.cycles:
-        larger, gain = regression.extended(scale.values, fit, [cycle.drift(regression.t[0], regression.t[-1])])
+    for season in fit.seasons:
+        larger, gain = regression.extended(scale.values, fit, [season.drift(regression.t[0], regression.t[-1])])
         if gain > 0:
             fit = larger
-    return Seasons(timeline, regression, scale, fit)
+    return Seasonality(timeline, regression, scale, fit)
 
 
-def usual_step(t: np.ndarray) -> float:
-    gaps = np.diff(np.unique(t))
-    return float(np.sort(gaps)[(len(gaps) - 1) // 2])
+def _outliers(regression: Regression, y: np.ndarray, fit: Fit) -> np.ndarray:
+    """The furthest go first, since the others may prove to be a season that they hid. A season's own peaks may vary."""
+    distance, size = np.abs(regression.innovations(y, fit)[1]), regression.base.shape[1]
+    of_seasons = np.abs(fit.columns[:, size:] @ fit.solution.weights[size:])
+    return distance > np.maximum(of_seasons, max(OUTLIER_RATIO * np.quantile(distance, 0.9), distance.max() / 3))
 
 
-def _time_axis(x: np.ndarray, clock: Clock) -> int | None:
-    """Without dates, it is the input with the most values among those that count in even steps."""
-    if clock.dates is not None or clock.periods:
-        axis = clock.dates or 0
-        return axis if len(np.unique(x[:, axis])) >= (3 if clock.periods else MIN_TIMES) else None
-    counts = {}
-    for axis, column in enumerate(x.T):
-        if len(values := np.unique(column)) >= MIN_NUMBERS:
-            steps = np.diff(values) / usual_step(values)
-            if np.abs(steps - steps.round()).max() < 0.1:
-                counts[axis] = len(values)
-    return max(counts, key=lambda axis: counts[axis], default=None)
-
-
-def _extremes(regression: Regression, y: np.ndarray, fit: Fit) -> np.ndarray:
-    """The furthest go first, since the others may prove to be a cycle that they hid. A cycle's own peaks may vary."""
-    distance, size = np.abs(regression.surprises(y, fit)[1]), regression.base.shape[1]
-    of_cycles = np.abs(fit.columns[:, size:] @ fit.solution.weights[size:])
-    return distance > np.maximum(of_cycles, max(EXTREME * np.quantile(distance, 0.9), distance.max() / 3))
-
-
-def _cycles_of(regression: Regression, y: np.ndarray, clock: Clock) -> tuple[Scale, Fit]:
+def _seasons_of(regression: Regression, y: np.ndarray, time: TimeAxis) -> tuple[Scale, Fit]:
     """They are looked for on the better of the two furthest scales, and then choose among all."""
 
     def likeliest(fits: list[tuple[Scale, Fit]]) -> tuple[Scale, Fit]:
@@ -202,13 +172,13 @@ def _cycles_of(regression: Regression, y: np.ndarray, clock: Clock) -> tuple[Sca
     # Over a narrow range a logarithm is straight, and where most values are zero it would understate the mean.
     if 0 <= y.min() < 0.999 * y.max() and np.median(y) > 0:
         scales += [Scale.of(y, share * y.mean()) for share in OFFSETS if y.min() + share * y.mean() > 0]
-    scale, fit = likeliest([(each, regression.without_cycles(each.values)) for each in scales[:2]])
-    if clock.periods:
-        fit, _ = regression.extended(scale.values, fit, [of_period(period, step) for period in clock.periods])
-    if clock.dates is not None:
+    scale, fit = likeliest([(each, regression.without_seasons(each.values)) for each in scales[:2]])
+    if time.periods:
+        fit, _ = regression.extended(scale.values, fit, [of_period(period, step) for period in time.periods])
+    if time.holds_dates:
         fit = search.among(of_calendar(step), regression, scale.values, fit)
-    elif not clock.periods:
+    elif not time.periods:
         fit = search.of_whole_steps(regression, scale.values, fit)
-    if not fit.cycles:
+    if not fit.seasons:
         return scale, fit
     return likeliest([(each, fit if each is scale else regression.refitted(each.values, fit)) for each in scales])

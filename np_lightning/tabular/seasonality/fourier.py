@@ -1,4 +1,4 @@
-"""The cycles that a series may have, each as a set of waves in time. Dates are days since 1970."""
+"""The seasons that a series may have, each as Fourier terms in time. Dates are days since 1970."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ DAY, WEEK, MONTH, YEAR = 1.0, 7.0, 365.25 / 12, 365.25
 OF_A_DAY, OF_A_YEAR, OF_ANY_PERIOD = 24, 26, 84
 #: The harmonics that may drift, or differ between weekdays.
 CHANGING = 12
-#: Drift is followed in so many recent pieces, of at most so many cycles each.
+#: Drift is followed in so many recent pieces, of at most so many seasons each.
 PIECES, LONGEST_PIECE = 5, 14
 #: A date that misses midnight by less than this, through rounding, is midnight.
 SLACK = 1e-8
@@ -20,16 +20,16 @@ OfTime = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
-class Cycle:
+class Season:
     name: str
     period: float
     phase: OfTime  # [N] -> [N], in turns
     harmonics: int
     factors: tuple[OfTime, ...] = ()  # each [N] -> [N, C]. Every wave comes once for each of their columns
     has_level: bool = False  # whether a constant precedes the waves, for the factors to vary
-    fewest_repeats: float = 1.5  # in a series, for it to be tried
+    min_repeats: float = 1.5  # in a series, for it to be tried
 
-    def waves(self, t: np.ndarray) -> np.ndarray:
+    def fourier_terms(self, t: np.ndarray) -> np.ndarray:
         """[N] -> [N, F], lowest harmonics first."""
         turned = np.exp(2j * np.pi * self.phase(t))[:, None].repeat(self.harmonics, axis=1)
         waves = turned.cumprod(axis=1).view(float)
@@ -46,7 +46,7 @@ class Cycle:
             octaves = np.r_[0, octaves]
         return octaves.repeat(width // len(octaves))
 
-    def drift(self, first: float, last: float) -> "Cycle":
+    def drift(self, first: float, last: float) -> "Season":
         """The change in its shape, as a random walk in straight pieces. In a long series the oldest are longer."""
         piece = min((last - first) / PIECES, LONGEST_PIECE * self.period)
         ages = [piece * number for number in range(PIECES)]
@@ -57,25 +57,25 @@ class Cycle:
         return replace(self, harmonics=min(self.harmonics, CHANGING), factors=(*self.factors, ramps))
 
 
-def of_period(period: float, step: float) -> Cycle:
+def of_period(period: float, step: float) -> Season:
     """For a series whose times lie ``step`` apart."""
-    return Cycle(f"{period:g}", period, partial(_turns, period), max(1, _resolved(period, step, OF_ANY_PERIOD)))
+    return Season(f"{period:g}", period, partial(_turns, period), max(1, _resolved(period, step, OF_ANY_PERIOD)))
 
 
-def of_calendar(step: float) -> list[Cycle]:
+def of_calendar(step: float) -> list[Season]:
     """Those that dates ``step`` days apart can show, shortest first. In two months, chance often pairs two odd days."""
-    day = Cycle("day", DAY, partial(_turns, DAY), _resolved(DAY, step, OF_A_DAY))
+    day = Season("day", DAY, partial(_turns, DAY), _resolved(DAY, step, OF_A_DAY))
     of_a_month = 15 if step < 2 else _resolved(MONTH, step, 15)
-    cycles = [
+    seasons = [
         day,
-        Cycle("week", WEEK, _weekday, 3 if step < WEEK / 2 else 0),
-        Cycle("week", WEEK, day.phase, day.harmonics, (_weekend,), has_level=True),
-        Cycle("week", WEEK, partial(_turns, WEEK), 7 * min(day.harmonics, CHANGING)),
-        Cycle("month", MONTH, partial(_day_of_month, 0), of_a_month, fewest_repeats=3),
-        Cycle("month", MONTH, partial(_day_of_month, 1), of_a_month, fewest_repeats=3),
-        Cycle("year", YEAR, _in_months if step > 27 else partial(_turns, YEAR), _resolved(YEAR, step, OF_A_YEAR)),
+        Season("week", WEEK, _weekday, 3 if step < WEEK / 2 else 0),
+        Season("week", WEEK, day.phase, day.harmonics, (_weekend,), has_level=True),
+        Season("week", WEEK, partial(_turns, WEEK), 7 * min(day.harmonics, CHANGING)),
+        Season("month", MONTH, partial(_day_of_month, 0), of_a_month, min_repeats=3),
+        Season("month", MONTH, partial(_day_of_month, 1), of_a_month, min_repeats=3),
+        Season("year", YEAR, _in_months if step > 27 else partial(_turns, YEAR), _resolved(YEAR, step, OF_A_YEAR)),
     ]
-    return [cycle for cycle in cycles if cycle.harmonics]
+    return [season for season in seasons if season.harmonics]
 
 
 def _resolved(period: float, step: float, most: int) -> int:

@@ -1,9 +1,9 @@
-"""Bayesian regression of a series on the waves of some cycles, and the evidence for them.
+"""Bayesian regression of a series on the Fourier terms of some seasons, and the evidence for them.
 
-    y = B b + W w + wandering noise
+    y = B b + W w + autocorrelated noise
 
 The background B holds all else that could explain y: a line and smooth bends along each input, time included. The
-weights fall into groups, such as an octave of a cycle's harmonics. Each group has the variance that the evidence
+weights fall into groups, such as an octave of a season's harmonics. Each group has the variance that the evidence
 prefers, so waves that the data do not support shrink to nothing.
 """
 
@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
-from np_lightning.tabular.seasonality.autocorrelation import Wandering
-from np_lightning.tabular.seasonality.fourier import Cycle
+from np_lightning.tabular.seasonality.autocorrelation import AutocorrelatedNoise
+from np_lightning.tabular.seasonality.fourier import Season
 
 #: The most half waves across time, and across any other input.
 BENDS_IN_TIME, OTHER_BENDS = 15, 3
@@ -53,9 +53,9 @@ class Solution(NamedTuple):
 
 
 class Fit(NamedTuple):
-    cycles: tuple[Cycle, ...]
-    choice: int  # of the wandering noise
-    columns: np.ndarray  # [N, F]: the background's, and then each cycle's
+    seasons: tuple[Season, ...]
+    choice: int  # of the autocorrelated noise
+    columns: np.ndarray  # [N, F]: the background's, and then each season's
     groups: np.ndarray  # [F]
     gram: np.ndarray  # [F + 1, F + 1], of the columns and y under that noise
     solution: Solution
@@ -65,47 +65,47 @@ class Regression:
     """Of y [N] on inputs x [N, d], sorted by the first. That is time, in which rows usually lie ``step`` apart."""
 
     def __init__(self, x: np.ndarray, step: float) -> None:
-        self.t, self.background, self.noise = x[:, 0], Background(x), Wandering(x[:, 0], step)
+        self.t, self.background, self.noise = x[:, 0], Background(x), AutocorrelatedNoise(x[:, 0], step)
         self.base = self.background.columns(x)
 
-    def without_cycles(self, y: np.ndarray) -> Fit:
+    def without_seasons(self, y: np.ndarray) -> Fit:
         return self._fit(y, (), self.base, self.background.groups, self.noise.likeliest(y))
 
     def refitted(self, y: np.ndarray, fit: Fit) -> Fit:
         """To other outputs."""
-        return self._fit(y, fit.cycles, fit.columns, fit.groups, fit.choice)
+        return self._fit(y, fit.seasons, fit.columns, fit.groups, fit.choice)
 
-    def extended(self, y: np.ndarray, fit: Fit, cycles: Sequence[Cycle]) -> tuple[Fit, float]:
-        """With more cycles, and the evidence that they gain."""
+    def extended(self, y: np.ndarray, fit: Fit, seasons: Sequence[Season]) -> tuple[Fit, float]:
+        """With more seasons, and the evidence that they gain."""
         columns, groups = [fit.columns], fit.groups
-        for cycle in cycles:
-            waves = cycle.waves(self.t)
+        for season in seasons:
+            waves = season.fourier_terms(self.t)
             columns.append(waves)
-            groups = np.r_[groups, groups[-1] + 1 + cycle.octaves(waves.shape[1])]
-        larger = self._fit(y, (*fit.cycles, *cycles), np.hstack(columns), groups, fit.choice)
+            groups = np.r_[groups, groups[-1] + 1 + season.octaves(waves.shape[1])]
+        larger = self._fit(y, (*fit.seasons, *seasons), np.hstack(columns), groups, fit.choice)
         before = fit.solution.evidence
         if larger.choice != fit.choice:  # they get no credit for leading to a better choice of noise
             old = np.r_[: len(fit.groups), -1]
             before = max(before, self._solve(larger.gram[np.ix_(old, old)], fit.groups, larger.choice).evidence)
         return larger, larger.solution.evidence - before
 
-    def surprises(self, y: np.ndarray, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
-        """The residuals, and what the wandering level leaves of them."""
+    def innovations(self, y: np.ndarray, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
+        """The residuals, and what the autocorrelated level leaves of them."""
         residuals = y - fit.columns @ fit.solution.weights
-        return residuals, self.noise.surprises(fit.choice, residuals[:, None])[:, 0]
+        return residuals, self.noise.innovations(fit.choice, residuals[:, None])[:, 0]
 
     def _fit(
-        self, y: np.ndarray, cycles: tuple[Cycle, ...], columns: np.ndarray, groups: np.ndarray, choice: int
+        self, y: np.ndarray, seasons: tuple[Season, ...], columns: np.ndarray, groups: np.ndarray, choice: int
     ) -> Fit:
         """The weights for one choice of noise, then the choice for those weights, and the weights again."""
         both = np.c_[columns, y]
 
         def under(choice: int) -> Fit:
-            gram = both.T @ self.noise.surprises(choice, both)
-            return Fit(cycles, choice, columns, groups, gram, self._solve(gram, groups, choice))
+            gram = both.T @ self.noise.innovations(choice, both)
+            return Fit(seasons, choice, columns, groups, gram, self._solve(gram, groups, choice))
 
         fit = under(choice)
-        # Time's bends are left in. They would hide the wandering from which they cannot be told.
+        # Time's bends are left in. They would hide the autocorrelation from which they cannot be told.
         weights = fit.solution.weights.copy()
         weights[2 : 2 + len(self.background.orders[0])] = 0
         if (better := self.noise.likeliest(y - columns @ weights)) == choice:

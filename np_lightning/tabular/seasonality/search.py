@@ -1,41 +1,46 @@
-"""Which cycles a series has. Each candidate must raise the evidence, beside those already taken."""
+"""Which seasons a series has. Each candidate must raise the evidence, beside those already taken."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from scipy import fft
 
-from np_lightning.tabular.seasonality.fourier import Cycle, of_period
+from np_lightning.tabular.seasonality.fourier import Season, of_period
 from np_lightning.tabular.seasonality.regression import Fit, Regression
 
-#: In nats. A cycle pays one more for each variance that was fitted to it, and for the search if there was one.
+#: In nats. A season pays one more for each variance that was fitted to it, and for the search if there was one.
 MIN_GAIN = 3.0
 LONGEST_PERIOD, MAX_PERIODS = 1500, 3
 #: The standard errors by which rows a period apart must agree, for that period to be tried.
 MIN_AGREEMENT = 3.5
-#: In stds. Unclipped, any two extremes would agree on the period between them.
+#: In stds. Unclipped, any two outliers would agree on the period between them.
 CLIP = 2.5
 #: The steps that the search reads, and a twentieth of a turn across the series.
 LATEST_STEPS, NUDGE = 20_000, 0.05
 
 
-def among(candidates: Sequence[Cycle], regression: Regression, y: np.ndarray, fit: Fit) -> Fit:
-    """A cycle may hide a weaker one, so those that failed before it was taken get another try."""
-    waiting = [cycle for cycle in candidates if np.ptp(regression.t) >= cycle.fewest_repeats * cycle.period]
+def long_enough(candidates: Sequence[Season], t: np.ndarray) -> list[Season]:
+    """Those that recur often enough in the times t to be tried."""
+    return [season for season in candidates if np.ptp(t) >= season.min_repeats * season.period]
+
+
+def among(candidates: Sequence[Season], regression: Regression, y: np.ndarray, fit: Fit) -> Fit:
+    """A season may hide a weaker one, so those that failed before it was taken get another try."""
+    waiting = long_enough(candidates, regression.t)
     failures = 0
     while failures < len(waiting):
-        cycle = waiting.pop(0)
-        larger, gain = regression.extended(y, fit, [cycle])
+        season = waiting.pop(0)
+        larger, gain = regression.extended(y, fit, [season])
         if gain > MIN_GAIN + larger.groups[-1] - fit.groups[-1]:
             fit, failures = larger, 0
         else:
-            waiting.append(cycle)
+            waiting.append(season)
             failures += 1
     return fit
 
 
 def of_whole_steps(regression: Regression, y: np.ndarray, fit: Fit) -> Fit:
-    """Periods of a whole number of steps, in any shape. The model itself looks for a smooth cycle of any length."""
+    """Periods of a whole number of steps, in any shape. The model itself looks for a smooth season of any length."""
     step, span = regression.noise.step, np.ptp(regression.t)
     for _ in range(MAX_PERIODS):
         if not (steps := _likeliest_period(regression, y, fit)):
@@ -45,7 +50,7 @@ def of_whole_steps(regression: Regression, y: np.ndarray, fit: Fit) -> Fit:
         if gain < MIN_GAIN + larger.groups[-1] - fit.groups[-1] + np.log(span / step):
             break
         nearby = [of_period(period * (1 + nudge * period / span), step) for nudge in (-NUDGE, NUDGE)]
-        if any(regression.extended(y, fit, [cycle])[1] > 1.01 * gain + MIN_GAIN for cycle in nearby):
+        if any(regression.extended(y, fit, [season])[1] > 1.01 * gain + MIN_GAIN for season in nearby):
             break  # the true period is no whole number
         fit = larger
     return fit
@@ -55,12 +60,12 @@ def _likeliest_period(regression: Regression, y: np.ndarray, fit: Fit) -> int:
     """In steps, or 0: by the whitened residuals' autocorrelation, summed over the period's multiples."""
     age = np.round((regression.t[-1] - regression.t) / regression.noise.step).astype(int)
     recent = age < LATEST_STEPS
-    parts = [part.clip(-CLIP * part.std(), CLIP * part.std()) for part in regression.surprises(y, fit)]
+    parts = [part.clip(-CLIP * part.std(), CLIP * part.std()) for part in regression.innovations(y, fit)]
     parts.append(np.ones(len(y)))
     gridded = np.stack([np.bincount(age[recent], part[recent]) for part in parts])
     length = gridded.shape[1]
-    residuals, surprises, rows = fft.rfft(gridded, 2 * length)
-    products, pairs = fft.irfft([(residuals * surprises.conj()).real, np.abs(rows) ** 2])[:, :length]
+    residuals, innovations, rows = fft.rfft(gridded, 2 * length)
+    products, pairs = fft.irfft([(residuals * innovations.conj()).real, np.abs(rows) ** 2])[:, :length]
     variance = max(parts[0] @ parts[1] / len(y), 1e-12)
     agreement = {
         period: products[period::period].sum() / variance / np.sqrt(pairs[period::period].sum() + 1)

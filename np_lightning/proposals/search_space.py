@@ -4,16 +4,18 @@ import itertools
 
 import numpy as np
 import pandas as pd
+import torch
 
+from np_lightning.distributions.base import bisect
 from np_lightning.errors import UsageError
 from np_lightning.tables.columns import is_discrete, kind_of
-from np_lightning.tabular.context import Context
+from np_lightning.tables.description import Description
 
 FAR_CANDIDATES, NEAR_CANDIDATES, BEST_POINTS = 1500, 1000, 5
 #: Among more inputs than this, the parts of a total are looked for only side by side.
 MAX_FOR_EVERY_SUBSET = 12
 
-Limits = dict[str, tuple[float, float]]
+Bounds = dict[str, tuple[float, float]]
 Totals = dict[tuple[str, ...], float]
 
 
@@ -46,11 +48,11 @@ def spans_decades(column: pd.Series) -> bool:
 
 
 def candidates_within(
-    context: Context, bounds: Limits, totals: Totals, sign: float, count: int, rng: np.random.Generator
+    description: Description, bounds: Bounds, totals: Totals, sign: float, count: int, rng: np.random.Generator
 ) -> pd.DataFrame:
     """Random points, some at the bounds and some near the best so far. Whole numbers stay whole if enough are left."""
-    inputs = context.inputs.iloc[context.used].reset_index(drop=True)
-    best = np.argsort(-sign * context.outputs.iloc[context.used, 0].to_numpy())[:BEST_POINTS]
+    inputs = description.inputs.iloc[description.used].reset_index(drop=True)
+    best = np.argsort(-sign * description.outputs.iloc[description.used, 0].to_numpy())[:BEST_POINTS]
     centres = inputs.iloc[rng.choice(best, NEAR_CANDIDATES)]
     reach = 10 ** rng.uniform(-1.7, -0.5, NEAR_CANDIDATES)
     drawn, limits, fine, whole = pd.DataFrame(), {}, {}, {}
@@ -64,7 +66,7 @@ def candidates_within(
         if kind_of(column) != "numbers":
             raise UsageError(f"The input '{name}' holds dates. Pass --candidates with the ones to choose from.")
         limits[name] = low, high = bounds.get(name, (column.min(), column.max()))
-        is_logged, offset = name in context.encoding.logged, context.encoding.offsets.get(name, 0)
+        is_logged, offset = name in description.logged, description.logged.get(name, 0)
         if is_logged and low + offset <= 0:
             raise UsageError(f"--log needs positive --bounds for '{name}', got {low:g}.")
         forth, back = (np.log, np.exp) if is_logged else (np.asarray, np.asarray)
@@ -78,11 +80,11 @@ def candidates_within(
     for parts, total in totals.items():
         drawn[list(parts)] = _adding_up(drawn[list(parts)], total, limits)
     rounded = _rounded(drawn, fine | whole, limits, totals)
-    is_enough = len(rounded) >= len(context.inputs.drop_duplicates()) + count
+    is_enough = len(rounded) >= len(description.inputs.drop_duplicates()) + count
     return rounded if is_enough else _rounded(drawn, fine, limits, totals)
 
 
-def _adding_up(parts: pd.DataFrame, total: float, limits: Limits) -> np.ndarray:
+def _adding_up(parts: pd.DataFrame, total: float, limits: Bounds) -> np.ndarray:
     """Every part moves by one share of its range, as far as its limits allow. Bisection finds the share."""
     low, high = np.array([limits[name] for name in parts]).T
     if not low.sum() <= total * (1 + 1e-9) or not total * (1 - 1e-9) <= high.sum():
@@ -90,14 +92,15 @@ def _adding_up(parts: pd.DataFrame, total: float, limits: Limits) -> np.ndarray:
             f"{', '.join(parts)} add up to {total:g} in every run, and cannot within --bounds. Widen those, or pass "
             "--candidates."
         )
-    share = np.zeros((len(parts), 1))
-    for step in 0.5 ** np.arange(1, 45):
-        moved = (parts.to_numpy() + share * (high - low)).clip(low, high)
-        share += step * np.sign(total - moved.sum(axis=1, keepdims=True))
-    return moved
+
+    def moved(share: torch.Tensor) -> torch.Tensor:
+        return torch.from_numpy((parts.to_numpy() + share.numpy()[:, None] * (high - low)).clip(low, high))
+
+    ones = torch.ones(len(parts), dtype=torch.float64)
+    return moved(bisect(lambda share: moved(share).sum(dim=1), total * ones, -ones, ones)).numpy()
 
 
-def _rounded(drawn: pd.DataFrame, steps: dict, limits: Limits, totals: Totals) -> pd.DataFrame:
+def _rounded(drawn: pd.DataFrame, steps: dict, limits: Bounds, totals: Totals) -> pd.DataFrame:
     """To each input's step. Of a total's parts, the one with the finest step takes up the difference."""
     rounded = drawn.copy()
     for name, step in steps.items():

@@ -8,10 +8,9 @@ from scipy.spatial import Delaunay, QhullError
 
 from np_lightning.errors import UsageError
 from np_lightning.gp.local_kriging import search_tree
-from np_lightning.tables.places import coordinates_in
-from np_lightning.tabular.context import Context
-from np_lightning.tabular.proposals.search_space import FAR_CANDIDATES, Limits, Totals, candidates_within
-from np_lightning.tabular.targets import Targets
+from np_lightning.proposals.search_space import FAR_CANDIDATES, Bounds, Totals, candidates_within
+from np_lightning.tables.description import Description
+from np_lightning.tabular.targets import Targets, for_each_task
 
 CELLS_ACROSS = 60
 
@@ -23,16 +22,16 @@ class Region(NamedTuple):
 
 
 def region_of(
-    network: Context,
+    network: Description,
     targets: Targets | None,
     candidates: Targets | None,
-    bounds: Limits,
+    bounds: Bounds,
     totals: Totals,
     count: int,
     rng: np.random.Generator,
 ) -> Region:
     """``network`` is the context as one task."""
-    coordinates, inputs = coordinates_in(network.inputs), network.inputs.dropna()
+    coordinates, inputs = network.coordinates, network.inputs.dropna()
     further = [name for name in inputs if coordinates and name not in coordinates[:2]]
     is_plane = coordinates is not None and not further
     if targets and not bounds:
@@ -51,7 +50,7 @@ def region_of(
     else:
         drawn = candidates_within(network, bounds, totals, 1, count, rng)
         drawn, name = drawn[drawn.index < FAR_CANDIDATES], "the range of the inputs"  # the rest crowd round the best
-    places = Targets.for_each_task(drawn, network)
+    places = for_each_task(drawn, network)
     if targets:
         return Region(places, targets, "the targets")
     return Region(candidates or places, places, "the bounds" if bounds else name)
@@ -68,7 +67,7 @@ def spread_evenly(x: np.ndarray, most: int) -> np.ndarray:
     return np.sort(rows[order[np.linspace(0, len(rows) - 1, most).round().astype(int)]])
 
 
-def _grid(stations: pd.DataFrame, bounds: Limits) -> pd.DataFrame:
+def _grid(stations: pd.DataFrame, bounds: Bounds) -> pd.DataFrame:
     """Round numbers within the bounds, or else within the stations' convex hull, which keeps out of empty corners."""
     lines = []
     for name, column in stations.items():
