@@ -108,13 +108,13 @@ FILES = {
     "190 MB of rows.csv.xz": lambda path: path.write_bytes(lzma.compress(HEAD) + lzma.compress(b"1,2\n" * MB) * 47),
     "blank lines just under the limit.csv.gz": lambda path: path.write_bytes(gzip.compress(HEAD + b"\n" * 499_000)),
     "a header of 3 million commas.csv.gz": lambda path: path.write_bytes(gzip.compress(b"x,y" + b"," * 3 * MB)),
-    "a wide header over blank lines.csv": lambda path: path.write_bytes(b"x,y" + b"," * 16_000 + b"\n" * 100_000),
-    "columns just under the limit.csv": lambda path: path.write_bytes(b"x,y%b\n1,2%b\n" % (2 * (b"," * 16_000,))),
+    "a wide header over blank lines.csv": lambda path: path.write_bytes(b"x,y" + b"," * 15_990 + b"\n" * 100_000),
+    "columns just under the limit.csv": lambda path: path.write_bytes(b"x,y%b\n1,2%b\n" % (2 * (b"," * 15_990,))),
     "400 million pixels.png": lambda path: Image.new("1", (20_000, 20_000)).save(path),
     "pixels just under the limit.png": lambda path: Image.new("RGBA", (5000, 5000)).save(path),
     "100 MB of metadata.png": lambda path: png_with_metadata(path, 100),
     "metadata just under the limit.png": lambda path: png_with_metadata(path, 31),
-    "a million frames.gif": lambda path: gif_of_frames(path, MB),
+    "10,000 frames.gif": lambda path: gif_of_frames(path, 10_000),
 }
 
 

@@ -24,7 +24,6 @@ SMALLER = {
         path, use_dictionary=False, column_encoding={"y": "DELTA_BYTE_ARRAY"}
     ),
     "metadata.png": lambda path: huge_files.png_with_metadata(path, 33),
-    "frames.gif": lambda path: huge_files.gif_of_frames(path, 1000),
 }
 
 
@@ -44,10 +43,10 @@ SMALLER = {
         ("differences.parquet", "larger than the limit of 40,000,000 bytes"),
         ("blank lines.csv.gz", "The limit is 1,000,000"),
         ("190 MB of blank lines.csv.bz2", "larger than the limit of 4,000,000 bytes"),
-        ("a header of 3 million commas.csv.gz", "the limit is 16,384 columns"),
+        ("a header of 3 million commas.csv.gz", "3,000,002 cells, and the limit is 16,000"),
         ("a wide header over blank lines.csv", "cells or more"),
         ("metadata.png", "more than 32 MB of metadata"),
-        ("frames.gif", "several frames"),
+        ("10,000 frames.gif", "several frames"),
     ],
 )
 def test_a_small_file_is_read_or_refused_by_a_limit(name, expected):

@@ -18,9 +18,6 @@ from np_lightning.tables.formats.apostrophes import unprotected
 from np_lightning.tables.formats.kinds import COMPRESSED
 from np_lightning.tables.formats.size_limits import MAX_BYTES, SizeLimit
 
-#: As in a sheet.
-MAX_COLUMNS = 16_384
-
 
 class DelimitedFile:
     def __init__(self, path: Path, encoding: str) -> None:
@@ -47,7 +44,7 @@ class DelimitedFile:
 
     def first_rows(self, separator: str, count: int) -> list[list[str]]:
         rows = [row for _, row in itertools.islice(self._rows(separator), count)]
-        self._check_width(max(map(len, rows), default=0))
+        self.limit.check_columns(max(map(len, rows), default=0))
         return [unprotected(pd.Series(row)).tolist() if "'" in "".join(row) else row for row in rows]
 
     def cells(self, separator: str, skipped: int) -> tuple[pd.DataFrame, pd.Series]:
@@ -55,7 +52,7 @@ class DelimitedFile:
         # pandas tells neither lines nor widths.
         shapes = ((line, len(row) if "".join(row).strip() else 0) for line, row in self._rows(separator))
         last_lines, widths = np.fromiter(shapes, np.dtype((np.int32, 2))).T
-        self._check_width(widths.max())
+        self.limit.check_columns(widths.max())
         self.limit.check_cells(int(widths.max()) * (len(widths) - skipped))
         cells = pd.read_csv(
             io.BytesIO(self.content),
@@ -80,7 +77,3 @@ class DelimitedFile:
         """Each with its last line."""
         reader = csv.reader(io.TextIOWrapper(io.BytesIO(self.content), self.encoding, newline=""), delimiter=separator)
         return ((reader.line_num, row) for row in reader)
-
-    def _check_width(self, width: int) -> None:
-        if width > MAX_COLUMNS:
-            raise UsageError(f"{self.path} has a row of {width:,} cells, and the limit is {MAX_COLUMNS:,} columns.")

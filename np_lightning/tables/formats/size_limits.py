@@ -7,8 +7,8 @@ from np_lightning.errors import UsageError
 MAX_BYTES = 200_000_000
 #: A file may unpack to so many times its own size, or to ``MIN_ROOM`` bytes. Real tables grow by less than 30 times.
 MAX_GROWTH, MIN_ROOM = 100, 4_000_000
-#: What a cell takes of that room, even an empty one.
-CELL_BYTES = 4
+#: What a cell takes of that room, even an empty one, and what a column of a text file does.
+CELL_BYTES, COLUMN_BYTES = 4, 250
 
 
 class SizeLimit:
@@ -29,7 +29,12 @@ class SizeLimit:
                 f"The limit is {self.room // CELL_BYTES:,}{self._remedy()}"
             )
 
+    def check_columns(self, count: int) -> None:
+        if count * COLUMN_BYTES > self.room:
+            most = self.room // COLUMN_BYTES
+            raise UsageError(f"{self.path} has a row of {count:,} cells, and the limit is {most:,}{self._remedy()}")
+
     def _remedy(self) -> str:
         if self.room == MAX_BYTES:
             return ". Split it."
-        return f" for a file of {self.size:,} bytes. If it really holds that much, save it as a plain CSV file."
+        return f" for a file of {self.size:,} bytes. Delete what is no part of the table, or save it as plain CSV."
