@@ -10,6 +10,7 @@ from PIL import Image, ImageCms, PngImagePlugin
 from np_lightning.completion.pictures import read_picture, write_picture
 from np_lightning.errors import UsageError
 from np_lightning.storage import pixels
+from tests.helpers import REPOSITORY
 
 SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 #: A colour space whose first primary is blue, and whose last is red.
@@ -79,3 +80,9 @@ def test_a_records_picture_has_the_same_limit(monkeypatch):
     monkeypatch.setattr(pixels, "MAX_PIXELS", 15)
     with pytest.raises(UsageError, match="more than 15 pixels"):
         pixels.unpacked(stored)
+
+
+def test_the_photos_in_the_docs_have_their_notice():
+    notice = (REPOSITORY / "docs/photos-licence.txt").read_text(encoding="utf-8")
+    assert "Copyright (c) 2019 Marcus Klasson" in notice and "Permission is hereby granted" in notice
+    assert "(photos-licence.txt)" in (REPOSITORY / "docs/images.md").read_text(encoding="utf-8")
