@@ -21,9 +21,12 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pyarrow as pa
+import torch
 from PIL import Image, PngImagePlugin
 from pyarrow import parquet
 
+from np_lightning import load
+from np_lightning.completion.pictures import read_picture
 from np_lightning.errors import UsageError
 from np_lightning.tables.reading import Dialect, read_table
 
@@ -82,6 +85,12 @@ def gif_of_frames(path, count):
     path.write_bytes(content[:start] + content[start:-1] * count + b";")
 
 
+def checkpoint(path, model, **arguments):
+    """Of a model's settings, with none of its weights."""
+    spec = {"class_path": f"np_lightning.models.{model}", "init_args": arguments}
+    torch.save({"np_lightning": {"format_version": 1, "model": spec}, "state_dict": {}}, path)
+
+
 #: By a file's name, what writes it. Those that are "just under" a limit are the slowest that it lets through.
 FILES = {
     "a space in the last cell.xlsx": lambda path: workbook(path, {"XFD1048576": " "}),
@@ -115,6 +124,8 @@ FILES = {
     "100 MB of metadata.png": lambda path: png_with_metadata(path, 100),
     "metadata just under the limit.png": lambda path: png_with_metadata(path, 31),
     "10,000 frames.gif": lambda path: gif_of_frames(path, 10_000),
+    "a width of 8,192.ckpt": lambda path: checkpoint(path, "ISANP", width=8192),
+    "a billion layers.ckpt": lambda path: checkpoint(path, "TNPD", num_layers=10**9, width=4, feedforward=1),
 }
 
 
@@ -122,9 +133,9 @@ def opened(path):
     """What came of it, in words."""
     try:
         if path.suffix in (".png", ".gif"):
-            from np_lightning.completion.pictures import read_picture
-
             return f"read {read_picture(path).known.size:,} pixels"
+        if path.suffix == ".ckpt":
+            return f"read {type(load(path)).__name__}"
         return f"read {len(read_table(path, ['x', 'y'], Dialect(), 'context').cells):,} rows"
     except UsageError as error:
         return f"refused: {str(error).removeprefix(str(path)).strip(', ')}"
@@ -132,8 +143,6 @@ def opened(path):
 
 def measured(path):
     """In a new process. The cap is on top of what the libraries have reserved, most of which they never use."""
-    from np_lightning.completion import pictures  # noqa: F401, so that its import is not timed
-
     pd.read_parquet(io.BytesIO(pd.DataFrame({"x": ["a"]}).to_parquet()))  # pyarrow reserves its memory pool
     reserved = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_AS, (reserved + CAP_BYTES, reserved + CAP_BYTES))
@@ -146,10 +155,9 @@ def measured(path):
 
 def main():
     print("| File | Its size, kB | CPU seconds | Peak memory, MiB | Outcome |\n|---|---|---|---|---|")
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool,
-    ):
+    processes = multiprocessing.get_context("forkserver")
+    processes.set_forkserver_preload(["np_lightning.models", "np_lightning.tables.reading"])  # imported just once
+    with tempfile.TemporaryDirectory() as folder, processes.Pool(1, maxtasksperchild=1) as pool:
         for name, write in FILES.items():
             write(path := Path(folder, name))
             seconds, memory, outcome = pool.apply(measured, [path])

@@ -46,6 +46,7 @@ SMALLER = {
         ("a header of 3 million commas.csv.gz", "3,000,002 cells, and the limit is 16,000"),
         ("a wide header over blank lines.csv", "cells or more"),
         ("metadata.png", "more than 32 MB of metadata"),
+        ("a width of 8,192.ckpt", "far larger than the weights"),
         ("10,000 frames.gif", "several frames"),
     ],
 )
