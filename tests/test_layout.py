@@ -24,6 +24,7 @@ ROOMS = """
     tabular
     testing
     models data
+    loops
     tables
     gp
     nn

@@ -28,6 +28,8 @@ MOVED: dict[str, tuple[str, dict[str, str]]] = {
     "kernel.refinement": ("gp.hyperparameters", {"Refinement": "HyperparameterOptimiser"}),
     "kernel.unevenness": ("gp.heteroscedastic", {"Unevenness": "NoiseModel"}),
     "kernel.warps": ("gp.warps", {"Lift": "BiasCorrection"}),
+    "models.compiled_step": ("loops.compiled_step", {}),
+    "models.scoreboard": ("loops.scoreboard", {}),
     "integrations.encoding": ("tables.encoding", {}),
 }
 

@@ -20,13 +20,13 @@ from np_lightning.distributions.marginals import as_prediction
 from np_lightning.distributions.supports import is_real_line
 from np_lightning.errors import FileWarning, UsageError, require_positive
 from np_lightning.likelihoods import Likelihood, LikelihoodSpec, likelihood_from
-from np_lightning.models.compiled_step import CompiledStep
+from np_lightning.loops.compiled_step import CompiledStep
+from np_lightning.loops.data_units import agree_with_data
+from np_lightning.loops.scoreboard import Scoreboard
+from np_lightning.loops.step_log import StepLog
 from np_lightning.models.conditioned import Conditioned, Context
-from np_lightning.models.data_units import agree_with_data
 from np_lightning.models.inputs import check_values, checked_context, warn_if_unlike_training
 from np_lightning.models.sampling import draw_functions
-from np_lightning.models.scoreboard import Scoreboard
-from np_lightning.models.step_log import StepLog
 from np_lightning.nn.repeated import RepeatedBlock
 from np_lightning.optim.recipe import Recipe
 from np_lightning.runtime.precision import clip_gradients

@@ -13,8 +13,8 @@ from torch.utils.tensorboard.summary import hparams
 from np_lightning.data import TaskDataModule
 from np_lightning.data.base import VAL
 from np_lightning.data.drawing import as_recorded, draw_preview
+from np_lightning.loops.step_log import send_to_loggers
 from np_lightning.models import NeuralProcess
-from np_lightning.models.step_log import send_to_loggers
 from np_lightning.runtime.seeding import seed_torch
 
 FIRST_PICTURE_GAP_SECONDS, LONGEST_PICTURE_GAP_SECONDS = 20.0, 600.0

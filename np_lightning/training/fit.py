@@ -16,11 +16,11 @@ from np_lightning.data.base import TRAIN
 from np_lightning.data.drawing import draw_preview
 from np_lightning.data.table import MAX_TASK_HASHES
 from np_lightning.errors import UsageError, explaining_memory
+from np_lightning.loops.data_units import agree_with_data
+from np_lightning.loops.step_log import StepLog
 from np_lightning.models import NeuralProcess, PooledNP
-from np_lightning.models.data_units import agree_with_data
+from np_lightning.models.initialisation import align
 from np_lightning.models.inputs import check_values
-from np_lightning.models.start import align
-from np_lightning.models.step_log import StepLog
 from np_lightning.records.record import describe_model, is_shortened, read_record
 from np_lightning.records.task_scores import KeepTaskScores
 from np_lightning.records.user_code import beyond_settings

@@ -10,7 +10,7 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from np_lightning.errors import STOP_SIGNALS, RunStopped
-from np_lightning.models.step_log import StepLog
+from np_lightning.loops.step_log import StepLog
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.checkpoints import AtomicCheckpointIO
 from np_lightning.storage.run_folder import RunFolder

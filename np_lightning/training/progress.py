@@ -6,7 +6,7 @@ from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import ProgressBar
 from tqdm import tqdm
 
-from np_lightning.models.step_log import StepLog, is_log_step
+from np_lightning.loops.step_log import StepLog, is_log_step
 from np_lightning.runtime.progress import progress_bar
 
 

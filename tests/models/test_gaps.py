@@ -15,8 +15,8 @@ from np_lightning.distributions import IndependentNormal, JointNormal
 from np_lightning.distributions.marginals import as_prediction
 from np_lightning.errors import OutsideTraining, UsageError
 from np_lightning.evaluation.diagnostics import Diagnostics
+from np_lightning.loops.data_units import agree_with_data
 from np_lightning.metrics import TaskScores, UserMetrics
-from np_lightning.models.data_units import agree_with_data
 from np_lightning.records.fingerprint import fingerprint
 from np_lightning.settings.components import model_of
 from np_lightning.storage.training_limits import TrainingLimits

@@ -1,4 +1,4 @@
-"""The aligned start: starting weights under which tokens differ, and attend to those near them, from the first step.
+"""The aligned initialisation: weights under which tokens differ, and attend to those near them, from the first step.
 
 With torch's own, a deep embedding is mostly its biases, so all points start as nearly one token. Only starting weights
 change here, so each model stays what it is.

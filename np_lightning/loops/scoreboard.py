@@ -8,8 +8,8 @@ from torch.distributions import Distribution
 from torchmetrics import Metric
 
 from np_lightning.batch import Batch
+from np_lightning.loops.step_log import send_to_loggers
 from np_lightning.metrics import COVERAGES, TaskScores, UserMetrics
-from np_lightning.models.step_log import send_to_loggers
 from np_lightning.storage.units import Units
 
 #: What the loggers get of a validation, and callbacks can monitor, beside a user's metrics.

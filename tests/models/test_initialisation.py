@@ -4,7 +4,7 @@ import torch
 import np_lightning
 from np_lightning.data import DigitsDataModule
 from np_lightning.models import ISANP, MODELS, TNPD
-from np_lightning.models.start import align
+from np_lightning.models.initialisation import align
 from tests.helpers import small
 
 

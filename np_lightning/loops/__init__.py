@@ -1,0 +1,1 @@
+"""What any model does inside a Trainer's loops: take its data's units, step, log and score."""
