@@ -24,7 +24,7 @@ ROOMS = """
     tabular
     testing
     models data
-    loops
+    checks loops
     tables
     gp
     nn
@@ -83,6 +83,11 @@ def test_a_room_imports_only_from_rooms_below_it(imports):
 
 def test_no_modules_import_each_other_in_a_circle(imports):
     assert len(list(TopologicalSorter(imports).static_order())) == len(imports)  # or CycleError names the circle
+
+
+def test_no_model_hides_an_import_from_these_checks(imports):
+    files = [file for file in imports if room_of(file) in ("models", "checks", "loops", "gp", "nn")]
+    assert [file for file in files if "TYPE_CHECKING" in (SOURCE / file).read_text(encoding="utf-8")] == []
 
 
 def test_no_package_outgrows_a_reader(imports):

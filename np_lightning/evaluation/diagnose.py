@@ -9,7 +9,6 @@ import torch
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.evaluation.diagnostics import CONTEXT_SIZES, SHIFTS, WIDTHS, Diagnostics
 from np_lightning.models import NeuralProcess
-from np_lightning.models.inputs import check_values
 from np_lightning.records.identity import identify
 from np_lightning.records.record import describe_model, write_record
 from np_lightning.runtime.devices import choose_device
@@ -68,7 +67,7 @@ def diagnose(
     data.prepare_data()
     data.setup("test")
     network.check_sizes(first := data.batch(data.test_splits[0], 0))
-    check_values(network, first)
+    network.input_rules.check_batch(first)
 
     tests = Diagnostics(network, data, batches)
     measures: dict[str, Any] = {"shift": tests.shifted, "width": tests.widened, "context": tests.with_context}

@@ -96,7 +96,7 @@ class NPModel(Model):
         A tensor [..., q, m] gives the noise's variance in place of the model's estimate.
         """
         points, q = X.reshape(1, -1, X.shape[-1]).expand(self._predict.num_tasks, -1, -1), X.shape[-2]
-        if self._predict.model.independent_targets:
+        if cast(NeuralProcess, self._predict.model).independent_targets:
             parts = [prediction for prediction, _ in in_chunks(self._predict, points, block=q)]
         else:
             parts = [self._predict(point) for point in points.split(1, dim=1)]

@@ -1,10 +1,8 @@
 """TNP-A's predictive distribution: p(y₁ … y_M) = Π p(yᵢ | context, y₁ … yᵢ₋₁)."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -13,15 +11,26 @@ from np_lightning.batch import full_mask, observed_points, observed_values
 from np_lightning.distributions import IndependentNormal
 from np_lightning.distributions.normal import GaussianMarginals
 from np_lightning.nn.attention import Memory
+from np_lightning.nn.encoder_layer import EncoderLayer
 
-if TYPE_CHECKING:
-    from np_lightning.models.transformer import TNPA
+
+class Transformer(Protocol):
+    """The parts of TNP-A that its prediction runs again for each value that it scores or draws."""
+
+    dim_y: int
+    layers: list[EncoderLayer]
+    head: Any
+    _flags_gaps: bool
+
+    def embed_points(self, x: Tensor, y: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor | None]: ...
+    def embed_queries(self, xt: Tensor) -> Tensor: ...
+    def target_features(self, state: list[Memory], xt: Tensor) -> Tensor: ...
 
 
 class AutoregressiveNormal(GaussianMarginals):
     """``log_prob`` teacher-forces, ``sample`` rolls out, and the marginals take each target as the next."""
 
-    def __init__(self, model: TNPA, context: list[Memory], xt: Tensor, mask: Tensor | None) -> None:
+    def __init__(self, model: Transformer, context: list[Memory], xt: Tensor, mask: Tensor | None) -> None:
         super().__init__((*xt.shape[:2], model.dim_y), mask)
         self.model, self.context, self.xt = model, context, xt
 

@@ -15,6 +15,8 @@ from torch.distributions import Distribution
 from torchmetrics import Metric
 
 from np_lightning.batch import Batch, full_mask, observed_points, zero_padding
+from np_lightning.checks.extrapolation import warn_if_unlike_training
+from np_lightning.checks.inputs import InputRules
 from np_lightning.distributions import IndependentPrediction, Prediction
 from np_lightning.distributions.marginals import as_prediction
 from np_lightning.distributions.supports import is_real_line
@@ -25,7 +27,6 @@ from np_lightning.loops.data_units import agree_with_data
 from np_lightning.loops.scoreboard import Scoreboard
 from np_lightning.loops.step_log import StepLog
 from np_lightning.models.conditioned import Conditioned, Context
-from np_lightning.models.inputs import check_values, checked_context, warn_if_unlike_training
 from np_lightning.models.sampling import draw_functions
 from np_lightning.nn.repeated import RepeatedBlock
 from np_lightning.optim.recipe import Recipe
@@ -58,7 +59,7 @@ class NeuralProcess(LightningModule):
     #: Whether the model takes its scale from each context. It then gets float64 as given, and up to ``dim_x`` inputs.
     #: On a device that has no float64, ``condition`` leaves its points on the CPU.
     scales_from_context: ClassVar[bool] = False
-    #: Whether it reads inputs only as offsets from its context. It then gets them, but not the outputs, in that way.
+    #: Whether it is translation equivariant. It then gets its inputs, but not its outputs, in that way.
     follows_context: ClassVar[bool] = False
     #: Whether the shapes of all its tensors follow from the batch's shapes, as ``compile_step`` needs.
     static_shapes: ClassVar[bool] = True
@@ -149,7 +150,7 @@ class NeuralProcess(LightningModule):
             yc: [B, N, dy]
             mask: [B, N], True for real points.
         """
-        context = checked_context(self, xc, yc, mask)
+        context = self.input_rules.checked_context(xc, yc, mask)
         self.warn_of_context(*context)
         with self.predicting():
             return Conditioned(self, self.encode(*context), Context(xc, yc, mask), Context(*context))
@@ -166,20 +167,36 @@ class NeuralProcess(LightningModule):
             for module in in_train_mode:
                 module.training = True
 
+    @property
+    def input_rules(self) -> InputRules:
+        return InputRules(
+            type(self),
+            self.dim_x,
+            self.dim_y,
+            self.output_likelihood,
+            self.units,
+            self.accepts_missing,
+            was_asked_for_gaps=bool(self.hparams.get("accepts_missing")),
+            scales_from_context=self.scales_from_context,
+            translation_equivariant=self.follows_context,
+            device=self.device,
+            dtype=cast(torch.dtype, self.dtype),
+        )
+
     def takes_inputs(self, count: int) -> bool:
-        return 0 < count <= self.dim_x if self.scales_from_context else count == self.dim_x
+        return self.input_rules.takes_inputs(count)
 
     def warn_of_context(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> None:
-        warn_if_unlike_training(self, "context", xc, yc)
+        warn_if_unlike_training(self.input_rules, self.trained_on, "context", xc, yc)
 
     def warn_of_targets(self, state: Any, xt: Tensor, mask: Tensor | None) -> None:
-        warn_if_unlike_training(self, "target", xt)
+        warn_if_unlike_training(self.input_rules, self.trained_on, "target", xt)
 
     def sample_functions(
         self, xc: Tensor, yc: Tensor, xt: Tensor, num_samples: int = 1, mask: Tensor | None = None
     ) -> Tensor:
         """Draw coherent functions at ``xt``: [num_samples, B, M, dy]. ``mask`` is the context's."""
-        return draw_functions(self, xc, yc, xt, num_samples, mask)
+        return draw_functions(self.condition, xc, yc, xt, num_samples, mask, self.device)
 
     def configure_blocks(self, compile: bool = False, recompute: bool = False) -> None:
         """Set how the repeated blocks run while training. Neither setting changes the function.
@@ -224,7 +241,7 @@ class NeuralProcess(LightningModule):
         """
         batch = super()._on_before_batch_transfer(batch, dataloader_idx)
         if isinstance(batch, Batch):
-            check_values(self, batch)
+            self.input_rules.check_batch(batch)
         return batch
 
     def _prepared(self, batch: Batch) -> Batch:

@@ -3,20 +3,34 @@
 from __future__ import annotations
 
 import copy
-from typing import TYPE_CHECKING, Any, NamedTuple
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
+from torch.distributions import Distribution
 
 from np_lightning.batch import full_mask
+from np_lightning.checks.extrapolation import start_of_forecasts, warn_if_before
+from np_lightning.checks.inputs import InputRules
 from np_lightning.distributions import Prediction, Rescaled
 from np_lightning.distributions.marginals import as_prediction
 from np_lightning.errors import UsageError
-from np_lightning.models.inputs import checked_targets, checked_update, start_of_forecasts, warn_if_before
 from np_lightning.runtime.devices import float64_device
 
-if TYPE_CHECKING:
-    from np_lightning.models.base import NeuralProcess
+
+class Model(Protocol):
+    """What a conditioning needs of the ``NeuralProcess`` that made it."""
+
+    trained_on: dict[str, Any] | None
+
+    @property
+    def input_rules(self) -> InputRules: ...
+    def condition(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> Conditioned: ...
+    def decode(self, state: Any, xt: Tensor, mask: Tensor | None) -> Distribution: ...
+    def predicting(self) -> AbstractContextManager[None]: ...
+    def warn_of_context(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> None: ...
+    def warn_of_targets(self, state: Any, xt: Tensor, mask: Tensor | None) -> None: ...
 
 
 class Context(NamedTuple):
@@ -34,18 +48,18 @@ class Conditioned:
     start: Tensor | None = None  # [B, 1], for a model that only forecasts
     context: Context | None = None  # in the caller's own units and precision
 
-    def __init__(self, model: NeuralProcess, state: Any, given: Context, checked: Context) -> None:
-        self.model, self.state, self.start = model, state, start_of_forecasts(model, checked.x, checked.mask)
+    def __init__(self, model: Model, state: Any, given: Context, checked: Context) -> None:
+        self.model, self.state, self.start = model, state, start_of_forecasts(model.trained_on, checked.x, checked.mask)
         self.num_tasks, _, self.num_inputs = checked.x.shape
         if not hasattr(model, "extend"):  # copies, since the caller may refill its tensors with the next points
             self.context = Context(given.x.clone(), given.y.clone(), None if given.mask is None else given.mask.clone())
-        dtype = torch.promote_types(given.y.dtype, torch.float32)
-        device = float64_device(model.device) if dtype == torch.float64 else model.device
-        self.y_map = model.units.y_map(torch.empty(0, dtype=dtype, device=device)) if model.units else None
+        rules, dtype = model.input_rules, torch.promote_types(given.y.dtype, torch.float32)
+        device = float64_device(rules.device) if dtype == torch.float64 else rules.device
+        self.y_map = rules.units.y_map(torch.empty(0, dtype=dtype, device=device)) if rules.units else None
 
     def __call__(self, xt: Tensor, mask: Tensor | None = None) -> Prediction:
         """``xt`` is [B, M, dx], and ``mask`` [B, M] is True for real targets."""
-        xt, mask = checked_targets(self.model, xt, mask, self.num_tasks, self.num_inputs)
+        xt, mask = self.model.input_rules.checked_targets(xt, mask, self.num_tasks, self.num_inputs)
         self.model.warn_of_targets(self.state, xt, mask)
         if self.start is not None:
             warn_if_before(self.start, xt, mask)
@@ -63,7 +77,7 @@ class Conditioned:
             y: [B, N, dy]
             mask: [B, N], True for real points. A task may have none.
         """
-        new = Context(*checked_update(self.model, x, y, mask, self.num_tasks, self.num_inputs))
+        new = Context(*self.model.input_rules.checked_update(x, y, mask, self.num_tasks, self.num_inputs))
         if self.context is not None:
             return self.model.condition(*_joined(self.context, Context(x, y, mask)))
         if not hasattr(self.model, "extend"):

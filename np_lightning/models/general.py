@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from np_lightning.batch import full_mask, seen_limits
+from np_lightning.checks.extrapolation import warn_if_beyond, warn_if_constant
 from np_lightning.distributions import IndependentPrediction
 from np_lightning.errors import UsageError, warn_where
-from np_lightning.models.inputs import warn_if_beyond, warn_if_constant
 from np_lightning.models.local import LocalISANP, Memory
 
 #: The context's range maps to ± this, inside the latents' ± 2.

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from np_lightning.batch import Batch, full_mask, seen_limits
+from np_lightning.checks.extrapolation import warn_if_beyond, warn_if_constant
 from np_lightning.distributions.normal import normal_log_density
 from np_lightning.errors import require_positive, warn_where
 from np_lightning.gp.experts import Answer
@@ -17,7 +18,6 @@ from np_lightning.gp.repeats import row_weights
 from np_lightning.mixture import CorrelatedMixture
 from np_lightning.models.base import NeuralProcess
 from np_lightning.models.conditioned import Conditioned
-from np_lightning.models.inputs import warn_if_beyond, warn_if_constant
 from np_lightning.runtime.devices import float64_device
 
 #: A point's loss grows only logarithmically past this, in units of its context's std.

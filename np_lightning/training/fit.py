@@ -20,7 +20,6 @@ from np_lightning.loops.data_units import agree_with_data
 from np_lightning.loops.step_log import StepLog
 from np_lightning.models import NeuralProcess, PooledNP
 from np_lightning.models.initialisation import align
-from np_lightning.models.inputs import check_values
 from np_lightning.records.record import describe_model, is_shortened, read_record
 from np_lightning.records.task_scores import KeepTaskScores
 from np_lightning.records.user_code import beyond_settings
@@ -185,7 +184,7 @@ class Training:
             self.guard.entries["trained_tasks"] = data.task_hashes(TRAIN)[:MAX_TASK_HASHES]
         agree_with_data(self.plan.model, data, training=True)
         self.plan.model.check_sizes(data.batch(TRAIN, 0))
-        check_values(self.plan.model, data.batch(TRAIN, 0))
+        self.plan.model.input_rules.check_batch(data.batch(TRAIN, 0))
 
     def _test(self) -> None:
         model, data, validate = self.plan.model, self.plan.data, not self.plan.config["test"]

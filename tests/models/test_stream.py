@@ -74,10 +74,10 @@ def test_a_stored_conditioning_says_why_it_cannot_be_updated():
 
 
 @both
-def test_forecasts_start_after_the_latest_update(cls, monkeypatch):
-    monkeypatch.setattr("np_lightning.models.inputs.training_limits", lambda _: TrainingLimits(2, 2, True))
-    x = torch.full((2, 1, 1), -1.0)
-    updated = small(cls).condition(x, x).update(x + 0.5, x, torch.tensor([[False], [True]]))
+def test_forecasts_start_after_the_latest_update(cls):
+    model, x = small(cls), torch.full((2, 1, 1), -1.0)
+    model.trained_on = {"limits": TrainingLimits(2, 2, True)._asdict()}
+    updated = model.condition(x, x).update(x + 0.5, x, torch.tensor([[False], [True]]))
     with pytest.warns(OutsideTraining, match=r"only forecasts.*See task 1\.$"):
         updated(x + 0.25)
 

@@ -1,0 +1,1 @@
+"""What a model refuses among the tensors that it is handed, and what it warns of."""
