@@ -90,8 +90,7 @@ class NeuralProcess(LightningModule):
         """For a constructor, before it sizes its embedding by ``dim_read`` and gives its head ``output_likelihood``."""
         self.output_likelihood = likelihood_from(likelihood, num_components)
         if not isinstance(self.hparams.get("likelihood"), str | None):  # a checkpoint holds it as text
-            for arguments in (self.hparams, cast(dict, self._hparams_initial)):
-                arguments["likelihood"] = repr(self.output_likelihood)
+            self.hparams["likelihood"] = repr(self.output_likelihood)
         if accepts_missing:
             self.accepts_missing = self._flags_gaps = True
 
@@ -235,14 +234,15 @@ class NeuralProcess(LightningModule):
             )
 
     def _on_before_batch_transfer(self, batch: Any, dataloader_idx: int = 0) -> Any:
-        """The values are checked while they are on the CPU, where that makes no GPU wait.
-
-        This is what calls the public hook, which a DataModule's own would replace, and of which Lightning warns.
-        """
+        """Private in Lightning. It calls the public hook, which a DataModule's own would replace."""
         batch = super()._on_before_batch_transfer(batch, dataloader_idx)
         if isinstance(batch, Batch):
-            self.input_rules.check_batch(batch)
+            self.inspect_on_cpu(batch)
         return batch
+
+    def inspect_on_cpu(self, batch: Batch) -> None:
+        """Look at a Trainer's batch before it moves to the device, where reading a value would make the CPU wait."""
+        self.input_rules.check_batch(batch)
 
     def _prepared(self, batch: Batch) -> Batch:
         self.check_sizes(batch)

@@ -176,10 +176,9 @@ class TNPND(TransformerProcess):
         mean, factor = self.head(self.target_features(state, xt), mask)
         return JointNormal(mean, factor, mask, self._complete)
 
-    def _on_before_batch_transfer(self, batch: Any, dataloader_idx: int = 0) -> Any:
-        batch = super()._on_before_batch_transfer(batch, dataloader_idx)
-        self._complete = self.trainer.training and isinstance(batch, Batch) and not batch.yt.isnan().any()
-        return batch
+    def inspect_on_cpu(self, batch: Batch) -> None:
+        super().inspect_on_cpu(batch)
+        self._complete = self.trainer.training and not batch.yt.isnan().any()
 
     def on_train_batch_end(self, *args: Any) -> None:  # type: ignore[override]
         self._complete = False

@@ -90,10 +90,8 @@ def init_defaults(cls: type) -> dict[str, Any]:
 
 def keep_own_arguments(module: Any) -> None:
     """``save_hyperparameters`` also collects what a subclass passes up to its parents, which it would refuse."""
-    accepted = init_parameters(type(module))
-    for collected in (module._hparams, module._hparams_initial):
-        for name in set(collected) - set(accepted):
-            del collected[name]
+    for name in set(module.hparams) - set(init_parameters(type(module))):
+        del module.hparams[name]
 
 
 def plain(value: Any) -> Any:

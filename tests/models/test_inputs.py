@@ -1,8 +1,12 @@
 import numpy as np
 import pytest
 import torch
+from lightning.pytorch import Trainer
 
+from np_lightning.data import GPDataModule
+from np_lightning.errors import UsageError
 from np_lightning.models import CNP
+from tests.helpers import SILENT
 
 GOOD = torch.zeros(2, 3, 1)
 
@@ -35,3 +39,12 @@ def test_float64_tensors_give_the_float32_result():
     model, x, y = CNP(), torch.randn(2, 3, 1), torch.randn(2, 3, 1)
     wide = model.condition(x.double(), y.double())(x.double()).log_prob(y.double())
     assert torch.equal(wide, model.condition(x, y)(x).log_prob(y))
+
+
+def test_lightning_still_calls_the_private_hook_that_checks_a_batch():
+    class Spoiled(GPDataModule):
+        def on_before_batch_transfer(self, batch, dataloader_idx):
+            return batch._replace(xt=batch.xt * torch.nan)
+
+    with pytest.raises(UsageError, match="xt holds NaN"):
+        Trainer(accelerator="cpu", **SILENT).validate(CNP(width=4), Spoiled(val_batches=1, batch_size=1))

@@ -166,7 +166,7 @@ def test_a_value_outside_the_support_is_named(spec, value, words):
     with pytest.raises(UsageError, match=f"yt holds {value}, .* {words}"):
         model.condition(good, good)(good).log_prob(value * good)
     with pytest.raises(UsageError, match=f"yt holds {value}, .* {words}"):
-        model._on_before_batch_transfer(Batch(good, good, good, value * good), 0)
+        model.inspect_on_cpu(Batch(good, good, good, value * good))
 
 
 @pytest.mark.parametrize(
