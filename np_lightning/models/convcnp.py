@@ -12,6 +12,7 @@ from np_lightning.distributions import IndependentPrediction
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.likelihoods import LikelihoodSpec
 from np_lightning.models.base import NeuralProcess
+from np_lightning.nn.chunks import over_chunks
 from np_lightning.nn.lattice import Lattice
 from np_lightning.nn.mlp import Head, PositiveStd, StdTransform
 from np_lightning.nn.repeated import stack
@@ -90,7 +91,9 @@ class ConvCNP(NeuralProcess):
         with torch.autocast(yc.device.type, enabled=False):
             spread = (
                 torch.einsum(formula, values, *self._weights(grid, x, self.log_scales[0]))
-                for x, values in zip(_chunks(xc, grid), _chunks(channels, grid), strict=True)
+                for x, values in zip(
+                    *(part.split(_chunk_size(len(xc), grid), dim=1) for part in (xc, channels)), strict=True
+                )
             )
             density, total = reduce(torch.add, spread).chunk(2, dim=-1)
         features = self.embedding(torch.cat([density, total / (density + 1e-6)], dim=-1))
@@ -99,11 +102,12 @@ class ConvCNP(NeuralProcess):
     def decode(self, state: tuple[Lattice, Tensor], xt: Tensor, mask: Tensor | None) -> IndependentPrediction:
         grid, features = state
         formula = "bci,bmi->bmc" if self.dim_x == 1 else "bcij,bmi,bmj->bmc"
-        read = [
-            torch.einsum(formula, features, *(w.to(features.dtype) for w in self._weights(grid, x, self.log_scales[1])))
-            for x in _chunks(xt, grid)
-        ]
-        return self.head.predict(self.head(torch.cat(read, dim=1)), mask)
+
+        def answer(x: Tensor) -> list[Tensor]:
+            weights = (each.to(features.dtype) for each in self._weights(grid, x, self.log_scales[1]))
+            return self.head(torch.einsum(formula, features, *weights))
+
+        return self.head.predict(over_chunks(answer, xt, _chunk_size(len(xt), grid)), mask)
 
     def _weights(self, grid: Lattice, x: Tensor, log_scale: Tensor) -> list[Tensor]:
         """exp(-(x - node)² / (2 s²)) along each input: [B, points, nodes]. Their product is the Gaussian kernel."""
@@ -112,8 +116,8 @@ class ConvCNP(NeuralProcess):
         return [(-0.5 * (each.clamp(-1e4, 1e4) / log_scale.exp()).square()).clamp_min(-60).exp() for each in offsets]
 
 
-def _chunks(points: Tensor, grid: Lattice) -> tuple[Tensor, ...]:
-    return points.split(min(MAX_POINTS, max(1, MAX_WEIGHTS // (len(points) * sum(grid.shape)))), dim=1)
+def _chunk_size(num_tasks: int, grid: Lattice) -> int:
+    return min(MAX_POINTS, max(1, MAX_WEIGHTS // (num_tasks * sum(grid.shape))))
 
 
 def _inside(grid: Lattice) -> Tensor:

@@ -11,12 +11,10 @@ from np_lightning.distributions import IndependentPrediction
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.likelihoods import LikelihoodSpec
 from np_lightning.models.base import NeuralProcess
+from np_lightning.nn.chunks import CHUNK, over_chunks
 from np_lightning.nn.located import OUT_OF_REACH, LatentsFromPoints, LocatedSizes, PointsFromLatents, squared_distances
 from np_lightning.nn.mlp import FullPrecisionMLP, Head, PositiveStd, StdTransform
 from np_lightning.nn.repeated import RepeatedBlock, hot, stack
-
-#: Points of each task that pass through a block at once, which bounds the memory of large contexts and queries.
-CHUNK = 4096
 
 Memory = tuple[Tensor, Tensor]
 
@@ -143,13 +141,15 @@ class LocalISANP(NeuralProcess):
 
     def answer(self, memories: list[Memory], xt: Tensor, weights: Tensor | None = None) -> list[Tensor]:
         """The likelihood's parameters."""
-        parts, queried = [], [layer for layer in self.layers if layer.query_block]
-        for chunk in xt.split(CHUNK, dim=1):
+        queried = [layer for layer in self.layers if layer.query_block]
+
+        def of_chunk(chunk: Tensor) -> list[Tensor]:
             q, distances = self.query_embedding(chunk).clone(), squared_distances(self.positions, chunk, weights)
             for layer, memory in zip(queried, memories, strict=True):
                 q = layer.decode(q, memory, distances)
-            parts.append(self.head(self.norm(q)))
-        mean, *rest = (torch.cat(chunks, dim=-2) for chunks in zip(*parts, strict=True))
+            return self.head(self.norm(q))
+
+        mean, *rest = over_chunks(of_chunk, xt, CHUNK)
         return [mean.sinh() if self.compress_outputs else mean, *rest]
 
 

@@ -12,7 +12,7 @@ from np_lightning.distributions import IndependentPrediction
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.likelihoods import LikelihoodSpec
 from np_lightning.models.base import NeuralProcess
-from np_lightning.models.local import CHUNK
+from np_lightning.nn.chunks import CHUNK, over_chunks
 from np_lightning.nn.located import LocatedSizes
 from np_lightning.nn.mlp import FullPrecisionMLP, Head, PositiveStd, StdTransform
 from np_lightning.nn.relative import RelativeBlock
@@ -102,13 +102,13 @@ class StreamISANP(NeuralProcess):
         return self._summary(_added(state.sums.detach(), self._sums(xc, yc, mask)))
 
     def decode(self, state: Summary, xt: Tensor, mask: Tensor | None) -> IndependentPrediction:
-        answers = []
-        for x in xt.split(CHUNK, dim=1):
+        def answer(x: Tensor) -> list[Tensor]:
             q = self.query.repeat(*x.shape[:2], 1)
             for block, z in zip(self.query_blocks, state.tokens, strict=True):
                 q = self._read_tokens(block, q, x, z)  # Q = Block(Q, Z)
-            answers.append(self.head(self.norm(q)))
-        return self.head.predict([torch.cat(chunks, dim=-2) for chunks in zip(*answers, strict=True)], mask)
+            return self.head(self.norm(q))
+
+        return self.head.predict(over_chunks(answer, xt, CHUNK), mask)
 
     def _sums(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> Tensor:
         """S = Σ Read(Z₀, point). The starting tokens Z₀ depend on no point, so neither does any other point's term."""
