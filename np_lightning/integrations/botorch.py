@@ -15,7 +15,8 @@ from np_lightning.mixture import covariance_of
 from np_lightning.models import NeuralProcess
 from np_lightning.models.conditioned import Conditioned
 from np_lightning.models.queries import in_chunks
-from np_lightning.models.weights import DEFAULT_WEIGHTS, Weights, packed, shared_model, unpacked
+from np_lightning.models.weights import DEFAULT_WEIGHTS, Weights, shared_model
+from np_lightning.storage.packing import packed, unpacked
 from np_lightning.tabular.conditioning import ConditionedBatch, split_outputs
 
 

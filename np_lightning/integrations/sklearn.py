@@ -11,8 +11,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, validate_data
 
 from np_lightning.errors import UsageError
-from np_lightning.models.weights import DEFAULT_WEIGHTS, Weights, packed, shared_model, unpacked
+from np_lightning.models.weights import DEFAULT_WEIGHTS, Weights, shared_model
 from np_lightning.runtime.seeding import seeded
+from np_lightning.storage.packing import packed, unpacked
 from np_lightning.tables.assumptions import as_plain_values
 from np_lightning.tables.columns import Wanted, kind_of, typed
 from np_lightning.tables.encoding import Encoding

@@ -26,7 +26,7 @@ from np_lightning.loops.compiled_step import CompiledStep
 from np_lightning.loops.data_units import agree_with_data
 from np_lightning.loops.scoreboard import Scoreboard
 from np_lightning.loops.step_log import StepLog
-from np_lightning.models.conditioned import Conditioned, Context
+from np_lightning.models.conditioned import Conditioned, Context, generator_states
 from np_lightning.models.sampling import draw_functions
 from np_lightning.nn.repeated import RepeatedBlock
 from np_lightning.optim.recipe import Recipe
@@ -73,6 +73,7 @@ class NeuralProcess(LightningModule):
     output_likelihood: Likelihood = Likelihood()
 
     _flags_gaps = False  # whether ``read_outputs`` says which values are missing
+    _draws_in_encode = False  # whether a pickled conditioning has to repeat random draws
     _in_training_step = False
     _compiled_step: CompiledStep | None = None
 
@@ -151,8 +152,11 @@ class NeuralProcess(LightningModule):
         """
         context = self.input_rules.checked_context(xc, yc, mask)
         self.warn_of_context(*context)
+        generators = generator_states(self.device) if self._draws_in_encode and not self._in_training_step else None
         with self.predicting():
-            return Conditioned(self, self.encode(*context), Context(xc, yc, mask), Context(*context))
+            predict = Conditioned(self, self.encode(*context), Context(xc, yc, mask), Context(*context))
+        predict.generators = generators
+        return predict
 
     @contextmanager
     def predicting(self) -> Iterator[None]:

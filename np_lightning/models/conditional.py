@@ -93,6 +93,8 @@ class MixtureProcess(ConditionalProcess):
         train_samples: Draws in the training loss.
     """
 
+    _draws_in_encode = True
+
     def __init__(
         self, dim_x: int = 1, dim_y: int = 1, num_samples: int = 50, train_samples: int = 4, **kwargs: Any
     ) -> None:

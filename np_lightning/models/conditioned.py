@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import copy
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple, Protocol
 
 import torch
@@ -15,8 +16,9 @@ from np_lightning.checks.extrapolation import start_of_forecasts, warn_if_before
 from np_lightning.checks.inputs import InputRules
 from np_lightning.distributions import Prediction, Rescaled
 from np_lightning.distributions.marginals import as_prediction
-from np_lightning.errors import UsageError
+from np_lightning.errors import UsageError, collecting_warnings
 from np_lightning.runtime.devices import float64_device
+from np_lightning.storage.packing import packed, unpacked
 
 
 class Model(Protocol):
@@ -40,13 +42,15 @@ class Context(NamedTuple):
 
 
 class Conditioned:
-    """A model and the state that it has made of one context. A pickle holds both.
+    """A model and the state that it has made of one context.
 
     Unless the model can ``extend`` a state, it also holds the context's points, which ``update`` reads again.
+    A pickle holds the packed model and those points, or StreamISANP's sums, and makes the state anew when it is opened.
     """
 
     start: Tensor | None = None  # [B, 1], for a model that only forecasts
     context: Context | None = None  # in the caller's own units and precision
+    generators: list[Tensor] | None = None  # their states before ``encode``, for a model that draws there
 
     def __init__(self, model: Model, state: Any, given: Context, checked: Context) -> None:
         self.model, self.state, self.start = model, state, start_of_forecasts(model.trained_on, checked.x, checked.mask)
@@ -90,6 +94,53 @@ class Conditioned:
             latest = new.x[..., 0].where(full_mask(new.x, new.mask), -torch.inf).amax(dim=1, keepdim=True)
             updated.start = self.start.maximum(latest)
         return updated
+
+    def __copy__(self) -> Conditioned:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        has_sums = hasattr(self.model, "state_from_sums")
+        if not (self.context or has_sums) or (checkpoint := packed(self.model)) is self.model:
+            return vars(self)
+        kept = {"checkpoint": checkpoint, "device": self.model.input_rules.device, "generators": self.generators}
+        if self.context:
+            return kept | {"points": [part if part is None else part.detach() for part in self.context]}
+        facts = {name: getattr(self, name) for name in ("start", "num_tasks", "num_inputs", "y_map")}
+        return kept | {"sums": self.state.sums.detach(), "facts": facts}
+
+    def __setstate__(self, kept: dict[str, Any]) -> None:
+        if "checkpoint" not in kept:
+            vars(self).update(kept)
+            return
+        model = unpacked(kept["checkpoint"]).to(kept["device"])
+        if "sums" in kept:
+            vars(self).update(kept["facts"], model=model, state=model.state_from_sums(kept["sums"]))
+            return
+        with collecting_warnings(), _drawing_from(kept["generators"], kept["device"]):  # it has warned once
+            vars(self).update(vars(model.condition(*kept["points"])))
+
+
+def generator_states(device: torch.device) -> list[Tensor]:
+    """The CPU's, and the device's if that is another."""
+    own = [] if device.type == "cpu" else [torch.get_device_module(device).get_rng_state(device)]
+    return [torch.get_rng_state(), *own]
+
+
+@contextmanager
+def _drawing_from(states: list[Tensor] | None, device: torch.device) -> Iterator[None]:
+    def put(on_cpu: Tensor, on_device: Tensor | None = None) -> None:
+        torch.set_rng_state(on_cpu)
+        if on_device is not None:
+            torch.get_device_module(device).set_rng_state(on_device, device)
+
+    callers = generator_states(device)
+    put(*states or callers)
+    try:
+        yield
+    finally:
+        put(*callers)
 
 
 def _joined(old: Context, new: Context) -> Context:

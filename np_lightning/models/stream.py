@@ -95,11 +95,11 @@ class StreamISANP(NeuralProcess):
         self.head = Head(width, feedforward, dim_y, 2, std, self.output_likelihood)
 
     def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> Summary:
-        return self._summary(self._sums(xc, yc, mask))
+        return self.state_from_sums(self._sums(xc, yc, mask))
 
     def extend(self, state: Summary, xc: Tensor, yc: Tensor, mask: Tensor | None) -> Summary:
         # Gradients stop at the earlier points, since their graph would grow with every update.
-        return self._summary(_added(state.sums.detach(), self._sums(xc, yc, mask)))
+        return self.state_from_sums(_added(state.sums.detach(), self._sums(xc, yc, mask)))
 
     def decode(self, state: Summary, xt: Tensor, mask: Tensor | None) -> IndependentPrediction:
         def answer(x: Tensor) -> list[Tensor]:
@@ -123,7 +123,7 @@ class StreamISANP(NeuralProcess):
 
         return reduce(_added, map(read, *(part.split(CHUNK, dim=1) for part in (xc, outputs, seen))))
 
-    def _summary(self, sums: Tensor) -> Summary:
+    def state_from_sums(self, sums: Tensor) -> Summary:
         z = self._starting_tokens(sums.shape[1])
         for block, own in zip(self.reading_blocks, sums.to(z.dtype).to(z.device), strict=True):
             z = block.absorb(z, own)  # Z = Block(Z, S)

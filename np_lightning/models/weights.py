@@ -1,14 +1,13 @@
-"""The model that predicts: loaded once, and pickled as a checkpoint."""
+"""The model that predicts: loaded once."""
 
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import torch
 
 from np_lightning.models.base import NeuralProcess
 from np_lightning.storage import checkpoint_format
-from np_lightning.storage.restoring import checkpoint_of, restore
+from np_lightning.storage.restoring import restore
 
 DEFAULT_WEIGHTS = "kernel"
 
@@ -25,16 +24,5 @@ def shared_model(model: Weights, device: str = "cpu") -> NeuralProcess:
 
 @lru_cache(maxsize=4)
 def _loaded(path: Path, modified: int, device: str) -> NeuralProcess:
-    return unpacked(checkpoint_format.read(path)).to(device)
-
-
-def packed(model: Any) -> Any:
-    """One of our models as its public name, arguments and weights, which outlast a release. Anything else as it is."""
-    return checkpoint_of(model) if type(model).__module__.startswith("np_lightning.models.") else model
-
-
-def unpacked(model: Any) -> Any:
-    if not isinstance(model, dict):
-        return model
     with torch.random.fork_rng(devices=[]):  # initialising the layers would move the caller's generator
-        return restore(model, NeuralProcess).requires_grad_(False)
+        return restore(checkpoint_format.read(path), NeuralProcess).requires_grad_(False).to(device)

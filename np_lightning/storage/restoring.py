@@ -77,11 +77,16 @@ def load_weights(model: Any, checkpoint: dict[str, Any], strict: bool = True) ->
 
 def checkpoint_of(model: Any) -> dict[str, Any]:
     """What ``restore`` makes the model of: its public name, arguments and weights, which outlast a release."""
-    weights = {name: each.cpu() if isinstance(each, Tensor) else each for name, each in model.state_dict().items()}
+    own = model.state_dict(keep_vars=True)  # the same objects each time, which a pickle then holds once
+    weights = {name: _on_cpu(each) for name, each in own.items()}
     checkpoint: dict[str, Any] = {"state_dict": weights}
     describe(checkpoint, model, None)
     checkpoint[KEY]["data"] = model.trained_on
     return checkpoint
+
+
+def _on_cpu(weight: Any) -> Any:
+    return weight.detach().cpu() if isinstance(weight, Tensor) and not weight.is_cpu else weight
 
 
 def _built(cls: type[T], spec: Mapping[str, Any], changes: Mapping[str, Any]) -> T:

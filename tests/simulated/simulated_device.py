@@ -24,6 +24,12 @@ class Backend(backend_registration._DummyBackendModule):
     def get_amp_supported_dtype(self):
         return [torch.bfloat16, torch.float16]
 
+    def get_rng_state(self, device):  # it draws on the CPU
+        return torch.get_rng_state()
+
+    def set_rng_state(self, state, device):
+        torch.set_rng_state(state)
+
 
 backend = Backend()
 backend_registration._setup_privateuseone_for_python_backend("sim", backend)
