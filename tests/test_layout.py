@@ -10,6 +10,7 @@ from tests.helpers import REPOSITORY
 
 SOURCE = REPOSITORY / "np_lightning"
 #: From the top down. A room imports only from lines below its own. ``__init__`` is the Python interface.
+#: A retired model stands on today's, so it is a room of its own.
 ROOMS = """
     __main__
     cli
@@ -22,7 +23,7 @@ ROOMS = """
     settings
     completion integrations proposals
     tabular
-    testing
+    testing migrations/general_isanp
     models data
     checks loops
     tables
@@ -62,7 +63,8 @@ def imports_of(file):
 
 
 def room_of(file):
-    return file.parts[0].removesuffix(".py")
+    own = file.with_suffix("").as_posix()
+    return own if own in HEIGHTS else file.parts[0].removesuffix(".py")
 
 
 @pytest.fixture(scope="module")

@@ -29,9 +29,17 @@ MOVED: dict[str, tuple[str, dict[str, str]]] = {
     "kernel.unevenness": ("gp.heteroscedastic", {"Unevenness": "NoiseModel"}),
     "kernel.warps": ("gp.warps", {"Lift": "BiasCorrection"}),
     "models.compiled_step": ("loops.compiled_step", {}),
+    "models.general": ("migrations.general_isanp", {}),
     "models.scoreboard": ("loops.scoreboard", {}),
     "integrations.encoding": ("tables.encoding", {}),
 }
+#: Models that only stored files need, by the name that those hold. Each is imported when it is first asked for.
+RETIRED = {"np_lightning.models.GeneralISANP": "np_lightning.migrations.general_isanp"}
+
+
+def retired_class(class_path: str) -> Any:
+    """None for any other name, which imports nothing."""
+    return getattr(import_module(RETIRED[class_path]), class_path.rpartition(".")[2]) if class_path in RETIRED else None
 
 
 class FormerModules(MetaPathFinder, Loader):

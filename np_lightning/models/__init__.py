@@ -1,10 +1,10 @@
 """The Neural Processes, one family a file."""
 
+from np_lightning.migrations.moved_names import retired_class
 from np_lightning.models.base import NeuralProcess
 from np_lightning.models.bootstrap import BANP, BNP
 from np_lightning.models.conditional import CANP, CNP, IPNP
 from np_lightning.models.convcnp import ConvCNP
-from np_lightning.models.general import GeneralISANP
 from np_lightning.models.kernel import KernelNP
 from np_lightning.models.latent import ANP, NP
 from np_lightning.models.lattice import LatticeISANP
@@ -17,7 +17,7 @@ from np_lightning.models.transformer import TNPA, TNPD, TNPND
 #: In the order of the paper's tables, and then those that it lacks.
 MODELS = (
     *(CNP, CANP, NP, ANP, BNP, BANP, IPNP, TNPD, TNPND, TNPA, EQTNP, LBANP, ISANP, ISANP2),
-    *(ConvCNP, LocalISANP, LatticeISANP, StreamISANP, GeneralISANP, KernelNP, PooledNP),
+    *(ConvCNP, LocalISANP, LatticeISANP, StreamISANP, KernelNP, PooledNP),
 )
 
 __all__ = [
@@ -37,7 +37,6 @@ __all__ = [
     "TNPD",
     "TNPND",
     "ConvCNP",
-    "GeneralISANP",
     "KernelNP",
     "LatticeISANP",
     "LocalISANP",
@@ -45,3 +44,9 @@ __all__ = [
     "PooledNP",
     "StreamISANP",
 ]
+
+
+def __getattr__(name: str) -> type[NeuralProcess]:
+    if retired := retired_class(f"{__name__}.{name}"):
+        return retired
+    raise AttributeError(f"module '{__name__}' has no attribute '{name}'")

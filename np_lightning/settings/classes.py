@@ -6,6 +6,7 @@ from typing import Any
 
 from np_lightning.data import TaskDataModule
 from np_lightning.errors import UsageError, suggestion
+from np_lightning.migrations.moved_names import retired_class
 from np_lightning.models import NeuralProcess
 from np_lightning.storage import checkpoint_format
 
@@ -22,6 +23,7 @@ def class_named(name: str, section: str) -> type:
             raise UsageError(
                 f"Cannot import {name}: {error}. If it is in a file of yours, pass --import FILE.py."
             ) from error
+    retired_class(name if module else f"np_lightning.models.{name}")
     classes: list[type] = list(checkpoint_format.subclasses(BASES[section]))
     named = [cls for cls in classes if cls.__name__ == short_name and cls.__module__.startswith(module)]
     # A cell that is run again leaves its earlier classes behind.

@@ -29,6 +29,7 @@ import numpy as np
 import torch
 
 from np_lightning.errors import UsageError, suggestion
+from np_lightning.migrations.moved_names import retired_class
 from np_lightning.pretrained import PRETRAINED, pretrained_names
 from np_lightning.storage.size_limits import require_plain_archive, require_proportionate
 from np_lightning.storage.yaml_files import read_yaml
@@ -126,7 +127,8 @@ def subclasses(base: type[T]) -> Iterator[type[T]]:
 
 
 def imported_class(class_path: str, base: type[T]) -> type[T]:
-    """Find a checkpoint's class among the imported subclasses of ``base``, importing nothing."""
+    """Find a checkpoint's class among the imported subclasses of ``base``. Nothing but our own is imported."""
+    retired_class(class_path)
     classes = {class_path_of(cls): cls for cls in subclasses(base)}
     # A class defined in a training script is saved under __main__, and comes back under the script's name.
     in_script = {f"__main__.{cls.__qualname__}": cls for cls in classes.values()}

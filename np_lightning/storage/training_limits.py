@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from lightning.pytorch import LightningDataModule
 
+from np_lightning.migrations.training_data import former_limits, left_gaps_out
 from np_lightning.storage.checkpoint_format import class_path_of, subclasses
 
 
@@ -18,25 +19,15 @@ class TrainingLimits(NamedTuple):
 
 
 def may_have_gaps(data: Mapping[str, Any]) -> bool:
-    """Whether a checkpoint's ``data`` may have had partly observed points. The earliest tables left them out."""
-    is_table = data["class_path"] == "np_lightning.data.TableDataModule"
-    return data.get("has_gaps", not is_table or data["init_args"].get("partial_rows", False))
+    """Whether a checkpoint's ``data`` may have had partly observed points."""
+    return data.get("has_gaps", not left_gaps_out(data))
 
 
 def limits_of(data: Mapping[str, Any]) -> TrainingLimits | None:
-    """From a checkpoint's ``data``. Where that is too old to hold them, they are what our DataModules then had."""
-    if "limits" in data:
-        return TrainingLimits(**data["limits"])
-    name, arguments = data["class_path"].removeprefix("np_lightning.data."), data["init_args"]
-    if name == "GPDataModule":
-        return TrainingLimits(2, 4 * arguments.get("signal_std", (0.1, 1.0))[1])
-    if name in ("EMNISTDataModule", "DigitsDataModule", "ImageFolderDataModule", "CelebADataModule"):
-        return TrainingLimits(1, 0.5)
-    if name in ("WheelDataModule", "WheelHistoryDataModule"):
-        return TrainingLimits(1, 50)
-    if name == "TableDataModule":
-        return TrainingLimits(forecasts_only=arguments.get("context") == "prefix")
+    """From a checkpoint's ``data``."""
+    if limits := data.get("limits") or former_limits(data):
+        return TrainingLimits(**limits)
     for cls in subclasses(LightningDataModule):  # a user's own class can still say, if it is imported
         if class_path_of(cls) == data["class_path"] and hasattr(cls, "training_limits"):
-            return cls.training_limits(arguments)
+            return cls.training_limits(data["init_args"])
     return None

@@ -2,6 +2,8 @@
 
 import json
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -9,7 +11,9 @@ import pytest
 import torch
 
 import np_lightning
-from tests.helpers import FIRST_RELEASE, THIRD_RELEASE
+from np_lightning.storage.checkpoints import write_checkpoint
+from np_lightning.storage.restoring import checkpoint_of
+from tests.helpers import FIRST_RELEASE, REPOSITORY, THIRD_RELEASE
 
 TARGETS = torch.linspace(-1.5, 1.5, 5)[None, :, None]
 
@@ -70,3 +74,12 @@ def test_a_kernel_checkpoint_reads_a_new_context(release):
     x = torch.linspace(-2, 2, 30)[None, :, None]
     prediction = np_lightning.load(release / "kernel.ckpt").condition(x, (2 * x).sin())(TARGETS)
     torch.testing.assert_close(prediction.mean, (2 * TARGETS).sin(), atol=0.02, rtol=0)
+
+
+@pytest.mark.slow
+def test_a_retired_model_opens_by_its_stored_name_in_a_process_that_has_not_imported_it(tmp_path):
+    checkpoint = checkpoint_of(np_lightning.models.GeneralISANP(width=8))
+    assert checkpoint["np_lightning"]["model"]["class_path"] == "np_lightning.models.GeneralISANP"
+    write_checkpoint(checkpoint, tmp_path / "general.ckpt")
+    program = "import sys, np_lightning; assert np_lightning.load(sys.argv[1]).max_context == 300"
+    subprocess.run([sys.executable, "-c", program, tmp_path / "general.ckpt"], check=True, cwd=REPOSITORY)

@@ -42,6 +42,7 @@ class GeneralISANP(LocalISANP):
         max_context: The largest context in training. One several times larger gets a warning.
     """
 
+    __module__ = "np_lightning.models.general"  # from which checkpoints and records take its name
     scales_from_context = True
 
     def __init__(self, dim_x: int = 3, dim_y: int = 1, max_context: int = 300, **kwargs: Any) -> None:
