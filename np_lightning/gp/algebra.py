@@ -2,7 +2,8 @@
 
 K = a₁ RBF(r) + a₂ Matérn₃⸝₂(r) + a₃ exp(-r) + Φ diag(v) Φᵀ + noise I,  with r² = Σ wᵢ (xᵢ - x′ᵢ)²
 
-Φ holds a constant, a cycle's waves, and for each input itself and a few bumps along it. The overall scale is
+The weights w are ARD: one for each input.
+Φ holds a constant, a period's Fourier terms, and for each input itself and a few bumps along it. The overall scale is
 profiled out: s² = yᵀ K⁻¹ y / N. The log-parameters θ are the SHARED ones, and then d of each kind in PER_INPUT.
 """
 
@@ -27,11 +28,11 @@ class Points(NamedTuple):
     features: Tensor  # [..., P, F], which is Φ
 
     @classmethod
-    def of(cls, x: Tensor, waves: Tensor) -> "Points":
+    def of(cls, x: Tensor, fourier_terms: Tensor) -> "Points":
         centres = torch.linspace(-2, 2, BUMPS, device=x.device).to(x.dtype)
         bumps = (-0.5 * ((x[..., None] - centres) / BUMP_WIDTH).square()).clamp_min(-50).exp()
         at_zero = (-0.5 * (centres / BUMP_WIDTH).square()).exp()  # so that a constant input adds nothing
-        return cls(x, torch.cat([torch.ones_like(x[..., :1]), waves, x, (bumps - at_zero).flatten(-2)], dim=-1))
+        return cls(x, torch.cat([torch.ones_like(x[..., :1]), fourier_terms, x, (bumps - at_zero).flatten(-2)], dim=-1))
 
 
 def feature_owners(d: int, device: torch.device) -> Tensor:

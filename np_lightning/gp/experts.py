@@ -10,8 +10,8 @@ from np_lightning.gp.local_kriging import LocalKriging
 from np_lightning.gp.periodic import Periodicity
 from np_lightning.gp.warps import NO_CORRECTION, BiasCorrection, Warp
 
-#: By expert: whether its inputs are warped, whether its output is, and whether it has the cycle.
-WARPS_X, WARPS_Y, HAS_CYCLE = [0, 1, 1], [0, 0, 1], [1, 0, 1]
+#: By expert: whether its inputs are warped, whether its output is, and whether it has the periodic terms.
+WARPS_X, WARPS_Y, IS_PERIODIC = [0, 1, 1], [0, 0, 1], [1, 0, 1]
 #: Standardised inputs grow only logarithmically beyond this.
 STRAIGHT_WITHIN = 6.0
 
@@ -21,22 +21,22 @@ class Views(NamedTuple):
 
     x_warp: Warp
     y_warp: Warp
-    cycle: Periodicity
-    has_cycle: Tensor  # [E]
+    periodicity: Periodicity
+    is_periodic: Tensor  # [E]
     correction: BiasCorrection = NO_CORRECTION  # of the output's mean
 
     def points(self, x: Tensor) -> Points:
         """[B, P, d] -> [B, E, P, ·]"""
         standard = self.x_warp.forward(x[:, None])
         inside = standard.clamp(-STRAIGHT_WITHIN, STRAIGHT_WITHIN)
-        waves = self.cycle.waves(x)[:, None] * self.has_cycle[:, None, None]
-        return Points.of(inside + (standard - inside).asinh(), waves)
+        fourier_terms = self.periodicity.fourier_terms(x)[:, None] * self.is_periodic[:, None, None]
+        return Points.of(inside + (standard - inside).asinh(), fourier_terms)
 
     def outputs(self, y: Tensor) -> Tensor:
         """[B, P] -> [B, E, P]"""
         return self.y_warp.forward(y[:, None, :, None])[..., 0]
 
-    def unbent(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+    def unwarped(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
         """Each [B, E, P], from the experts' own scales to the task's."""
         mean, size, gain = self.moments(mean, variance)
         return mean, size.square() * (gain.square() * variance).expm1()
@@ -52,7 +52,9 @@ class Views(NamedTuple):
         return self._replace(correction=correction)
 
     def of_expert(self, expert: int) -> "Views":
-        return Views(self.x_warp.select([expert]), self.y_warp.select([expert]), self.cycle, self.has_cycle[[expert]])
+        return Views(
+            self.x_warp.select([expert]), self.y_warp.select([expert]), self.periodicity, self.is_periodic[[expert]]
+        )
 
 
 def posterior_of_expert(posterior: Posterior, expert: int) -> Posterior:
@@ -88,7 +90,7 @@ class Answer:
             self.own_means, self.own_noise = self.own_means + self.local.shift, self.local.noise[None, None]
             latent = self.coarse_share * latent + self.local.latent
         self.own_variances = latent + self.own_noise
-        self.means, variances = views.unbent(self.own_means, self.own_variances)
+        self.means, variances = views.unwarped(self.own_means, self.own_variances)
         self.mean, self.variance = mixed(shares, self.means, variances)
         self.squared_distances = (shares[..., None, None] * squared).sum(dim=1).mT  # [B, M, N]
         self.noise_share = (shares[..., None] * self.own_noise / self.own_variances).sum(dim=1)

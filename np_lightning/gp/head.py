@@ -10,7 +10,7 @@ HEADS, CHANNELS = 4, 6
 #: The sizes of what describes a context point, and a target.
 OF_A_POINT, OF_A_TARGET = 4, 11
 #: The learned parts take any larger context for one of this size, so that no size is new to them.
-LARGEST_COUNT = 128
+MAX_COUNT = 128
 
 
 class ResidualHead(nn.Module):
@@ -35,7 +35,7 @@ class ResidualHead(nn.Module):
         logits = torch.addcmul(-by_distance * (1 + 4 * squared).log()[:, None], by_gap, gaps.abs()[:, None], value=-1)
         weights = logits.clamp_min(-40).exp()  # [B, H, M, N]
         values = torch.cat([values.unflatten(-1, (HEADS, -1)), values.new_ones(*seen.shape, HEADS, 1)], dim=-1)
-        seen = seen * (LARGEST_COUNT / seen.sum(dim=1, keepdim=True)).clamp(max=1)
+        seen = seen * (MAX_COUNT / seen.sum(dim=1, keepdim=True)).clamp(max=1)
         sums = weights @ (values * seen[..., None, None]).transpose(1, 2)
         total = sums[..., -1:] + 0.3  # with few points near, it falls back on nothing
         read = torch.cat([sums[..., :-1] / total, total.log() / 2], dim=-1).transpose(1, 2).flatten(2)

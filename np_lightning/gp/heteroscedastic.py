@@ -1,4 +1,4 @@
-"""Errors whose size varies with the inputs or with the predicted mean.
+"""Heteroscedastic noise: errors whose size varies with the inputs or with the predicted mean.
 
 The logarithm of a leave-one-out error's size is regressed on a slope and a curve for each of those covariates. Each
 coefficient has a prior variance of its own, which collapses unless the errors speak for it.
@@ -11,7 +11,7 @@ from torch import Tensor
 
 from np_lightning.batch import seen_limits
 
-STEPS, PRIOR_VARIANCE, LARGEST_LOG_FACTOR = 6, 0.15, 2.0
+STEPS, PRIOR_VARIANCE, MAX_LOG_FACTOR = 6, 0.15, 2.0
 #: The variance of |z| over its squared mean, for Gaussian z: π / 2 - 1.
 GAUSSIAN_DISPERSION = 0.57
 
@@ -71,4 +71,4 @@ def _features(covariates: Tensor) -> Tensor:
 
 
 def _limited(logs: Tensor) -> Tensor:
-    return logs.clamp(-LARGEST_LOG_FACTOR, LARGEST_LOG_FACTOR)
+    return logs.clamp(-MAX_LOG_FACTOR, MAX_LOG_FACTOR)

@@ -1,4 +1,4 @@
-"""The learned choice of the kernel's parameters, and of the experts. Untrained, both follow fixed rules."""
+"""Learned hyperparameter optimisation, and the gate over the experts. Untrained, both follow fixed rules."""
 
 import torch
 from torch import Tensor, nn
@@ -21,7 +21,7 @@ STARTS: dict[str, tuple[float, float, float]] = {
     "bumps": (-2, -2, -2),
 }
 HIGHER_WAVES = (-3, -3, -3)
-GAIN, LARGEST_STEP, LIMITS = 0.8, 3.0, (-20.0, 9.0)
+GAIN, MAX_STEP, LIMITS = 0.8, 3.0, (-20.0, 9.0)
 
 
 def silent(network: FullPrecisionMLP) -> FullPrecisionMLP:
@@ -69,7 +69,7 @@ class HyperparameterOptimiser(nn.Module):
             state = self._next_state(state, features, share)
             gain, shift = self.step(state).to(y.device).to(y.dtype).unbind(dim=-1)
             step = GAIN * (1 + gain) * ratio + shift
-            theta = (theta + LARGEST_STEP * (step / LARGEST_STEP).tanh()).clamp(*LIMITS)
+            theta = (theta + MAX_STEP * (step / MAX_STEP).tanh()).clamp(*LIMITS)
         return Fit(theta, points, y, seen)
 
     def _next_state(self, state: Tensor, features: Tensor, share: Tensor) -> Tensor:

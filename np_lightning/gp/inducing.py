@@ -18,7 +18,7 @@ from np_lightning.gp.repeats import row_keys
 CHUNK = 2048
 #: An input that takes at most MAX_LEVELS values in the sample has each of its values there ROWS_PER_LEVEL times.
 MAX_LEVELS, ROWS_PER_LEVEL = 32, 5
-#: The rows whose leave-one-out errors calibrate the prediction, and those of them that choose the detail's kernel.
+#: The rows whose leave-one-out errors calibrate the prediction, and those of them that choose local kriging's kernel.
 CHECKED_ROWS, KRIGING_ROWS = 8192, 512
 
 

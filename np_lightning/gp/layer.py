@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from np_lightning.batch import seen_limits
 from np_lightning.gp.algebra import Points, Posterior
-from np_lightning.gp.experts import HAS_CYCLE, WARPS_X, WARPS_Y, Answer, Views, mixed, posterior_of_expert
-from np_lightning.gp.head import LARGEST_COUNT, ResidualHead
+from np_lightning.gp.experts import IS_PERIODIC, WARPS_X, WARPS_Y, Answer, Views, mixed, posterior_of_expert
+from np_lightning.gp.head import MAX_COUNT, ResidualHead
 from np_lightning.gp.heteroscedastic import NoiseModel, fit_noise_model
 from np_lightning.gp.hyperparameters import Gate, HyperparameterOptimiser
 from np_lightning.gp.inducing import CHUNK, Summary, by_input, evenly, inducing_rows
@@ -17,8 +17,8 @@ from np_lightning.gp.local_kriging import LocalKriging
 from np_lightning.gp.periodic import find_periodicity
 from np_lightning.gp.warps import Warp
 
-#: The nats that bending an input must gain. An output's bend is judged by its expert's evidence.
-MIN_GAIN_OF_A_BEND = 2.0
+#: The nats that warping an input must gain. An output's warp is judged by its expert's evidence.
+MIN_GAIN_OF_A_WARP = 2.0
 #: Beyond the inputs' range no error has checked the kernel, and real series stray further than the prior's. So small
 #: errors at the edge soon cease to narrow the std, and it grows by the share of the range that is passed, to a limit.
 CALM_ENDS_WITHIN, MAX_WIDENING = 0.02, 0.25
@@ -79,7 +79,7 @@ class KernelLayer(nn.Module):
         posterior, kriging, rows, *own = Summary.of(views, sample, inducing, x[0], y[0])
         points, y, seen = views.points(x[:, rows]), y[:, rows], seen[:, rows]
         views = views.unbiased(y, seen, *own)
-        choice = Choice(views, posterior, shares, choice.evidence, choice.sizes, *views.unbent(*own))
+        choice = Choice(views, posterior, shares, choice.evidence, choice.sizes, *views.unwarped(*own))
         reading = self._calibrated(choice, points, y, seen, y_limits)
         few = evenly(torch.arange(len(rows), device=x.device), self.max_exact)
         return reading._replace(
@@ -103,25 +103,25 @@ class KernelLayer(nn.Module):
         return means[:, rows]
 
     def _choose(self, x: Tensor, y: Tensor, weights: Tensor, sample: Tensor | slice) -> Choice:
-        """The output's bend and the cycle come from all rows, and the rest from the ``sample``."""
+        """The output's warp and the periodicity come from all rows, and the rest from the ``sample``."""
         seen = weights > 0
         with torch.no_grad():
-            y_warp = Warp.straight_and_bent(y[..., None], seen, 0).select(WARPS_Y)
-            cycle = find_periodicity(x, y, seen, 2 ** math.ceil(math.log2(max(x.shape[1], self.max_exact))))
+            y_warp = Warp.plain_and_warped(y[..., None], seen, 0).select(WARPS_Y)
+            periodicity = find_periodicity(x, y, seen, 2 ** math.ceil(math.log2(max(x.shape[1], self.max_exact))))
             x, y, seen = x[:, sample], y[:, sample], seen[:, sample]
-            x_warp = Warp.straight_and_bent(x, seen, MIN_GAIN_OF_A_BEND).select(WARPS_X)
-        views = Views(x_warp, y_warp, cycle, x.new_tensor(HAS_CYCLE))
+            x_warp = Warp.plain_and_warped(x, seen, MIN_GAIN_OF_A_WARP).select(WARPS_X)
+        views = Views(x_warp, y_warp, periodicity, x.new_tensor(IS_PERIODIC))
         varying, count = x_warp.spread[:, 0, 0].isfinite(), seen.sum(dim=1, keepdim=True).to(x.dtype)
         dimensions = varying.sum(dim=1, keepdim=True).clamp_min(1).to(x.dtype)
         sizes = torch.cat(
-            [(count.clamp(max=LARGEST_COUNT) / 30).log(), (dimensions / 3).log(), cycle.strength.asinh()], dim=-1
+            [(count.clamp(max=MAX_COUNT) / 30).log(), (dimensions / 3).log(), periodicity.strength.asinh()], dim=-1
         )
 
         fit = self.refinement(views.points(x), views.outputs(y) * seen[:, None], seen[:, None], varying, sizes)
         evidence = fit.evidence() + (y_warp.log_slope(y[:, None, :, None])[..., 0] * seen[:, None]).sum(dim=-1)
         own = fit.leave_one_out()
         views = views.unbiased(y, seen, *own)
-        means, variances = views.unbent(*own)
+        means, variances = views.unwarped(*own)
         left_out = (student_log_density(y[:, None], means, variances) * seen[:, None]).sum(dim=-1)
         shares = self.gate(evidence.detach(), left_out, sizes)
         return Choice(views, fit.weighted(weights[:, None, sample]), shares, evidence / count, sizes, means, variances)
@@ -133,9 +133,9 @@ class KernelLayer(nn.Module):
         noise_model, factor = fit_noise_model(_covariates(points, mean), (y - mean) * variance.rsqrt(), seen)
         variance = variance * factor.square()
 
-        z, bend = ((y - mean) * variance.rsqrt()).asinh(), views.y_warp.spread.nan_to_num(posinf=0)[..., 0, 0]
+        z, warping = ((y - mean) * variance.rsqrt()).asinh(), views.y_warp.spread.nan_to_num(posinf=0)[..., 0, 0]
         described = torch.stack([z, z.square(), variance.log() / 6, mean.asinh()], dim=-1) * seen[..., None]
-        skew = (shares * bend * views.y_warp.offset.sign()[..., 0, 0]).sum(dim=1, keepdim=True)
+        skew = (shares * warping * views.y_warp.offset.sign()[..., 0, 0]).sum(dim=1, keepdim=True)
         usual_error = (variance.log() * seen).sum(dim=1, keepdim=True) / seen.sum(dim=1, keepdim=True)
         facts = torch.cat([choice.sizes, skew.asinh(), usual_error / 6], dim=-1)
         values = self.head.values(self._for_network(described))

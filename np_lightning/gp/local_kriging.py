@@ -1,4 +1,4 @@
-"""Fine detail in a large context: what the inducing points leave is kriged from each target's nearest rows.
+"""Local kriging, in a large context: what the inducing points leave is kriged from each target's nearest rows.
 
 The residuals get a kernel of their own, a shape and a length and a noise, chosen by how well it predicts rows from
 their neighbours. All of it is on one expert's own scale, for one task.

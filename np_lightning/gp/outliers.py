@@ -20,7 +20,7 @@ from np_lightning.mixture import IndependentMixture
 MIN_RATIO, TAIL_INDICES = 4.0, 5.0
 #: More than one row in ROWS_PER_FAR is a part of the distribution, and a tail is judged by MIN_IN_TAIL or more.
 ROWS_PER_FAR, MIN_IN_TAIL = 20, 4
-#: The inputs explain a far value if the other rows predict this share of its distance from the median.
+#: The inputs explain an outlier if the other rows predict this share of its distance from the median.
 EXPLAINED = 0.3
 #: At its own input an outlier recurs as often as it was seen there, among all rows there and DOUBT of an ordinary one.
 DOUBT = 1 / 3
@@ -35,7 +35,7 @@ def outlier_candidates(y: Tensor, seen: Tensor) -> Tensor:
     far = torch.zeros_like(seen)
     for values in (y, -y):
         ordered = values.where(seen, torch.inf).sort(dim=1).values
-        heights = ordered - ordered.gather(1, most)  # above a base that far values on the other side do not move
+        heights = ordered - ordered.gather(1, most)  # above a base that outliers on the other side do not move
         logs = heights.where((heights > 0) & (rank < count), 1).log()
         first = (heights <= 0).sum(dim=1, keepdim=True)
         # At each rank, as if it held the last ordinary value: Hill's estimate from the upper half of the heights.

@@ -1,4 +1,4 @@
-"""Finding a cycle along one input, by a periodogram of the detrended outputs."""
+"""Finding a period along one input, by a periodogram of the detrended outputs."""
 
 import math
 from typing import NamedTuple
@@ -30,10 +30,10 @@ class Periodicity(NamedTuple):
     present: Tensor  # [B, HARMONICS], those that the sampling can resolve
     strength: Tensor  # [B, 1], the log of the peak's power over the threshold
 
-    def waves(self, x: Tensor) -> Tensor:
+    def fourier_terms(self, x: Tensor) -> Tensor:
         """[B, P, d] -> [B, P, 2 (HARMONICS + DRIFTING_HARMONICS)]. The last ones let size and phase drift."""
         t = (x.take_along_dim(self.axis, dim=-1)[..., 0] - self.middle) / self.span
-        waves = _waves(t, self.frequency, HARMONICS) * self.present[:, None, :, None]
+        waves = _fourier_terms(t, self.frequency, HARMONICS) * self.present[:, None, :, None]
         return torch.cat([waves, 2 * t.clamp(-5, 5)[..., None, None] * waves[:, :, :DRIFTING_HARMONICS]], 2).flatten(2)
 
 
@@ -71,7 +71,7 @@ def _along(axis: Tensor, values: Tensor, x: Tensor, y: Tensor, seen: Tensor, res
     frequencies = torch.arange(spectrum.shape[1], device=y.device).to(y.dtype) / OVERSAMPLING
     known = (frequencies >= 1) & (frequencies <= most)
     power = (spectrum.abs().square() + 1e-9).log()
-    # Against the frequencies around it, so that the slow wandering of a series is not taken for a cycle.
+    # Against the frequencies around it, so that autocorrelated noise is not taken for a cycle.
     sums, counts = F.avg_pool1d(torch.stack([power * known, known.to(y.dtype)]), 2 * BACKGROUND + 1, 1, BACKGROUND)
     excess = power - sums / counts.clamp_min(1e-9) - (THRESHOLD * values.clamp_min(2).to(y.dtype).log()).log()
     is_peak = (power >= F.max_pool1d(power, 2 * OVERSAMPLING + 1, 1, OVERSAMPLING)) & (frequencies >= MIN_CYCLES)
@@ -102,7 +102,7 @@ def _fourier_transform(values: Tensor, where: Tensor, length: int, wanted: int) 
 def _newton_step(t: Tensor, y: Tensor, trend: Tensor, frequency: Tensor, present: Tensor, seen: Tensor) -> Tensor:
     """Gauss-Newton, for the frequency in a least-squares fit of the trend and the first harmonics."""
     count = present.shape[1]
-    waves = _waves(t, frequency, count) * present[:, None, :, None] * seen[..., None, None]
+    waves = _fourier_terms(t, frequency, count) * present[:, None, :, None] * seen[..., None, None]
     design = torch.cat([waves.flatten(2), trend], dim=-1)
     sizes = _least_squares(design, y)[:, None, : 2 * count, 0].unflatten(-1, (count, 2))
     turned = waves[..., 1] * sizes[..., 0] - waves[..., 0] * sizes[..., 1]
@@ -110,7 +110,7 @@ def _newton_step(t: Tensor, y: Tensor, trend: Tensor, frequency: Tensor, present
     return _least_squares(torch.cat([slope[..., None], design], dim=-1), y)[:, 0].clamp(-0.15, 0.15)
 
 
-def _waves(t: Tensor, frequency: Tensor, count: int) -> Tensor:
+def _fourier_terms(t: Tensor, frequency: Tensor, count: int) -> Tensor:
     """[B, P, count, 2]: sines and cosines."""
     phase = 2 * math.pi * (frequency * t)[..., None] * torch.arange(1, count + 1, device=t.device)
     return torch.stack([phase.sin(), phase.cos()], dim=-1)

@@ -11,14 +11,14 @@ from np_lightning.batch import seen_limits
 STRAIGHT = 1e7
 OFFSETS_TRIED = 8
 #: On the log scale: how far a predicted mean may pass the largest value, and the largest std.
-LARGEST_RISE, LARGEST_STD = 2.0, 1.0
+MAX_RISE, MAX_STD = 2.0, 1.0
 CORRECTION_RATES = (-1.0, 2.5)
-#: The least share of the values that lies within a bend's offset of the edge, or twice that offset.
+#: The least share of the values that lies within a warp's offset of the edge, or twice that offset.
 EDGE_SHARE = 0.1
 
 
 class BiasCorrection(NamedTuple):
-    """Corrects a log-normal's mean where the errors are not Gaussian: its logarithm gains ``rate`` times its variance.
+    """For retransformation bias, where errors are not Gaussian: the log of a mean gains ``rate`` times its variance.
 
     No more variance than ``most`` counts, since the errors that told the rate say nothing of a far larger one.
     """
@@ -43,8 +43,8 @@ class Warp(NamedTuple):
     top: Tensor  # the largest log(1 + t)
 
     @classmethod
-    def straight_and_bent(cls, values: Tensor, seen: Tensor, least_gain: float) -> "Warp":
-        """For [B, N, columns], as parts [B, 2, 1, columns]. A bend must gain ``least_gain`` nats."""
+    def plain_and_warped(cls, values: Tensor, seen: Tensor, min_gain: float) -> "Warp":
+        """For [B, N, columns], as parts [B, 2, 1, columns]. A warp must gain ``min_gain`` nats."""
         seen = seen[..., None]
         low, high = seen_limits(values, seen)
         span = (high - low).where(high > low, 1)
@@ -63,8 +63,8 @@ class Warp(NamedTuple):
         spread = (((logs - centre) * seen).square().sum(dim=-2, keepdim=True) / count).sqrt()
         spread = spread.where(high > low, torch.inf)
         likelihood = -count * (centre + (spread * offset.abs()).log())
-        likelihood[1:] = (likelihood[1:] - least_gain).where(has_between, -torch.inf)  # two values have no shape
-        # Where bends fit alike, rounding must not choose.
+        likelihood[1:] = (likelihood[1:] - min_gain).where(has_between, -torch.inf)  # two values have no shape
+        # Where warps fit alike, rounding must not choose.
         best = (likelihood - 1e-6 * torch.arange(len(edge), device=edge.device)[:, None, None, None]).argmax(dim=0)
         chosen = torch.stack([torch.zeros_like(best), best])
         parts = (edge, offset, centre, spread, logs.amax(dim=-2, keepdim=True))
@@ -89,8 +89,8 @@ class Warp(NamedTuple):
     ) -> tuple[Tensor, Tensor, Tensor]:
         """For a Gaussian z the values are log-normal: their mean, and the ``size`` and ``gain`` of their covariance,
         which is size size′ (exp(gain gain′ cov(z, z′)) - 1)."""
-        log_mean = (self.centre + self._finite_spread * mean).minimum(self.top + LARGEST_RISE).clamp_min(-50)
-        gain = self._finite_spread / (1 + self._finite_spread.square() * variance / LARGEST_STD**2).sqrt()
+        log_mean = (self.centre + self._finite_spread * mean).minimum(self.top + MAX_RISE).clamp_min(-50)
+        gain = self._finite_spread / (1 + self._finite_spread.square() * variance / MAX_STD**2).sqrt()
         log_variance = gain.square() * variance
         exponent = log_mean + log_variance / 2 + correction.rate * log_variance.clamp_max(correction.most)
         return self.edge + self.offset * exponent.expm1(), self.offset * exponent.exp(), gain

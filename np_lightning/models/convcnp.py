@@ -20,7 +20,7 @@ from np_lightning.nn.repeated import stack
 #: Points of each task, and weights of all points on nodes, that are held at once.
 MAX_POINTS, MAX_WEIGHTS = 1024, 2**24
 #: Without gradients, a batch may have this many times ``max_nodes``. Training has a batch size to lower.
-LARGEST_GRIDS = 10
+MAX_GRIDS = 10
 
 
 class ConvCNP(NeuralProcess):
@@ -85,7 +85,7 @@ class ConvCNP(NeuralProcess):
         anything, multiple = seen.any(dim=-1).to(xc.device), 2 ** len(self.unet.down)
         grid = Lattice.around(xc, anything, self.spacing, self.margin, self.max_nodes, multiple)
         if not torch.is_grad_enabled():
-            grid.require_room(grid.size, LARGEST_GRIDS * self.max_nodes)
+            grid.require_room(grid.size, MAX_GRIDS * self.max_nodes)
         channels = torch.cat([seen.to(y.dtype), y.where(seen, 0)], dim=-1)
         formula = "bnc,bni->bic" if self.dim_x == 1 else "bnc,bni,bnj->bijc"
         with torch.autocast(yc.device.type, enabled=False):

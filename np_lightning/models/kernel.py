@@ -21,7 +21,7 @@ from np_lightning.models.conditioned import Conditioned
 from np_lightning.runtime.devices import float64_device
 
 #: A point's loss grows only logarithmically past this, in units of its context's std.
-LARGEST_PLAIN_LOSS = 5.0
+MAX_PLAIN_LOSS = 5.0
 #: In the loss, beside the prediction's own: its mean and std as one Gaussian, the kernel layer's, and the evidence.
 GAUSSIAN_SHARE, KERNEL_SHARE, EVIDENCE_SHARE = 0.3, 0.3, 0.1
 #: The loss takes the stds for 1 + MARGIN / √rows times narrower than they are. Intervals that hold on average over
@@ -101,7 +101,7 @@ class KernelNP(NeuralProcess):
         return State(x_limits, centre, spread, fallback_std, readings, outliers)
 
     def _unexplained(self, x: Tensor, y: Tensor, observed: Tensor) -> Tensor:
-        """[S, N]: the far values that a fit to all rows cannot predict from the others."""
+        """[S, N]: the outliers that a fit to all rows cannot predict from the others."""
         is_outlier = torch.zeros_like(observed)
         for series in outlier_candidates(y, observed).any(dim=1).nonzero()[:, 0]:
             for _ in range(MAX_ORDERS):
@@ -216,4 +216,4 @@ def _by_output(of_series: Callable[[int, bool], Tensor], dim_y: int, block: int,
 
 
 def _tempered(loss: Tensor) -> Tensor:
-    return loss.clamp(max=LARGEST_PLAIN_LOSS) + (loss - LARGEST_PLAIN_LOSS).clamp_min(0).log1p()
+    return loss.clamp(max=MAX_PLAIN_LOSS) + (loss - MAX_PLAIN_LOSS).clamp_min(0).log1p()

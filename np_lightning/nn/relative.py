@@ -8,7 +8,7 @@ from np_lightning.nn.repeated import RepeatedBlock, hot
 from np_lightning.runtime.precision import full_precision_product
 
 #: Logits are kept within ± this. With no running maximum to track, the sums of a reader's sources simply add up.
-LARGEST_LOGIT = 40.0
+MAX_LOGIT = 40.0
 
 
 class RelativeBlock(LocatedBlock, RepeatedBlock):
@@ -44,7 +44,7 @@ class RelativeBlock(LocatedBlock, RepeatedBlock):
             # -|u - c|² / 2 = c·u - |c|² / 2 - |u|² / 2
             queries = torch.cat([queries, centred, c2, torch.full_like(c2, -0.5)], dim=-1)
             logits = full_precision_product(queries, torch.cat([keys, u, torch.full_like(u2, -0.5), u2], dim=-1).mT)
-            p = logits.clamp(-LARGEST_LOGIT, LARGEST_LOGIT).exp() * window[:, None]  # [G, H, R, S]
+            p = logits.clamp(-MAX_LOGIT, MAX_LOGIT).exp() * window[:, None]  # [G, H, R, S]
 
             sloped, size = values[..., self.plain :], self.sloped
             parts = [values, sloped * u.repeat_interleave(size, dim=-1), u2, u, torch.ones_like(u2)]
