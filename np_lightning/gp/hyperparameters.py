@@ -1,5 +1,7 @@
 """Learned hyperparameter optimisation, and the gate over the experts. Untrained, both follow fixed rules."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -80,7 +82,7 @@ class HyperparameterOptimiser(nn.Module):
         mean = (inputs * share).sum(dim=2, keepdim=True)
         summary = self.shared_summary(shared.flatten(2)).tanh()[:, :, None]
         # update([own, siblings, mean, summary]), with each part through its own columns before it is repeated.
-        first, _, last = self.update
+        first, _, last = cast(list[nn.Linear], self.update)
         of_own, of_siblings, of_all = first.weight.tensor_split([own.shape[-1], 2 * own.shape[-1]], dim=1)
         hidden = F.linear(own, of_own) + F.linear(torch.cat([mean, summary], dim=-1), of_all, first.bias)
         hidden[:, :, len(SHARED) :] += F.linear(inputs, of_siblings).repeat(1, 1, len(PER_INPUT), 1)
