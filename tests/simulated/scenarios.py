@@ -23,6 +23,8 @@ from np_lightning.distributions.supports import moved_inside
 from np_lightning.evaluation.diagnose import diagnose
 from np_lightning.likelihoods import LIKELIHOODS
 from np_lightning.optim.recipe import Recipe
+from np_lightning.storage.checkpoints import write_checkpoint
+from np_lightning.storage.restoring import checkpoint_of
 from np_lightning.storage.size_limits import values_in
 from np_lightning.testing import check_model
 from tests.helpers import FIXTURES, SILENT, assert_same_weights, fit_args, record_of, small
@@ -130,8 +132,12 @@ def suggests_as_on_the_cpu():
 
 
 def diagnoses_as_on_the_cpu():
+    write_checkpoint(checkpoint_of(small(models.TNPD)), Path("small.ckpt"))
+    Path("short.yaml").write_text("data: {class_path: GPDataModule, init_args: {max_points: 8}}")
     for device in ("sim", "cpu"):
-        diagnose("gp-1d", device, batches=1, shifts=[1], widths=[2], context_sizes=[5], device=device)
+        diagnose(
+            "small.ckpt", device, "short.yaml", batches=1, shifts=[1], widths=[2], context_sizes=[5], device=device
+        )
     ours, expected = (numbers_in(record_of(device, "diagnose.json")["results"]) for device in ("sim", "cpu"))
     assert ours and ours == pytest.approx(expected, abs=1e-2)
 
