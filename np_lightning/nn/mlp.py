@@ -64,7 +64,7 @@ class Head(nn.Module):
         if not self.likelihood.location_scale:
             return parameters
         loc, raw_scale, *others = parameters
-        if self.likelihood.scale_offsets is not None:  # one for each component, along the first dimension
+        if hasattr(self, "raw_std_offsets"):  # one for each component, along the first dimension
             raw_scale = raw_scale + self.raw_std_offsets.view(-1, *[1] * (raw_scale.ndim - 1))
         return loc, self.std(raw_scale), *others
 
