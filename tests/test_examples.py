@@ -1,0 +1,70 @@
+"""The scripts in examples/, with their loops cut short."""
+
+import ast
+import re
+import sys
+from pathlib import Path
+from types import ModuleType
+
+import matplotlib
+import pytest
+from matplotlib import pyplot
+
+from tests.helpers import REPOSITORY
+
+EXAMPLES = REPOSITORY / "examples"
+
+
+@pytest.fixture
+def example(monkeypatch):
+    """Runs a script with other values for its constants, and gives it as a module."""
+    matplotlib.use("agg")
+
+    def run(name, **constants):
+        code = (EXAMPLES / f"{name}.py").read_text(encoding="utf-8")
+        for constant, value in constants.items():
+            code, count = re.subn(rf"^{constant} = .*", f"{constant} = {value}", code, flags=re.MULTILINE)
+            assert count == 1
+        monkeypatch.setitem(sys.modules, name, module := ModuleType(name))
+        exec(code, vars(module))
+        return module
+
+    yield run
+    pyplot.close("all")
+
+
+def test_forecast(example):
+    done = example("forecast")
+    assert done.rmse < done.naive_rmse and done.inside.sum() >= 9 and Path("forecast.png").exists()
+
+
+@pytest.mark.slow
+def test_netcdf_map(example):
+    xarray = pytest.importorskip("xarray")
+    done, written = example("netcdf_map"), xarray.load_dataset("sst_filled.nc")
+    assert done.rmse < 0.25 and written.sst_mean.notnull().all() and written.sizes == done.field.sizes
+    assert ((written.sst_std > 0) == written.sst.isnull()).all() and Path("sst.png").exists()
+
+
+@pytest.mark.slow
+def test_two_objectives(example):
+    pytest.importorskip("botorch")
+    done = example("two_objectives", ROUNDS=2)
+    proposed = done.Y[done.FIRST_POINTS :]
+    assert (proposed[:, 2] < 0.05).all() and Path("front.png").exists()
+    assert all(any((point[:2] == best).all() for best in done.front) for point in proposed[proposed[:, 2] <= 0])
+
+
+@pytest.mark.slow
+def test_own_model(example):
+    done = example("own_model", STEPS=2)
+    assert done.run.record["run"]["steps"] == 2 and done.prediction.mean.shape == (1, 2, 1)
+
+
+@pytest.mark.parametrize("script", sorted(EXAMPLES.glob("*.py")), ids=lambda script: script.name)
+def test_an_example_is_listed_and_has_a_test_and_imports_only_documented_names(script):
+    manual = "".join(page.read_text(encoding="utf-8") for page in (REPOSITORY / "docs").glob("*.md"))
+    assert f"examples/{script.name}" in manual and f"test_{script.stem}" in globals()
+    for node in ast.walk(ast.parse(script.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("np_lightning"):
+            assert node.module in manual and all(each.name in manual for each in node.names)
