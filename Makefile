@@ -11,7 +11,7 @@ endif
 
 GPU_READY := $(shell $(PYTHON) -c "import importlib.util as u; assert all(map(u.find_spec, ['torch', 'lightning', 'jsonargparse']))" 2>/dev/null && echo yes)
 
-.PHONY: demo test lint docs bench gpu-check reproduce results tools
+.PHONY: demo test test-fast lint docs bench gpu-check reproduce results tools
 
 demo: $(ENVIRONMENT)
 	$(RUN) -m np_lightning fit --config configs/demo.yaml
@@ -19,13 +19,17 @@ demo: $(ENVIRONMENT)
 test: tools
 	$(RUN) -m pytest -q --numprocesses 2 --dist worksteal
 
+test-fast: tools
+	$(RUN) -m pytest -q --numprocesses 2 --dist worksteal -m "not slow"
+
 lint: tools
 	$(RUN) -m ruff check .
 	$(RUN) -m ruff format --check .
 	$(RUN) -m mypy
 
-docs: $(ENVIRONMENT)
+docs: tools
 	$(RUN) -m tests.command_reference
+	$(RUN) -m mkdocs build --strict
 
 bench: $(ENVIRONMENT)
 	$(RUN) -m benchmarks.training_step $(ARGS)
@@ -49,8 +53,11 @@ results: $(ENVIRONMENT)
 	$(RUN) -m np_lightning report results/optimisation --out docs/results/optimisation --coverage false
 	find docs/results -type f ! -name report.md ! -name verification.md ! -name '*.png' -delete
 
+# An installation by `pip install .` lacks these.
+TOOLS := botorch material mkdocstrings_handlers mypy pyarrow ruff skimage submitit wheel xarray xdist
 tools: $(ENVIRONMENT)
-	@$(RUN) -c "import mypy, ruff, wheel, xdist" 2>/dev/null || $(RUN) -m pip install --editable ".[dev]"
+	@$(RUN) -c "import importlib.util as u; assert all(map(u.find_spec, '$(TOOLS)'.split()))" 2>/dev/null || \
+		$(RUN) -m pip install --editable ".[dev]"
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
