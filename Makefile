@@ -41,17 +41,8 @@ gpu-check: $(if $(GPU_READY),,$(ENVIRONMENT))
 reproduce: $(ENVIRONMENT)
 	$(RUN) -m np_lightning reproduce $(if $(SUITE),--suite $(SUITE)) $(ARGS)
 
-# Remakes docs/results from the committed records. Only the table of checked cells draws on them all.
 results: $(ENVIRONMENT)
-	rm -rf docs/results
-	$(RUN) -m np_lightning report results --out docs/results
-	find docs/results -type f ! -name verification.md -delete
-	$(RUN) -m np_lightning report results/long --out docs/results --coverage false
-	$(RUN) -m np_lightning report results/images --out docs/results/images --coverage false
-	$(RUN) -m np_lightning report results/celeba --out docs/results/celeba --coverage false
-	$(RUN) -m np_lightning report results/laptop --out docs/results/laptop --coverage false
-	$(RUN) -m np_lightning report results/optimisation --out docs/results/optimisation --coverage false
-	find docs/results -type f ! -name report.md ! -name verification.md ! -name '*.png' -delete
+	$(RUN) -m tests.results_pages
 
 # An installation by `pip install .` lacks these.
 TOOLS := botorch material mkdocstrings_handlers mypy pyarrow ruff skimage submitit wheel xarray xdist

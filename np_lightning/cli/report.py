@@ -7,17 +7,18 @@ from np_lightning.records.record import records_in
 from np_lightning.report import write_report
 
 
-def report(folder: str, out: str | None = None, coverage: bool = True) -> None:
+def report(folder: str, out: str | None = None, coverage: bool = False) -> None:
     """Make Markdown, LaTeX and CSV tables, and figures, from the result records under a folder.
 
     Args:
         folder: Searched at any depth. It can be given first, without --folder.
         out: Where the report goes, by default FOLDER/report.
-        coverage: Add the table of published cells that these records do and do not check.
+        coverage: Also write the paper's own tables and figures into OUT/paper, and which of its cells these check.
     """
     records = records_in(Path(folder).expanduser())
     target = Path(out or Path(folder, "report")).expanduser()
-    print(write_report(records, target, coverage=coverage).as_text())
+    title = f"Results in {Path(folder).expanduser().resolve().name}"
+    print(write_report(records, target, coverage=coverage, title=title).as_text())
     print(f"Tables and figures: {target / 'report.md'}")
 
 

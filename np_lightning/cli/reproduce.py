@@ -78,6 +78,8 @@ def reproduce(
     if unlearned := study.no_better_than_no_context():
         print(f"These predict no better than without a context: {', '.join(job.name for job in unlearned)}")
     print(f"Tables and figures: {study.folder / 'report' / 'report.md'}")
+    if study.is_packaged:
+        print(f"In the paper's form: {study.folder / 'report' / 'paper' / 'report.md'}")
     if failures:
         sys.exit(f"{failures} of {len(study.jobs)} jobs failed. Each has its reason in the tables, and a job.log.")
 

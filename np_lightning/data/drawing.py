@@ -63,7 +63,7 @@ def draw_into(figure: Figure | SubFigure, preview: dict[str, Any]) -> None:
 
 
 def draw_band(
-    axes: Axes, x: Any, mean: Any, std: Any, colour: Any = MODEL_COLOUR, label: str = "model ± 2 std"
+    axes: Axes, x: Any, mean: Any, std: Any, colour: Any = MODEL_COLOUR, label: str = "model, mean and ± 2 std"
 ) -> None:
     mean, std = np.asarray(mean), np.asarray(std)
     axes.plot(x, mean, color=colour, label=label)
@@ -80,8 +80,9 @@ def draw_curve(axes: Axes, curve: dict[str, Any], colour: Any = MODEL_COLOUR) ->
         axes.fill_between(curve["x"], curve["low"], curve["high"], **band)
     if "exact_mean" in curve:
         mean, std = np.asarray(curve["exact_mean"]), np.asarray(curve["exact_std"])
-        axes.plot(curve["x"], mean, "--", color=EXACT_COLOUR, linewidth=1, label="exact GP ± 2 std")
-        axes.plot(curve["x"], np.stack([mean - 2 * std, mean + 2 * std], 1), ":", color=EXACT_COLOUR, linewidth=1)
+        axes.plot(curve["x"], mean, "--", color=EXACT_COLOUR, linewidth=1, label="exact GP, mean")
+        axes.plot(curve["x"], mean - 2 * std, ":", color=EXACT_COLOUR, linewidth=1, label="exact GP, ± 2 std")
+        axes.plot(curve["x"], mean + 2 * std, ":", color=EXACT_COLOUR, linewidth=1)
     if "truth" in curve:
         axes.plot(curve["x"], curve["truth"], color="black", linewidth=0.9, label="true function")
     if "xt" in curve:

@@ -91,6 +91,16 @@ def experiment_settings(record: Mapping[str, Any]) -> Flat:
     return settings | training_settings(prefixed("data", init_defaults(data) | data.former_defaults) | trained)
 
 
+def shortcuts(record: Mapping[str, Any]) -> tuple[bool, bool]:
+    """Whether it trained for less than its protocol asks, and whether it was tested on less."""
+    run, model, settings = record["run"], record["identity"]["model"], flatten(record.get("settings") or {})
+    stopped_early = bool(run.get("full_steps")) and run["steps"] < run["full_steps"]
+    training = stopped_early or (model["shortened"] and "full_steps" in (model["training"] or {}))
+    usual = init_defaults(_class_of(settings["data.class_path"], "data")).get("test_batches") if settings else None
+    fewer_batches = model["protocol"] and usual and settings.get("data.test_batches", usual) < usual
+    return training, bool(record["shortened_test"] or fewer_batches or (model["shortened"] and not training))
+
+
 def own_name(cls: type) -> str:
     """A subclass does not inherit a ``display_name``, and none but ours takes one of ours."""
     name = vars(cls).get("display_name") or cls.__name__

@@ -1,4 +1,4 @@
-"""Tables and figures, made from result records alone."""
+"""Tables and figures, made from result records, the packaged configs and the paper's published scores."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -8,13 +8,18 @@ from np_lightning.report import diagnoses, formats, latex
 from np_lightning.report.folder import write_files
 from np_lightning.report.paper import decision_figures, figures
 from np_lightning.report.paper.decision_tables import bandit_tables, bayesopt_table, function_search_table
+from np_lightning.report.paper.page import Paper
 from np_lightning.report.paper.tables import paper_tables, paper_tasks
-from np_lightning.report.paper.verification import verification_table, what_it_confirms
+from np_lightning.report.paper.verification import verification_table
 from np_lightning.report.predictions import prediction_figures
 from np_lightning.report.preface import what_was_run
 from np_lightning.report.rows import MARKS, Results
+from np_lightning.report.style import Drawing
 from np_lightning.report.tables import general_tables
 from np_lightning.storage.figures import figure_bytes
+
+NOT_RUN = "These records have nothing for it."
+NO_FACES = "CelebA's terms allow no copies, so its runs draw no faces unless they are given `--data.show_faces true`."
 
 
 class Report(NamedTuple):
@@ -25,36 +30,47 @@ class Report(NamedTuple):
         return "\n".join([*map(formats.as_text, shown), *_legend(shown), ""])
 
 
-def write_report(records: Sequence[dict[str, Any]], folder: Path, draw: bool = True, coverage: bool = False) -> Report:
+def write_report(
+    records: Sequence[dict[str, Any]], folder: Path, draw: bool = True, coverage: bool = False, title: str = "Results"
+) -> Report:
     """Write each table in three formats, each figure in two, report.md, which shows them, and all_tables.tex.
 
     Args:
         draw: Whether to draw the figures, which takes far longer than the tables.
-        coverage: Whether to add the table of published cells that have and have not been checked.
+        coverage: Whether to add the table of the published cells that these records check, and the paper's page.
     """
     results = Results(records)
     made = _tables(results, coverage)
     readable = [table.for_reading() for table in made]
-    files = {f"{table.name}.csv": formats.as_csv(table).encode() for table in made}  # has no notes, so whole labels
-    for suffix, render in (("md", formats.as_markdown), ("tex", latex.as_latex)):
-        files |= {f"{table.name}.{suffix}": render(table).encode() for table in readable}
-    shown = [table for table in readable if table.on_page]
-    files["all_tables.tex"] = latex.as_document(shown).encode()
-    sections = [
-        _section("What was run", what_was_run(results, shown)),
-        _section("What it confirms", what_it_confirms(results, made)),
-        _section("How to read the tables", _legend(shown)),
-        *(f"## {formats.as_markdown(table, with_legend=False)}" for table in shown),
-    ]
+    shown, files = [table for table in readable if table.on_page], _table_files(made)
+    sections = [_section("What was run", what_was_run(results, shown))]
+    sections += [f"## {formats.as_markdown(table, with_legend=False)}" for table in shown]
+    sections.append(_section("How to read the tables", _legend(shown)))
     if draw:
-        drawings = figures.FIGURES | decision_figures.FIGURES | diagnoses.diagnosis_figures(results)
-        drawings |= prediction_figures(results)
-        for name, (caption, make) in drawings.items():
-            if figure := make(results):
-                files |= {f"{name}.{suffix}": figure_bytes(figure, suffix) for suffix in ("png", "pdf")}
-                sections.append(f"## {formats.escaped(caption)}\n\n![{formats.escaped(caption)}]({name}.png)\n")
-    write_files(folder, files | {"report.md": "\n".join(["# Results\n", *filter(None, sections)]).encode()})
+        drawings = dict(sorted((figures.FIGURES | decision_figures.FIGURES).items()))
+        drawings |= diagnoses.diagnosis_figures(results) | prediction_figures(results)
+        sections += [_figure(name, drawing, results, files) for name, drawing in drawings.items()]
+    write_files(folder, files | {"report.md": _page(title, sections)})
+    if coverage:
+        write_paper(results.records, folder / "paper", draw)
     return Report(readable)
+
+
+def write_paper(records: Sequence[dict[str, Any]], folder: Path, draw: bool = True, preface: str = "") -> None:
+    """As ``write_report``, but the paper's tables and figures alone. ``preface`` is Markdown for the page's top."""
+    paper = Paper(Results(records))
+    tables = paper.tables()
+    files, sections = _table_files(tables), [preface]
+    for table in tables:
+        caption, *notes = table.notes
+        heading, _, rest = formats.as_markdown(table._replace(notes=notes)).partition("\n")
+        sections.append(
+            f"## {heading}\n\n{formats.escaped(caption)}\n{rest}" if table.rows else f"## {heading}\n\n{NOT_RUN}\n"
+        )
+    for name, drawing, results in paper.drawings() if draw else []:
+        absent = f"## {drawing.title}\n\n{NO_FACES if name == 'figure2' else NOT_RUN}\n"
+        sections.append(_figure(name, drawing, results, files) or absent)
+    write_files(folder, files | {"report.md": _page("The paper's tables and figures", sections)})
 
 
 def _tables(results: Results, coverage: bool) -> list[formats.Table]:
@@ -64,6 +80,29 @@ def _tables(results: Results, coverage: bool) -> list[formats.Table]:
     if coverage:
         tables.append(verification_table(results))
     return [table for table in tables if table.rows]
+
+
+def _table_files(tables: list[formats.Table]) -> dict[str, bytes]:
+    tables, files = [table for table in tables if table.rows], {}
+    for table in tables:
+        files[f"{table.name}.csv"] = formats.as_csv(table)  # it has no notes, so whole labels
+        files[f"{table.name}.md"] = formats.as_markdown(readable := table.for_reading())
+        files[f"{table.name}.tex"] = latex.as_latex(readable)
+    files["all_tables.tex"] = latex.as_document([table for table in tables if table.on_page])
+    return {name: text.encode() for name, text in files.items()}
+
+
+def _figure(name: str, drawing: Drawing, results: Results, files: dict[str, bytes]) -> str:
+    """Its section of the page, if there is anything to draw. It adds its own files."""
+    if not (figure := drawing.draw(results)):
+        return ""
+    files |= {f"{name}.{suffix}": figure_bytes(figure, suffix) for suffix in ("png", "pdf")}
+    title = formats.escaped(drawing.title)
+    return f"## {title}\n\n![{title}]({name}.png)\n\n{formats.escaped(drawing.caption)}\n"
+
+
+def _page(title: str, sections: list[str]) -> bytes:
+    return "\n".join([f"# {formats.escaped(title)}\n", *filter(None, sections)]).encode()
 
 
 def _legend(tables: list[formats.Table]) -> list[str]:

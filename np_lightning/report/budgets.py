@@ -7,7 +7,7 @@ from typing import NamedTuple
 from np_lightning.records.grouping import tested_tasks
 from np_lightning.records.packaged import configs_in
 from np_lightning.report.labels import rollout_size
-from np_lightning.report.rows import SHORTENED, Row
+from np_lightning.report.rows import SHORT_TEST, SHORTENED, Row
 
 
 class Group(NamedTuple):
@@ -63,6 +63,8 @@ def _qualifier(rows: list[Row], full_length: int | None) -> str:
     lengths, words = {row.steps for row in rows}, []
     if full_length and _shortened(rows):
         words.append("shortened")
+    elif full_length and all(SHORT_TEST in row.marks for row in rows):
+        words.append("on a shortened test")
     if full_length and lengths != {full_length}:
         words.append(
             f"after {rows[0].steps:,} steps" if len(lengths) == 1 and rows[0].steps else "trained for other lengths"

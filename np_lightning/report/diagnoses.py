@@ -1,7 +1,7 @@
 """Tables and figures of ``diagnose``."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from itertools import cycle
 
@@ -12,9 +12,9 @@ from matplotlib.ticker import FormatStrFormatter
 
 from np_lightning.evaluation.diagnostics import LEVELS
 from np_lightning.report.formats import Cell, Score, Table
-from np_lightning.report.rows import SHORTENED, Results, Row
+from np_lightning.report.rows import SHORT_TEST, Results, Row
 from np_lightning.report.scores import over_seeds
-from np_lightning.report.style import finished, line_style, panels
+from np_lightning.report.style import Drawing, finished, line_style, panels
 from np_lightning.report.tasks import KERNEL_NAMES, Task
 from np_lightning.storage.figures import literal
 
@@ -26,6 +26,9 @@ PARTS = {
 }
 SHOWN_LEVELS = (0.05, 0.25, 0.75, 0.95)
 FEWER_TASKS = "These tasks are only the start of the test set, so their scores compare only with each other."
+AGAINST = "Higher is better. Where a model fails, the axis is logarithmic far below the best score."
+CALIBRATION = "A calibrated model lies on zero. Intervals that are too wide put a line below zero on the left."
+JOINT = "The score of each target by itself, and of all together, each given those before it."
 #: A figure's axis is linear this far below the best score. Beyond that it is logarithmic, to hold a model that fails.
 DEPTH = 4.0
 #: Room above the best score, for its marker.
@@ -59,14 +62,15 @@ def diagnosis_tables(results: Results) -> Iterator[Table]:
         yield Table(f"{name}_joint", title, header, _joint_lines(rows, splits), [FEWER_TASKS], models=rows)
 
 
-def diagnosis_figures(results: Results) -> dict[str, tuple[str, Callable[[Results], Figure | None]]]:
-    figures: dict = {}
+def diagnosis_figures(results: Results) -> dict[str, Drawing]:
+    figures = {}
     for task in results.diagnosed:
         name, where = f"diagnose_{task.slug}", _first_split(task)
         for part, (varied, _) in PARTS.items():
-            figures[f"{name}_{part}"] = f"{where}: the score against {varied}", partial(_against, task, part)
-        figures[f"{name}_calibration"] = f"{where}: calibration curves", partial(_calibration, task)
-        figures[f"{name}_joint"] = f"{where}: marginal and joint scores", partial(_joint, task)
+            title = f"{where}: the score against {varied}"
+            figures[f"{name}_{part}"] = Drawing(title, AGAINST, partial(_against, task, part))
+        figures[f"{name}_calibration"] = Drawing(f"{where}: calibration", CALIBRATION, partial(_calibration, task))
+        figures[f"{name}_joint"] = Drawing(f"{where}: marginal and joint scores", JOINT, partial(_joint, task))
     return figures
 
 
@@ -92,7 +96,7 @@ def _lines(rows: list[Row]) -> list[tuple[str, Row, str]]:
     exact = {}
     for row in rows:
         if "exact" in row.first["results"]["calibration"]:
-            marks = SHORTENED if row.first["shortened_test"] else ""
+            marks = SHORT_TEST if row.first["shortened_test"] else ""
             exact[row.first["rollout"]["batches"]] = Row("Exact GP", [row.first], {}, marks)
     labels = {count: f"Exact GP, {count} batches" if len(exact) > 1 else "Exact GP" for count in exact}
     return [(row.label, row, "model") for row in rows] + [(labels[n], row, "exact") for n, row in exact.items()]

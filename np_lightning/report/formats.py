@@ -11,7 +11,7 @@ from np_lightning.report.shared_words import shared_words, without
 
 #: Ends the title of a column of the paper's values.
 PUBLISHED = ", published"
-SEEDS_NOTE = "A number in brackets after a value counts its training seeds. A value without one has a single seed."
+SEEDS_NOTE = "A measured value has one training seed, unless a number in brackets counts more."
 SPREAD_NOTE = "Where a table says nothing else, ± is the standard deviation over training seeds."
 
 
@@ -50,6 +50,7 @@ class Table(NamedTuple):
     bold_note: str = ""  # for LaTeX
     on_page: bool = True  # in report.md, and not only in files of its own
     models: Sequence[Row] = ()  # the rows behind it
+    remarks: Sequence[str] = ()  # notes for the author, which LaTeX leaves out
 
     def grid(self) -> list[list[str]]:
         rows: list[Sequence[Cell]] = [self.header, *self.rows]
@@ -64,11 +65,11 @@ class Table(NamedTuple):
         return self.title.rsplit(": ", 1)[0]
 
     def own_notes(self) -> list[str]:
-        return [one_line(note) for note in self.notes if note]
+        return [one_line(note) for note in (*self.notes, *self.remarks) if note]
 
     def full_legend(self) -> list[str]:
         notes = [SEEDS_NOTE] if any(score.seeds for score in self.scores()) else []
-        if any(score.spread is not None for score in self.scores()):
+        if any(score.spread is not None and score.several_seeds for score in self.scores()):
             notes.append(SPREAD_NOTE)
         marks = meanings("".join(score.marks for score in self.scores()))
         return [*notes, *self.legend, *(f"{mark}." for mark in marks)]

@@ -1,6 +1,5 @@
 """For each task that the paper's figures leave out, its models' pictures, one above another."""
 
-from collections.abc import Callable
 from functools import partial
 
 from matplotlib.figure import Figure
@@ -9,6 +8,7 @@ from np_lightning.data.drawing import draw_into, preview_size
 from np_lightning.report.paper.tables import paper_tasks
 from np_lightning.report.rows import Results, Row, meanings
 from np_lightning.report.scores import over_seeds
+from np_lightning.report.style import Drawing
 from np_lightning.report.tasks import Task
 
 MAX_MODELS = 6
@@ -16,14 +16,18 @@ MAX_MODELS = 6
 NARROWEST, WIDEST, TITLE_HEIGHT = 6.5, 9, 0.4
 
 
-def prediction_figures(results: Results) -> dict[str, tuple[str, Callable[[Results], Figure | None]]]:
-    figures: dict[str, tuple[str, Callable[[Results], Figure | None]]] = {}
+def prediction_figures(results: Results) -> dict[str, Drawing]:
+    figures = {}
     for task in results.tasks:
         rows = [row for row in results.rows("test", task) if row.first["preview"]]
         if rows and task not in paper_tasks(results):
             shown = sorted(rows, key=partial(_precedence, task))[:MAX_MODELS]
             share = f", by {len(shown)} of its {len(rows)} models" if len(shown) < len(rows) else ""
-            figures[f"task_{task.slug}_predictions"] = f"Predictions on {task.title}{share}", partial(_stacked, shown)
+            title, caption = (
+                f"Predictions on {task.title}{share}",
+                "Held-out examples, which are the same for any model.",
+            )
+            figures[f"task_{task.slug}_predictions"] = Drawing(title, caption, partial(_stacked, shown))
     return figures
 
 

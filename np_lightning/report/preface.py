@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 
 from np_lightning.errors import counted
 from np_lightning.report.formats import Table
-from np_lightning.report.rows import IGNORES_CONTEXT, SHORTENED, Results, Row
+from np_lightning.report.rows import IGNORES_CONTEXT, SHORT_TEST, SHORTENED, Results, Row
 
 #: The kinds of record that hold a model's decisions, and their titles.
 DECISIONS = {"bandit": "Wheel bandit", "bo": "Bayesian optimisation"}
 DECISIONS |= {"bo2d": "Bayesian optimisation in 2-D", "bo3d": "Bayesian optimisation in 3-D"}
 KINDS = DECISIONS | {"scaling": "Timings"}
+SHORTCOMINGS = {SHORTENED: "shortened", SHORT_TEST: "on a shortened test"}
+SHORTCOMINGS |= {IGNORES_CONTEXT: "no better than ignoring the context"}
 
 
 def what_was_run(results: Results, tables: Sequence[Table]) -> Iterator[str]:
@@ -31,7 +33,7 @@ def _runs(rows: list[Row]) -> str:
 
     names = {row.name for row in rows}
     words = [f"{counted(runs(), 'runs')} of {counted(len(names), 'models') if len(names) > 1 else min(names)}"]
-    for mark, meaning in {SHORTENED: "shortened", IGNORES_CONTEXT: "no better than ignoring the context"}.items():
+    for mark, meaning in SHORTCOMINGS.items():
         if runs(mark) == runs():
             words.append(meaning)
         elif runs(mark):

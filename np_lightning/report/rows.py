@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from np_lightning.errors import counted
 from np_lightning.records.grouping import by_experiment, tested_tasks
-from np_lightning.records.identity import NAMES, experiment_settings, family_of
+from np_lightning.records.identity import NAMES, experiment_settings, family_of, shortcuts
 from np_lightning.records.migration import completed
 from np_lightning.records.record import is_shortened
 from np_lightning.records.user_code import callbacks_in_words
@@ -15,11 +15,14 @@ from np_lightning.report.labels import as_setting, differences, qualified, varyi
 from np_lightning.report.tasks import Task, group_by_task
 from np_lightning.storage.figures import literal
 
-SHORTENED, STAND_IN, OWN_PROTOCOL, IGNORES_CONTEXT = "†", "‡", "§", "∅"
+SHORTENED, SHORT_TEST, ALTERED, STAND_IN, OWN_PROTOCOL, RICHER_HEAD, IGNORES_CONTEXT = "†", "¶", "*", "‡", "§", "◇", "∅"
 MARKS = {
-    SHORTENED: "shortened training or evaluation",
+    SHORTENED: "shortened training",
+    SHORT_TEST: "shortened test",
+    ALTERED: "another recipe, batch or size than the paper's",
     STAND_IN: "stand-in data, not the benchmark's official form",
     OWN_PROTOCOL: "unpulled arms are NaN, where the paper has noise",
+    RICHER_HEAD: "scored as a mixture or by another head, and not as one Gaussian",
     IGNORES_CONTEXT: "at least one seed ended no better than a prediction that ignores the context",
 }
 MIN_TRAINING_STEPS = 1000
@@ -140,6 +143,14 @@ def meanings(marks: str) -> list[str]:
     return [f"{mark} {meaning}" for mark, meaning in MARKS.items() if mark in marks]
 
 
+def has_a_richer_head(record: dict[str, Any]) -> bool:
+    """Than one Gaussian, as which it can also be scored."""
+    arguments = record["model"]["init_args"]
+    if likelihood := arguments.get("likelihood"):
+        return record.get("is_density", True) and likelihood != "gaussian"
+    return arguments.get("num_components", 1) > 1
+
+
 def _latest_identity(seeds: list[dict[str, Any]]) -> dict[str, Any]:
     return max(seeds, key=lambda record: record["written"])["identity"]["model"]
 
@@ -168,12 +179,14 @@ def _make_rows(records: list[dict[str, Any]], task: Task | None) -> list[Row]:
 
 def _marks(seeds: list[dict[str, Any]], task: Task | None, most_tasks: int) -> str:
     first = seeds[0]
-    shortened = first["identity"]["model"]["shortened"] or is_shortened(first["run"]) or first["shortened_test"]
+    short_training, short_test = shortcuts(first)
     tested_on_fewer = task and not task.benchmark and tested_tasks(first) < most_tasks
     marks = {
-        SHORTENED: shortened or tested_on_fewer,
+        SHORTENED: short_training,
+        SHORT_TEST: short_test or tested_on_fewer,
         STAND_IN: task and task.benchmark and not first["source"]["official"],
         OWN_PROTOCOL: first.get("own_protocol"),
+        RICHER_HEAD: first["kind"] == "diagnose" and has_a_richer_head(first),  # a test has both scores
         IGNORES_CONTEXT: any(record.get("context_check", {}).get("no_better") for record in seeds),
     }
     return "".join(mark for mark, applies in marks.items() if applies)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from np_lightning.metrics import COVERAGE_PERCENTS, OWN_SCORES
 from np_lightning.records.comparison import difference, size_of_test, unpaired
@@ -12,23 +13,23 @@ from np_lightning.records.identity import BENCHMARKS
 from np_lightning.records.task_scores import read_task_scores
 from np_lightning.report.formats import PUBLISHED, Cell, Score, Table
 from np_lightning.report.labels import as_setting
-from np_lightning.report.rows import STAND_IN, Results, Row
+from np_lightning.report.rows import SHORTENED, STAND_IN, Results, Row, has_a_richer_head
 from np_lightning.report.shared_words import packaged_recipe, shared_words
 from np_lightning.report.tasks import KERNEL_NAMES, Task
 
 BASELINE_NAMES = {"exact_gp": "Exact GP", "exact_gp_joint": "Exact GP", "pooled": "Pooled baseline"}
 BASELINE_NAMES |= {"default": "Untrained default"}
+MIN_RANKED = 5
 MIXTURE, INTERVAL = ", mixture", ", 95% interval"
 #: The meanings of columns, by the ends of their titles.
 LEGEND = {
-    MIXTURE: "A model that predicts mixtures has their score in a column of its own. Beside the Gaussian models, it "
-    "is scored as one Gaussian with the mixture's mean and std.",
     INTERVAL: "A 95% interval covers the choice of test tasks, and counts those of one curve, group or image as one. "
     "Models share their tasks, so np-lightning compare can give a narrower one for a difference.",
     "Training, min": "Training times are on the hardware that each record names: CPU times for runs on one thread, "
     "and wall times for the others.",
 }
-BOLD_NOTE = "Bold: the best, and any that the 95% interval of the difference or the digits shown cannot tell from it."
+MIXTURE_NOTE = "Outside its own columns, a mixture is scored as one Gaussian of its mean and std."
+BOLD_NOTE = "Bold: the best, and those that a 95% interval or the digits shown cannot tell from it."
 
 Published = Mapping[tuple[str | None, str, str | None], Score]  # by benchmark, split and the model's name
 Line = tuple[bool, str]  # whether its score is joint, and its label
@@ -59,7 +60,7 @@ def scope(rows: list[Row]) -> str:
     """The length of training, where the rows share one, the size of their test, and any stand-in for its data."""
     latest = max((row.first for row in rows if not row.failed), key=lambda record: record["written"], default=None)
     stand_ins = dict.fromkeys(row.first["source"]["name"] for row in rows if not row.failed and STAND_IN in row.marks)
-    data = f"The data marked {STAND_IN}: {'; '.join(stand_ins)}." if stand_ins else ""
+    data = f"Stand-in data: {'; '.join(stand_ins)}." if stand_ins else ""
     return f"{trained_for(rows)} {tested_on(latest)} {data}".strip() if latest else ""
 
 
@@ -80,10 +81,9 @@ def likelihoods(results: Results, name: str, title: str, task: Task, rows: list[
         _line(row): Score(float(np.mean([_training_seconds(each) for each in row.records])) / 60, decimals=1)
         for row in timed
     }
-    notes = [scope(rows), task.description, *_sweep_notes(results, scored)]
-    if task.benchmark:
-        notes += _recipe_notes(scored)
-    return _assembled(name, title, rows, columns, notes)
+    notes = [scope(rows), *(_recipe_notes(scored) if task.benchmark else [])]
+    remarks = [task.description, *_sweep_notes(results, scored), _rank_correlation(task, scored, published)]
+    return _assembled(name, title, rows, columns, notes)._replace(remarks=remarks)
 
 
 def joined(name: str, title: str, rows: Mapping[Task, list[Row]], published: Published) -> Table:
@@ -144,6 +144,8 @@ def _assembled(name: str, title: str, rows: list[Row], columns: Columns, notes: 
     if len({row.is_density for row in rows if not row.failed}) > 1:
         names = ", ".join(dict.fromkeys(row.label for row in rows if not row.is_density))
         notes.append(f"These score probabilities, which do not compare with the others' densities: {names}.")
+    if any(title.endswith(MIXTURE) for title in columns):
+        notes.append(MIXTURE_NOTE)
     legend = [meaning for end, meaning in LEGEND.items() if any(title.endswith(end) for title in columns)]
     return Table(
         name, f"{title}: log-likelihood per target", ["Model", *columns], body, notes, legend, BOLD_NOTE, models=rows
@@ -154,28 +156,22 @@ def _score_columns(task: Task, rows: list[Row], published: Published, prefix: st
     scored = [row for row in rows if not row.failed]
     failed: dict[Line, Cell] = {_line(row): "failed" for row in rows if row.failed}
     is_ours = task.identity["key"] in BENCHMARKS  # on a user's task, what counts is the score that they would get
-    mixtures = [row for row in scored if is_ours and _has_a_richer_head(row)]
+    mixtures = [row for row in scored if is_ours and has_a_richer_head(row.first)]
     columns: Columns = {}
     for split in task.splits:
-        title = f"{prefix}{KERNEL_NAMES.get(split, split)}".removesuffix(" test") if prefix else _title(split)
+        title = f"{prefix}{KERNEL_NAMES.get(split, split)}".removesuffix(" test") if prefix else _title(task, split)
         columns[title] = failed | _ranked(task, scored, split, mixtures) | _baselines(scored, split)
         theirs = {_line(row): published.get((task.benchmark, split, row.published_name)) for row in rows}
         columns[title + PUBLISHED] = {line: score for line, score in theirs.items() if score}
         columns[title + MIXTURE] = _ranked(task, mixtures, split)
         if not is_ours:
-            columns[title + INTERVAL] = {_line(row): text for row in scored if (text := _interval(row, split))}
+            columns[title + INTERVAL] = {_line(row): text for row in scored if (text := interval(row, split))}
     return columns
 
 
-def _has_a_richer_head(row: Row) -> bool:
-    """Than one Gaussian, as which it can also be scored."""
-    arguments = row.first["model"]["init_args"]
-    if likelihood := arguments.get("likelihood"):
-        return row.is_density and likelihood != "gaussian"
-    return arguments.get("num_components", 1) > 1
-
-
-def _title(split: str) -> str:
+def _title(task: Task, split: str) -> str:
+    if "new_places" in task.splits:
+        return "Gaps" if split == "test" else "New places"
     return "Score" if split == "test" else KERNEL_NAMES.get(split, split)
 
 
@@ -205,7 +201,7 @@ def _ranked(task: Task, rows: list[Row], split: str, as_gaussians: Sequence[Row]
     return {**scores}
 
 
-def _interval(row: Row, split: str) -> str:
+def interval(row: Row, split: str) -> str:
     """The mean of the seeds' half-widths, which that of their mean score cannot exceed."""
     widths = [record.get("intervals", {}).get(split, {}).get("log_likelihood") for record in row.records]
     return "" if None in widths else f"± {np.mean(widths):.2f}"
@@ -220,6 +216,20 @@ def _baselines(rows: list[Row], split: str) -> dict[Line, Cell]:
                 marks = STAND_IN if STAND_IN in row.marks else ""
                 cells[row.joint, BASELINE_NAMES.get(name, name)] = Score(value, marks=marks)
     return cells
+
+
+def _rank_correlation(task: Task, rows: list[Row], published: Published) -> str:
+    """Of shortened runs, on the first split."""
+    split = task.splits[0]
+    rows = [row for row in rows if (task.benchmark, split, row.published_name) in published]
+    if len(rows) < MIN_RANKED or not all(SHORTENED in row.marks and not row.barely_ran for row in rows):
+        return ""
+    ours = [over_seeds(row, "scores", split, "log_likelihood").mean for row in rows]
+    theirs = [published[task.benchmark, split, row.published_name].mean for row in rows]
+    return (
+        f"Shortened runs verify no published score. On {task.title_with(split)}, the {len(rows)} that have one "
+        f"have a rank correlation of {stats.spearmanr(ours, theirs).statistic:.2f} with it."
+    )
 
 
 def _recipe_notes(rows: list[Row]) -> list[str]:

@@ -1,27 +1,35 @@
 """What all figures share: one colour for each model, and one legend."""
 
 import zlib
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from np_lightning.report.rows import Row, meanings
+from np_lightning.report.rows import Results, Row, meanings
 from np_lightning.report.shared_words import shared_words, without
 
 TAB20 = colormaps["tab20"]
 COLOURS = {"ISANP": 0, "ISANP-2": 2, "LBANP": 4, "TNP-D": 6, "LocalISANP": 8, "CNP": 10, "CANP": 12, "NP": 16}
 COLOURS |= {"ANP": 18, "BNP": 11, "BANP": 13, "TNP-ND": 7, "TNP-A": 9, "EQTNP": 5, "IPNP": 17}
-REFERENCES = {"Random search": ":", "Always the quadrant's arm": ":", "Fitted GP": "-.", "Knows the rules": "-."}
-REFERENCES |= {"Exact GP": "-.", "Shipped KernelNP": "--"}
+#: The colours and dashes of what is no trained model.
+REFERENCES = dict.fromkeys(("Random search", "Always the quadrant's arm"), ("0.55", ":"))
+REFERENCES |= dict.fromkeys(("Fitted GP", "Exact GP", "Knows the rules"), ("black", "-."))
+REFERENCES |= {"Shipped KernelNP": ("darkcyan", "--")}
 OTHER_COLOURS = {"LatticeISANP": "goldenrod", "ConvCNP": "teal", "StreamISANP": "deeppink"}
+
+
+class Drawing(NamedTuple):
+    title: str
+    caption: str
+    draw: Callable[[Results], Figure | None]  # None where the records have nothing to show
 
 
 def colour_of(row: Row) -> Any:
     if row.label in REFERENCES:
-        return "black"
+        return REFERENCES[row.label][0]
     if row.family in COLOURS:
         return TAB20(COLOURS[row.family])
     return OTHER_COLOURS.get(row.family) or colormaps["tab20b"](4 * (zlib.crc32(row.family.encode()) % 5))
@@ -41,7 +49,9 @@ def line_style(row: Row, beside: Sequence[Row] = ()) -> dict[str, Any]:
 def _dashes(row: Row) -> Any:
     if not row.repeats or set(row.differences) - {"steps"}:
         return 0, (2, 1)
-    return REFERENCES.get(row.label, "--" if (row.latents or 0) >= 128 else "-")
+    if row.label in REFERENCES:
+        return REFERENCES[row.label][1]
+    return "--" if (row.latents or 0) >= 128 else "-"
 
 
 def own_labels(rows: list[Row]) -> tuple[list[str], list[str]]:
@@ -61,7 +71,7 @@ def finished(figure: Figure, rows: list[Row]) -> Figure:
     entries = {
         label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
-    marks = "    ".join(meanings("".join(row.marks for row in rows)))
+    marks = "\n".join(meanings("".join(row.marks for row in rows)))
     if entries:
         columns = max(1, min(len(entries), int(figure.get_figwidth() / max(2.3, 0.6 + max(map(len, entries)) / 13))))
         figure.legend(

@@ -19,13 +19,13 @@ def groups_of(results: Results, task: Task) -> list[Group]:
 
 
 def named(name: str, title: str, groups: list[Group]) -> Iterator[tuple[str, str, Group]]:
-    """Each group's name and title. Only the first keeps a number of the paper's."""
+    """Each group's name and title."""
     for index, group in enumerate(groups):
         if index == 0:
             yield name, title + group.qualifier, group
         else:
             words = re.findall(r"\w+", re.sub(r"(?<=\d),", "", group.qualifier))
-            yield "_".join([name, *words]), re.sub(r"^Table \d\. ", "", title) + group.qualifier, group
+            yield "_".join([name, *words]), title + group.qualifier, group
 
 
 def score_tables(results: Results, task: Task, name: str, title: str, published: scores.Published) -> Iterator[Table]:
@@ -62,9 +62,10 @@ def _lone_runs(results: Results, tasks: list[Task]) -> Table:
     body: list[list[Cell]] = []
     for task in tasks:
         (row,) = results.rows("test", task)
-        body.append([task.title, row.label, scores.over_seeds(row, "scores", *task.splits, "log_likelihood")])
+        score = scores.over_seeds(row, "scores", *task.splits, "log_likelihood")
+        body.append([task.title, row.label, score, scores.interval(row, *task.splits)])
     title, note = "Tasks with one model each: log-likelihood per target", "Scores on different tasks do not compare."
-    return Table("single_runs", title, ["Task", "Model", "Score"], body, [note])
+    return Table("single_runs", title, ["Task", "Model", "Score", "95% interval"], body, [note])
 
 
 def _sweeps(results: Results) -> Table:

@@ -12,6 +12,7 @@ from np_lightning.evaluation.function_search import require_botorch
 from np_lightning.records.record import describe_model, find_records, read_record
 from np_lightning.report import write_report
 from np_lightning.settings.components import build, model_of
+from np_lightning.settings.config_files import PACKAGED
 from np_lightning.settings.imports import import_file
 from np_lightning.storage.run_folder import RunFolder
 from np_lightning.suites import estimate, job_state, stand_ins, sweeps
@@ -39,6 +40,7 @@ class Study:
         for file in suite.imports:
             import_file(file)
         self.folder = Path(out or f"runs/{suite.path.stem}").expanduser().resolve()
+        self.name, self.is_packaged = suite.path.stem, suite.path.resolve().is_relative_to(PACKAGED.resolve())
         self.stand_ins = self.folder / ".stand-ins" if suite.content.get("stand_ins") else None
         every_job = suite.jobs(self.folder, self.stand_ins or data_root, seeds)
         Selection(models=rerun).check(every_job)
@@ -91,7 +93,7 @@ class Study:
             finally:
                 for worker in pool:
                     worker.close()
-            self._report(coverage=True)
+            self._report(coverage=self.is_packaged)
 
     def training_of(self, job: Job) -> str:
         """Such as "100,000 steps of 16 tasks, adam". Empty for a job that trains nothing."""
@@ -150,7 +152,9 @@ class Study:
         return self.built[job.parts][0]
 
     def _report(self, **options: bool) -> None:
-        write_report(find_records(self.folder), self.folder / "report", **options)
+        write_report(
+            find_records(self.folder), self.folder / "report", title=f"Results of the suite {self.name}", **options
+        )
 
 
 def _build(job: Job) -> tuple[Any, Any]:

@@ -47,7 +47,7 @@ MUON = flatten(config_files.load(config_files.find("recipes/muon")))
         ({"settings": {"data.init_args.batch_size": 64}}, "CNP [batch_size=64]", ""),
         ({"settings": {"data.init_args.kernel": "matern52"}}, "CNP [kernel=matern52]", ""),
         ({"settings": {"full_steps": 3}, "steps": 3}, "CNP [full_steps=3]", " †"),
-        ({"settings": {"data.init_args.test_batches": 1}}, "CNP", " †"),
+        ({"settings": {"data.init_args.test_batches": 1}}, "CNP", " ¶"),
         ({"steps": 200_000}, "CNP [200,000 steps]", ""),
     ],
 )

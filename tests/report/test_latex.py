@@ -27,7 +27,23 @@ def test_a_table_has_booktabs_a_caption_a_label_and_published_values_under_ours(
     write_report([record("CNP", 0.3), record("NP", 0.2)], Path("out"), draw=False)
     text = Path("out/table4.tex").read_text(encoding="ascii")
     assert all(part in text for part in (r"\toprule", r"\caption{GP regression", r"\label{tab:table4}"))
-    assert re.search(r"CNP & \$\\mathbf\{0\.30\}.*\n\\quad\\itshape published & \$0\.26_", text)
+    assert re.search(r"CNP & \$\\mathbf\{0\.30\}.*\n\\quad\\itshape published & \$0\.26 \\pm 0\.02\$", text)
+
+
+def test_a_cell_is_a_plain_number_and_the_note_is_short():
+    def table(*records):
+        write_report(records, Path("out"), draw=False)
+        return Path("out/table4.tex").read_text(encoding="ascii").replace(r"\allowbreak{}", "")
+
+    seeds = [record("CNP", -0.58 + 0.04 * (seed - 1), seed, steps=2000) for seed in range(3)]
+    text = table(*seeds)
+    assert r"CNP & $-0.58 \pm 0.04$ &" in text and "dagger" not in text
+    assert text.splitlines()[-2] == (
+        r"Trained for 2,000 steps of 16 tasks. Tested on 48,000 tasks for each split. "
+        r"Mean $\pm$ standard deviation over 3 training seeds. All models: shortened training."
+    )
+    text = table(*seeds, record("NP", -0.9, steps=2000, official=False))
+    assert re.search(r"Seeds \\\\\n.*\n CNP & .*&  3 \\\\", text) and r"NP$^\ddagger$ & $-0.90$" in text
 
 
 def test_text_stays_text():

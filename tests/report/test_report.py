@@ -9,11 +9,13 @@ import pytest
 from np_lightning.records.record import find_records, read_record
 from np_lightning.report import diagnoses, write_report
 from np_lightning.report.paper import decision_figures, figures
+from np_lightning.report.paper.page import Paper
 from np_lightning.report.rows import Results
 from np_lightning.report.style import line_style
 from tests.fixtures.my_model import MeanPool
 from tests.helpers import REPOSITORY
 from tests.made_up import TEMPLATE, all_rows, record, rows_in, rows_of
+from tests.results_pages import FOLDER, write_pages
 
 
 def test_a_cell_has_mean_spread_and_seeds_beside_the_published_value():
@@ -32,26 +34,74 @@ def test_shortened_and_stand_in_runs_are_marked_never_pooled_and_verify_nothing(
         record("BNP", 0.34),
     ]
     assert [row[1] for row in all_rows(records)] == ["0.10", "0.30 ‡", "0.34", "0.30 †"]
-    assert "The data marked ‡: GP draws." in Path("out/table4.md").read_text(encoding="utf-8")
+    assert "Stand-in data: GP draws." in Path("out/table4.md").read_text(encoding="utf-8")
     assert "† shortened" in Path("out/table4_shortened_after_10_steps.md").read_text(encoding="utf-8")
     verdicts = {row[0]: row[1:] for row in rows_of(records, "verification")}
     assert verdicts["GP, RBF"][:4] == ["BNP", "CNP", "", "NP"] and len(verdicts["GP, RBF"][4].split(", ")) == 12
     assert verdicts["CelebA32, test"] == ["", "", "", "", "All 16"]
 
 
-def test_the_top_of_a_report_says_what_its_shortened_tables_are_worth():
-    def top(steps):
-        scores = {"CNP": 0.1, "NP": 0.0, "CANP": 0.6, "ISANP": 1.0, "TNP-D": 1.2}  # the first two are swapped
-        write_report([record(*each, steps=steps) for each in scores.items()], Path("out"), draw=False)
-        return Path("out/report.md").read_text(encoding="utf-8").partition("## How to read")[0]
+def page_of(records, name="report.md", **options):
+    write_report(records, Path("out"), draw=False, **options)
+    return Path("out", name).read_text(encoding="utf-8").replace("\\", "")
 
-    assert "too short to rank models: Table 4. GP regression, shortened, after 400 steps; Calib" in top(400)
-    assert "correl" not in top(400)
-    assert "5 published models have a rank correlation of 0.90" in top(2000) and "Only a check" not in top(2000)
-    assert "GP: 5 runs of 5 models, shortened." in top(2000) and "These runs repeat 0 of them" in top(2000)
-    full = top(100_000)
-    assert "These runs repeat 15 of them" in full and "correl" not in full and "shortened." not in full
-    assert "GP, RBF. Short of the published value: CNP, CANP, NP, TNP-D, ISANP (8)." in full
+
+def test_a_report_says_what_its_shortened_tables_are_worth():
+    def page(steps):
+        scores = {"CNP": 0.1, "NP": 0.0, "CANP": 0.6, "ISANP": 1.0, "TNP-D": 1.2}  # the first two are swapped
+        return page_of([record(*each, steps=steps) for each in scores.items()])
+
+    barely, short, full = map(page, (400, 2000, 100_000))
+    assert "too short to rank models: GP regression, shortened, after 400 steps; Calib" in barely
+    assert "verify no published score. On GP, RBF, the 5 that have one have a rank correlation of 0.90" in short
+    assert "GP: 5 runs of 5 models, shortened." in short and "Only a check" not in short
+    assert "correl" not in barely + full and "shortened" not in full
+
+
+def test_a_users_report_holds_only_their_runs(cli):
+    Path("runs").mkdir()
+    Path("runs/result.json").write_text(json.dumps(record("CNP", 0.2) | {"preview": None}))
+    printed = cli("report", "runs") + Path("runs/report/report.md").read_text(encoding="utf-8")
+    assert "# Results in runs" in printed and not re.search("ISANP|137|Never run|Table 4", printed)
+    assert not [*Path("runs/report").glob("verification*"), *Path("runs/report").glob("paper")]
+
+
+def test_the_papers_page_has_its_models_at_one_length_and_marks_what_differs():
+    records = [record("ISANP", 1.1, settings={"data.init_args.batch_size": 4}), record("LocalISANP", 1.4)]
+    records += [record("LBANP", 0.5, steps=2000), record("TNP-D", 1.3, settings={"recipe.lr": 1}), record("TNP-D", 1.2)]
+    page = page_of(records, "paper/report.md", coverage=True)
+    rows = {row[0]: row[1] for row in rows_in(Path("out/paper/table2.md"))}
+    assert len(rows) == 7 and [rows[name] for name in ("TNP-D", "LBANP (8)", "ISANP (8)")] == ["1.20", "–", "1.10 *"]
+    assert "ISANP (8). With batch_size=4." in page and "trains for 100,000 steps of 16 tasks" in page
+    assert "Local" not in page
+    page_of(records[2:3], coverage=True)
+    assert rows_in(Path("out/paper/table2.md"))[1][:2] == ["LBANP (8)", "0.50 †"]
+
+
+def test_a_verified_score_that_reverses_the_papers_order_says_so():
+    records = [record("CNP", 0.24), record("NP", 0.225), record("ANP", 0.8)]
+    for name in ("verification.md", "paper/table4.md"):
+        page = page_of(records, name, coverage=True)
+        assert "On RBF, against the paper's order: CNP is above NP.\n" in page
+        assert "On RBF, below the published score by over twice its spread: NP, 0.23 against 0.27 ± 0.01.\n" in page
+
+
+def test_a_short_test_of_a_full_training_is_not_called_shortened():
+    page = page_of([committed("lbanp_wheel_bandit")])
+    assert "Wheel bandit, on a shortened test:" in page and "¶" in page and "†" not in page
+
+
+def test_a_diagnosis_marks_the_scores_of_mixtures():
+    rows = rows_of([committed("isanp_gp_diagnose"), committed("local_isanp_gp_diagnose")], "diagnose_gp_joint")
+    assert [row[1].endswith("◇") for row in rows] == [False, True, False]
+
+
+def test_growth_is_named_and_no_noisy_power_is_shown():
+    rows = rows_of([committed("tnpd_scaling"), committed("lbanp_scaling")], "table1")
+    assert [[row[at].partition(",")[0] for at in (1, 5)] for row in rows] == [
+        ["quadratic", "linear"],
+        ["linear", "constant"],
+    ]
 
 
 def test_a_table_has_one_budget_and_one_test_with_its_own_ceiling():
@@ -91,12 +141,21 @@ def test_gaussians_stand_beside_gaussians_and_mixtures_in_their_own_column():
     assert r"\mathbf{1.37}" in Path("out/table4.tex").read_text()
 
 
-def test_the_committed_page_repeats_no_table_or_note_and_has_no_negative_power_or_wild_score():
-    page = (REPOSITORY / "docs/results/report.md").read_text(encoding="utf-8")
-    tables = [re.findall(r"^\|.*", section, re.MULTILINE) for section in page.split("\n## ")]
-    tables = ["".join(lines) for lines in tables if lines]
-    assert len(set(tables)) == len(tables) and "| -" not in tables[0].replace("| ---", "")
-    assert page.count("† shortened") == page.count("wall times") == 1 and not re.search(r"\| -\d{3}", page)
+def test_the_committed_page_has_the_papers_tables_and_figures_in_order_and_nothing_else():
+    _, *sections = (REPOSITORY / "docs/results/report.md").read_text(encoding="utf-8").split("\n## ")
+    tables, figures = [f"Table {n}" for n in range(1, 7)], [f"Figure {n}" for n in (*range(2, 9), "9a")]
+    assert [section.partition(".")[0] for section in sections] == [*tables, *figures, "Figures 9b and 9c"]
+    assert all(re.search(r"\n\n[A-Z].{40}", section) for section in sections)  # a caption
+    titles = [page.read_text(encoding="utf-8").splitlines()[0] for page in (REPOSITORY / "docs/results").rglob("*.md")]
+    assert len(set(titles)) == len(titles)
+
+
+def test_captions_name_what_disagrees_with_the_paper():
+    names = [f"{model}_{kind}" for model in ("isanp", "isanp2") for kind in ("gp", "latents_gp")]
+    names += ["isanp-32_latents_gp", "tnpd_scaling", "isanp_scaling"]
+    captions = {name: each.caption for name, each, _ in Paper(Results([*map(committed, names)])).drawings()}
+    assert "ISANP-2 (8) leads ISANP (8) here" in captions["figure9a"] and "not the paper's" in captions["figure9a"]
+    assert "145 MB against 166 MB" in captions["figure9bc"]
 
 
 def test_a_score_on_wheels_that_training_never_drew_is_explained():
@@ -129,7 +188,7 @@ def test_no_curve_runs_off_the_axes_of_a_diagnosis(worst):
     diagnosed = committed("isanp_gp_diagnose")
     diagnosed["results"]["shift"]["4"]["model"] = worst
     results = Results([diagnosed])
-    _, draw = diagnoses.diagnosis_figures(results)["diagnose_gp_shift"]
+    *_, draw = diagnoses.diagnosis_figures(results)["diagnose_gp_shift"]
     (axes,) = draw(results).axes
     (left, right), (low, high) = axes.get_xlim(), axes.get_ylim()
     assert -0.5 < left < 0 and right > 100 and 2 * worst < low < worst and 1.59 < high < 2.5
@@ -142,6 +201,8 @@ def test_the_figures_of_decisions_stay_readable_with_many_models():
     assert len(searches.rows("bo")) > 15 and len(decision_figures.bo_regrets(searches).axes[0].lines) == 7
     wheels = Results([read_record(file) for file in (REPOSITORY / "results/long").glob("*_bandit.json")])
     stripes = [axes.images[0].get_array() for axes in decision_figures.strategies(wheels).axes if axes.images]
+    panels = [axes for axes in decision_figures.bandit_regrets(wheels).axes if axes.lines]
+    assert all(len(axes.lines) == len(axes.collections) <= 6 for axes in panels)  # each with its band
     assert [len(each) for each in stripes] == [len(wheels.rows("bandit"))] * 6
 
 
@@ -156,8 +217,9 @@ def test_another_wheel_protocol_is_marked_in_every_table_and_figure():
     for draw in (decision_figures.strategies, decision_figures.bandit_regrets):
         figure = draw(Results(records))
         (legend,) = figure.legends
-        texts = [text.get_text() for text in (*figure.axes[0].get_yticklabels(), *legend.texts)]
-        assert {text for text in texts if "§" in text} == {"LocalISANP (8) §"}
+        texts = [*figure.axes[0].get_yticklabels(), *(text for axes in figure.axes for text in axes.texts)]
+        (marked,) = {text.get_text() for text in texts if "§" in text.get_text()}
+        assert marked.startswith(("LocalISANP (8)", "Trained for 20,000 steps"))
         assert "§ unpulled arms are NaN" in legend.get_title().get_text()
 
 
@@ -178,7 +240,7 @@ def test_figure_3_shows_the_function_that_the_context_came_from():
 
 def test_the_completions_of_many_models_fit_on_a_page():
     figure = figures.completions(Results(find_records(REPOSITORY / "results/images")), ("emnist",))
-    assert figure.get_figheight() < 10 and "LocalISANP (48) †‡" in [axes.get_ylabel() for axes in figure.axes]
+    assert figure.get_figheight() < 10 and "LocalISANP (48) †¶‡" in [axes.get_ylabel() for axes in figure.axes]
 
 
 def test_the_labels_of_completions_stay_on_the_page():
@@ -212,18 +274,13 @@ def test_a_truncated_record_is_named(refusal):
     assert "result.json is not a result record" in refusal("report", ".")
 
 
-@pytest.mark.parametrize(
-    ("records", "page"),
-    [
-        ("long", "report.md"),
-        *((name, f"{name}/report.md") for name in ("laptop", "images", "celeba", "optimisation")),
-        (".", "verification.md"),
-    ],
-)
-def test_the_tables_in_the_docs_are_those_of_the_committed_records(records, page):
-    write_report(find_records(REPOSITORY / "results" / records), Path("out"), draw=False, coverage=records == ".")
-    shown = (REPOSITORY / "docs/results" / page).read_text(encoding="utf-8")
-    assert shown.startswith(Path("out", Path(page).name).read_text(encoding="utf-8")), "Run `make results`."
+@pytest.mark.slow
+def test_the_tables_in_the_docs_are_those_of_the_committed_records():
+    write_pages(Path("out"), draw=False)
+    assert len(pages := list(Path("out").rglob("*.md"))) == len(list(FOLDER.rglob("*.md")))
+    for page in pages:
+        shown = (FOLDER / page.relative_to("out")).read_text(encoding="utf-8")
+        assert shown.startswith(page.read_text(encoding="utf-8")), "Run `make results`."
 
 
 def test_no_committed_record_or_page_shows_a_face_of_celeba():

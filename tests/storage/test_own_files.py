@@ -92,7 +92,7 @@ def test_overwrite_discards_the_run_and_nothing_beside_it(run, cli):
     assert "CNP" in Path("run/config.yaml").read_text() and Path("run/expected.json").exists()
 
 
-@pytest.mark.parametrize("name", ["report.md", "table4.tex", "figure9a.png"])
+@pytest.mark.parametrize("name", ["report.md", "table4.tex", "figure3.png"])
 def test_a_report_replaces_no_file_of_the_users(run, refusal, name):
     files.write_text(Path("paper", name), "# Results\n\n## Ours are the best\n")
     before = contents()

@@ -224,7 +224,9 @@ def test_a_suite_searches_in_each_tasks_dimension_and_runs_the_references_once(c
     assert "bo" not in tables and "defaults" not in lines[2][0]
     record = record_of("runs/suite/tnpd_gp3d/seed0/bo", "bo.json")
     found, cells = record["results"]["Hartmann"], dict(zip(header, lines[6], strict=True))
-    assert cells["Hartmann"] == f"{found['mean'][-1]:.3f} ± {found['std'][-1] / 2**0.5:.3f} †" and not cells["Dropwave"]
+    assert (
+        cells["Hartmann"] == f"{found['mean'][-1]:.3f} ± {found['std'][-1] / 2**0.5:.3f} †¶" and not cells["Dropwave"]
+    )
     assert {each["Hartmann"]["mean"][0] for each in record["references"].values()} == {found["mean"][0]}
     assert all(each["source"]["official"] for each in records if each["kind"] == "test")
     assert len(function_regrets(Results(records)).axes) == 8

@@ -113,4 +113,4 @@ def test_an_untrained_run_says_so_in_its_last_line_its_record_and_its_row(cli, c
     assert record["context_check"]["no_better"]
     if not more:
         write_report([record], Path("out"), draw=False)
-        assert rows_in(Path("out/table4.md"))[1][1].endswith("†∅")
+        assert rows_in(Path("out/table4.md"))[1][1].endswith("†¶∅")

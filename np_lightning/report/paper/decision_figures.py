@@ -1,17 +1,24 @@
 """Figures of the wheel bandit and of Bayesian optimisation."""
 
-from collections.abc import Callable
+from itertools import product
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Wedge
 
 from np_lightning.data.drawing import draw_band
-from np_lightning.report.paper.decision_tables import SEARCH_KINDS, with_references
+from np_lightning.report.budgets import by_budget
+from np_lightning.report.labels import qualified, rollout_size
+from np_lightning.report.paper.decision_tables import SEARCH_KINDS, references_of, with_references
 from np_lightning.report.paper.published import few
-from np_lightning.report.rows import Results
-from np_lightning.report.style import colour_of, finished, line_style, panels
+from np_lightning.report.rows import Results, Row
+from np_lightning.report.scores import trained_for
+from np_lightning.report.shared_words import shared_words, without
+from np_lightning.report.style import Drawing, colour_of, finished, line_style, panels
 from np_lightning.report.tasks import KERNEL_NAMES
+from np_lightning.storage.figures import literal
 
 STRATEGY_DELTAS = ("0.7", "0.9", "0.99")
 STAGES = {"initial": "first step", "eventual": "last step"}
@@ -44,25 +51,41 @@ def strategies(results: Results) -> Figure | None:
 
 
 def bandit_regrets(results: Results) -> Figure | None:
-    rows = with_references(results, "bandit", few(results.rows("bandit")))
-    if not rows:
+    """A line of panels for each table of the wheel, with the references that played its runs."""
+    groups = [few(group.rows) for group in by_budget(results.rows("bandit"), "wheel")]
+    if not groups:
         return None
-    deltas = sorted({delta for row in rows for delta in row.first["results"]}, key=float)
-    figure, grid = panels(2, len(deltas), (1.8, 2.2), height_ratios=[1, 3])
-    for (disk, axes), delta in zip(grid.T, deltas, strict=True):
+    deltas = sorted({delta for rows in groups for row in rows for delta in row.first["results"]}, key=float)
+    figure, (disks, *lines) = panels(1 + len(groups), len(deltas), (1.8, 1.7), height_ratios=[1] + [3] * len(groups))
+    for disk, delta in zip(disks, deltas, strict=True):
         for quadrant in range(4):
             disk.add_patch(Wedge((0, 0), 1, 90 * quadrant, 90 * quadrant + 90, color=str(0.15 * quadrant), linewidth=0))
         disk.add_patch(Circle((0, 0), float(delta), color="0.9", linewidth=0))
         disk.set(title=f"δ = {delta}", xlim=(-1, 1), ylim=(-1, 1), aspect="equal")
         disk.set_axis_off()
-        for row in rows:
+    for line, rows in zip(lines, groups, strict=True):
+        shared = shared_words(rows)
+        shown = [without(row, shared)._replace(marks="") for row in rows + references_of(rows)]
+        for (axes, delta), row in product(zip(line, deltas, strict=True), shown):
             if found := [record["results"][delta]["curve"] for record in row.records if delta in record["results"]]:
-                axes.plot(
-                    found[0]["step"], np.mean([curve["mean"] for curve in found], axis=0), **line_style(row, rows)
-                )
+                _draw_mean(axes, found[0]["step"], found, row, shown)
+        marks = "".join(dict.fromkeys(mark for row in rows for mark in row.marks))
+        about = f"{trained_for(rows)} Played {rollout_size(rows[0].first['rollout'])}. {marks}".strip()
+        line[0].set_title(" ", fontsize=9)  # which keeps the room for a text that spans the line
+        title = literal(qualified(about, list(shared.values())))
+        line[0].text(0, 1.05, title, transform=line[0].transAxes, fontsize=9, in_layout=False)
+        line[0].set_ylabel("cumulative regret")
+    for axes in lines[-1]:
         axes.set_xlabel("step")
-    grid[1, 0].set_ylabel("cumulative regret")
-    return finished(figure, rows)
+    return finished(figure, [row for rows in groups for row in rows])
+
+
+def _draw_mean(axes: Axes, steps: Any, curves: list[dict[str, Any]], row: Row, beside: list[Row]) -> None:
+    """Of each seed's curve, with a band of the standard error over its runs."""
+    mean, std = (np.mean([each[part] for each in curves], axis=0) for part in ("mean", "std"))
+    error, style = std / np.sqrt(row.first["rollout"]["runs"]), line_style(row, beside)
+    axes.plot(steps, mean, linewidth=1.2, **style)
+    axes.fill_between(steps, mean - error, mean + error, color=style["color"], alpha=0.2, linewidth=0)
 
 
 def bo_walkthrough(results: Results) -> Figure | None:
@@ -74,7 +97,9 @@ def bo_walkthrough(results: Results) -> Figure | None:
     figure, grid = panels(2, len(example["frames"]), (2, 1.4), sharex=True, sharey="row", height_ratios=[2, 1])
     for (belief, acquisition), frame in zip(grid.T, example["frames"], strict=True):
         belief.plot(example["x"], example["objective"], color="0.4", linewidth=1, label="objective")
-        draw_band(belief, example["x"], frame["mean"], frame["std"], colour_of(row), f"{row.marked_label} ± 2 std")
+        draw_band(
+            belief, example["x"], frame["mean"], frame["std"], colour_of(row), f"{row.marked_label}, mean and ± 2 std"
+        )
         belief.scatter(frame["xc"], frame["yc"], s=14, color="black", zorder=3, label="evaluated")
         belief.set_title(f"Step {frame['step']}")
         acquisition.plot(example["x"], np.exp(np.subtract(frame["log_ei"], max(frame["log_ei"]))), color=colour_of(row))
@@ -118,10 +143,7 @@ def function_regrets(results: Results) -> Figure | None:
         for axes, function in zip(line, rows[0].first["results"], strict=False):
             for row in rows:
                 found = [record["results"][function] for record in row.records]
-                mean, std = (np.mean([each[part] for each in found], axis=0) for part in ("mean", "std"))
-                error, style = std / np.sqrt(row.first["rollout"]["runs"]), line_style(row, rows)
-                axes.plot(mean, linewidth=1.2, **style)
-                axes.fill_between(range(len(mean)), mean - error, mean + error, color=style["color"], alpha=0.12, lw=0)
+                _draw_mean(axes, range(len(found[0]["mean"])), found, row, rows)
             axes.set_title(f"{function}, {SEARCH_KINDS[kind]}", fontsize=10)
             axes.set_ylim(0, None)
         line[0].set_ylabel("simple regret")
@@ -130,13 +152,33 @@ def function_regrets(results: Results) -> Figure | None:
     return finished(figure, [row for rows in shown.values() for row in rows])
 
 
-FIGURES: dict[str, tuple[str, Callable[[Results], Figure | None]]] = {
-    "figure5": ("Figure 5. Initial and eventual strategies on the wheel", strategies),
-    "figure6": ("Figure 6. Cumulative regret on the wheel, whose dark rim pays 50", bandit_regrets),
-    "figure7": ("Figure 7. Bayesian optimisation, step by step", bo_walkthrough),
-    "figure8": (
-        "Figure 8. Regret of Bayesian optimisation, for the main models",
+FIGURES = {
+    "figure5": Drawing(
+        "Initial and eventual strategies on the wheel",
+        "How often a policy pulls a risky arm at each distance from the centre, after its first step and its last.",
+        strategies,
+    ),
+    "figure6": Drawing(
+        "Cumulative regret on the wheel",
+        "The right risky arm pays 50 on the dark rim. Lines are means over the runs, and bands ± one standard error.",
+        bandit_regrets,
+    ),
+    "figure7": Drawing(
+        "Bayesian optimisation, step by step",
+        "One search for a minimum. Above, the prediction. Below, the expected improvement (EI) as a share of its "
+        "largest value, where the next point is evaluated.",
+        bo_walkthrough,
+    ),
+    "figure8": Drawing(
+        "Regret of Bayesian optimisation",
+        "The lowest value found so far, less the objective's minimum: its mean and std over the objectives. The axes "
+        "are logarithmic above 0.01. A model may evaluate a point again, as in the paper, unless its label says not. "
+        "Random search and the fitted GP never do.",
         bo_regrets,
     ),
-    "bo_functions": ("Regret on test functions: its mean over the runs, ± one standard error", function_regrets),
+    "bo_functions": Drawing(
+        "Regret on test functions",
+        "The lowest value found so far, less the minimum. Lines are means over runs, and bands ± one standard error.",
+        function_regrets,
+    ),
 }

@@ -11,7 +11,7 @@ from np_lightning.report.budgets import Group, by_budget, size_of
 from np_lightning.report.formats import PUBLISHED, Cell, Score, Table
 from np_lightning.report.labels import rollout_size
 from np_lightning.report.paper.published import published_scores
-from np_lightning.report.rows import SHORTENED, Results, Row
+from np_lightning.report.rows import SHORT_TEST, Results, Row
 from np_lightning.report.scores import failure_notes, trained_for
 from np_lightning.report.tables import named
 from np_lightning.report.tasks import KERNEL_NAMES
@@ -33,7 +33,7 @@ def references_of(rows: list[Row]) -> list[Row]:
         for name, found in record["references"].items():
             known = references[name].first["results"] if name in references else {}
             own: dict = record | {"results": known | found, "run": {}, "own_protocol": False, "repeats": True}
-            references[name] = Row(name, [own], {}, SHORTENED if record["shortened_test"] else "")
+            references[name] = Row(name, [own], {}, SHORT_TEST if record["shortened_test"] else "")
     return list(references.values())
 
 
@@ -51,27 +51,28 @@ def with_references(results: Results, kind: str, rows: list[Row]) -> list[Row]:
     return rows + list(references.values())
 
 
+def bandit_cell(row: Row, delta: str, key: str = "regret_percent") -> Cell:
+    found = [record["results"][delta] for record in row.records if delta in record["results"]]
+    if not found:
+        return ""
+    # The rings are equally wide, so the share of them in which it plays safe is a radius.
+    means = [1 - np.mean(each["eventual"]["gambles"]) if key == "radius" else each[key] for each in found]
+    stds = [each.get(f"{key}_std") for each in found]
+    spread = None if None in stds else float(np.sqrt(np.mean(np.square(stds)) + np.var(means)))
+    return Score(float(np.mean(means)), spread, len(found) if row.first["run"] else None, row.marks)
+
+
 def bandit_tables(results: Results) -> Iterator[Table]:
     rows, failed = results.rows("bandit"), results.failures("bandit")
     deltas = sorted({delta for row in rows for delta in row.first["results"]}, key=float)
     titles = [f"δ = {delta}" for delta in deltas] or ["Regret"]
 
-    def cell(row: Row, delta: str, key: str) -> Cell:
-        found = [record["results"][delta] for record in row.records if delta in record["results"]]
-        if not found:
-            return ""
-        # The rings are equally wide, so the share of them in which it plays safe is a radius.
-        means = [1 - np.mean(each["eventual"]["gambles"]) if key == "radius" else each[key] for each in found]
-        stds = [each.get(f"{key}_std") for each in found]
-        spread = None if None in stds else float(np.sqrt(np.mean(np.square(stds)) + np.var(means)))
-        return Score(float(np.mean(means)), spread, len(found) if row.first["run"] else None, row.marks)
-
     spread = "± is the standard deviation over all runs."
-    for name, title, (own, _) in named("table6", "Table 6. Wheel bandit", by_budget(rows, "wheel") or [Group([])]):
+    for name, title, (own, _) in named("table6", "Wheel bandit", by_budget(rows, "wheel") or [Group([])]):
         columns: dict[str, list[Cell]] = {}
         listed = own + references_of(own)
         for delta, column in zip(deltas, titles, strict=False):
-            columns[column] = _lowest_marked([cell(row, delta, "regret_percent") for row in listed], own)
+            columns[column] = _lowest_marked([bandit_cell(row, delta) for row in listed], own)
             names = [row.published_name if row in own else None for row in listed]
             columns[column + PUBLISHED] = [published_scores().get(("wheel", delta, each), "") for each in names]
         if not trained_for(own):
@@ -95,7 +96,7 @@ def bandit_tables(results: Results) -> Iterator[Table]:
         ("strategy_gain", "gain in strategy", gain),
         ("radius", "the radius beyond which a policy gambles", radius),
     ]:
-        body = _sections(results, "bandit", [partial(cell, delta=delta, key=key) for delta in deltas])
+        body = _sections(results, "bandit", [partial(bandit_cell, delta=delta, key=key) for delta in deltas])
         header, on_page = ["Policy", *titles], key == "radius"
         yield Table(f"bandit_{key}", f"Wheel bandit: {title}", header, body, [note], on_page=on_page, models=rows)
 

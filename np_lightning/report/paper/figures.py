@@ -1,7 +1,7 @@
 """Figures of predictions, of the ablation, and of time and memory."""
 
 import math
-from collections.abc import Callable
+from collections import Counter
 from functools import partial
 from itertools import product
 from textwrap import fill
@@ -16,7 +16,9 @@ from np_lightning.report.labels import qualified
 from np_lightning.report.paper.published import ABLATED, few, in_paper
 from np_lightning.report.rows import Results, Row
 from np_lightning.report.scores import over_seeds
-from np_lightning.report.style import colour_of, finished, line_style, own_labels, panels
+from np_lightning.report.shared_words import shared_words, without
+from np_lightning.report.style import Drawing, colour_of, finished, line_style, own_labels, panels
+from np_lightning.report.tasks import Task
 from np_lightning.storage.figures import literal
 
 PHASE_NAMES = {
@@ -83,20 +85,18 @@ def curves(results: Results) -> Figure | None:
 
 def ablation(results: Results) -> Figure | None:
     """A line joins only runs that differ in nothing but their latents. TNP-D is shown where it trained alike."""
-    tasks = [task for task in results.tasks if not all(map(in_paper, results.rows("test", task)))]
-    if not tasks:
+    if not (ablated := ablated_rows(results)):
         return None
-    figure, grid = panels(1, len(tasks), (4.5, 3.2))
+    figure, grid = panels(1, len(ablated), (4.5, 3.2))
     shown: list[Row] = []
-    for axes, task in zip(grid.flat, tasks, strict=True):
-        split, rows = task.splits[0], results.rows("test", task)
-        swept = {_training(row) for row in rows if not in_paper(row)}
-        for family, training in product((*ABLATED, "TNP-D"), sorted(swept)):
+    for axes, (task, rows) in zip(grid.flat, ablated.items(), strict=True):
+        split, common = task.splits[0], shared_words(rows)
+        for family, training in product((*ABLATED, "TNP-D"), sorted(set(map(_training, rows)))):
             if not (own := [row for row in rows if (row.family, _training(row)) == (family, training)]):
                 continue
             shown += own
             scores = [over_seeds(row, "scores", split, "log_likelihood") for row in own]
-            style = {"color": colour_of(own[0]), "label": own[0]._replace(latents=None).marked_label}
+            style = {"color": colour_of(own[0]), "label": without(own[0], common)._replace(latents=None).marked_label}
             if family in ABLATED:
                 means, spreads = [score.mean for score in scores], [score.spread or 0 for score in scores]
                 axes.errorbar([row.latents for row in own], means, spreads, marker="o", **style)
@@ -104,8 +104,21 @@ def ablation(results: Results) -> Figure | None:
                 axes.axhline(scores[0].mean, **style)
         axes.set_xscale("log", base=2)
         axes.xaxis.set_major_formatter(FormatStrFormatter("%g"))
-        axes.set(xlabel="latents", ylabel="log-likelihood per target", title=literal(task.title_with(split)))
+        axes.set_xticks(sorted({row.latents for row in rows if row.latents}))
+        title = qualified(task.title_with(split), list(common.values()))
+        axes.set(xlabel="latents", ylabel="log-likelihood per target", title=literal(title))
     return finished(figure, shown)
+
+
+def ablated_rows(results: Results) -> dict[Task, list[Row]]:
+    """Those that trained alike with a model at several sizes, of which the paper's tables lack one."""
+    found = {}
+    for task in results.tasks:
+        rows = [row for row in results.rows("test", task) if row.family in (*ABLATED, "TNP-D")]
+        sizes = Counter((row.family, _training(row)) for row in rows)
+        if swept := {_training(row) for row in rows if not in_paper(row) and sizes[row.family, _training(row)] > 1}:
+            found[task] = [row for row in rows if _training(row) in swept]
+    return found
 
 
 def _training(row: Row) -> tuple[int, tuple[str, ...]]:
@@ -134,10 +147,26 @@ def _draw_costs(axes: Axes, rows: list[Row], phase: str, unit: str) -> None:
     axes.xaxis.set_major_formatter(FormatStrFormatter("%g"))
 
 
-FIGURES: dict[str, tuple[str, Callable[[Results], Figure | None]]] = {
-    "figure2": ("Figure 2. Completions of faces", partial(completions, tasks=("celeba64", "celeba32", "celeba128"))),
-    "figure3": ("Figure 3. Predictions on a GP draw", curves),
-    "figure4": ("Figure 4. Completions of characters", partial(completions, tasks=("emnist", "digits"))),
-    "figure9a": ("Figure 9a. Score against the number of latents", ablation),
-    "figure9bc": ("Figures 9b and 9c. Time and memory against the context's size", costs),
+COMPLETIONS = "Test images, the pixels that a model is given (blue is unknown), and its mean and std for every pixel."
+FIGURES = {
+    "figure2": Drawing(
+        "Completions of faces", COMPLETIONS, partial(completions, tasks=("celeba64", "celeba32", "celeba128"))
+    ),
+    "figure3": Drawing(
+        "Predictions on a GP draw",
+        "Each model's mean in colour, with a band of ± 2 std, from the same context. The exact GP knows the kernel.",
+        curves,
+    ),
+    "figure4": Drawing("Completions of characters", COMPLETIONS, partial(completions, tasks=("emnist", "digits"))),
+    "figure9a": Drawing(
+        "Score against the number of latents",
+        "A line joins runs that differ only in their latents. Bars, with several seeds, are the std over them.",
+        ablation,
+    ),
+    "figure9bc": Drawing(
+        "Time and memory against the context's size",
+        "For one task and untrained weights. Memory is the most that tensors hold at once, beyond the weights, the "
+        "inputs and, in a query, what conditioning has cached. An uncached query conditions again first.",
+        costs,
+    ),
 }

@@ -11,6 +11,7 @@ from np_lightning.report.rows import Row
 ABLATED = ("LBANP", "ISANP", "ISANP-2")
 #: The models that only the paper's appendix shows.
 APPENDIX = ("CNP", "CANP", "NP", "ANP", "BNP", "BANP", "IPNP", "TNP-ND", "TNP-A", "EQTNP")
+FAMILIES = (*APPENDIX, "TNP-D", *ABLATED)
 MAX_IN_A_FIGURE = 5
 #: Of the models that we add, LocalISANP alone stays in a crowded figure.
 SIDE_MODELS = ("ConvCNP", "LatticeISANP", "StreamISANP")

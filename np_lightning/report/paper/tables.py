@@ -1,19 +1,22 @@
-"""The paper's Tables 1 to 5. Table 6 is in ``decision_tables``."""
+"""A report's tables of the paper's benchmarks, with any models. Those of the wheel are in ``decision_tables``."""
 
+import math
 from collections.abc import Iterator
+from typing import Any
 
+from np_lightning.errors import counted
 from np_lightning.evaluation.scaling import PHASES
 from np_lightning.records.grouping import tested_tasks
 from np_lightning.report import scores
-from np_lightning.report.formats import PUBLISHED, Cell, Score, Table
+from np_lightning.report.formats import PUBLISHED, Cell, Table
 from np_lightning.report.paper.published import COMPLEXITIES, in_main_text, published_scores
 from np_lightning.report.paper.verification import on_the_authors_wheel
 from np_lightning.report.rows import Results, Row
 from np_lightning.report.tables import groups_of, score_tables
 from np_lightning.report.tasks import IMAGE_SPLITS, Task
 
-#: A smaller exponent is within the noise of timing, which can even make it negative.
-FLAT = 0.15
+#: Kinds of growth, by the largest exponent that counts as each. A fixed cost keeps a linear one's far below 1.
+GROWTH = {"constant": 0.15, "linear": 1.5, "quadratic": math.inf}
 
 
 def paper_tasks(results: Results) -> list[Task]:
@@ -25,22 +28,21 @@ def paper_tasks(results: Results) -> list[Task]:
 def paper_tables(results: Results) -> Iterator[Table]:
     """Tables 2 and 3 are excerpts of 4 and 5, so they are only files."""
     published = published_scores()
-    yield _complexities(results)
+    yield complexities(results)
     for task in results.benchmarks("gp")[:1]:
-        yield from score_tables(results, task, "table4", "Table 4. GP regression", published)
+        yield from score_tables(results, task, "table4", "GP regression", published)
         (rows, qualifier), *_ = groups_of(results, task)
-        excerpt, title = list(filter(in_main_text, rows)), f"Table 2. GP regression{qualifier}"
+        excerpt, title = list(filter(in_main_text, rows)), f"GP regression{qualifier}"
         yield scores.likelihoods(results, "table2", title, task, excerpt, published)._replace(on_page=False)
         scored = [row for row in rows if not row.failed]
         yield scores.calibration("calibration", task, _on_the_same_test(results, task, scored))
 
     images = {task: groups_of(results, task)[0].rows for task in results.benchmarks(*IMAGE_SPLITS)}
     for task in images:
-        title = f"Table 5. {task.title}" if any(key[0] == task.benchmark for key in published) else task.title
-        yield from score_tables(results, task, f"task_{task.slug}", title, published)
+        yield from score_tables(results, task, f"task_{task.slug}", task.title, published)
     excerpts = {task: list(filter(in_main_text, rows)) for task, rows in images.items()}
-    yield scores.joined("table3", "Table 3. Image completion", excerpts, published)
-    yield scores.joined("table5", "Table 5. Image completion, all models", images, published)
+    yield scores.joined("table3", "Image completion", excerpts, published)
+    yield scores.joined("table5", "Image completion, all models", images, published)
     yield from _wheel_likelihoods(results)
 
 
@@ -61,20 +63,38 @@ def _wheel_likelihoods(results: Results) -> Iterator[Table]:
                 yield table._replace(notes=[*table.notes, *notes], on_page=not results.rows("bandit"))
 
 
-def _complexities(results: Results) -> Table:
-    body: list[list[Cell]] = []
-    for row in results.rows("scaling"):
+def complexities(results: Results) -> Table:
+    rows, body = results.rows("scaling"), []
+    for row in rows:
         stated = [f"O({text})" if text else "" for text in COMPLEXITIES.get(row.family, [""] * 3)]
-        exponents = [row.first["results"][phase]["exponent"] for phase in PHASES]
-        train, condition, query, uncached = (
-            "flat" if exponent < FLAT else Score(exponent, marks=row.marks, decimals=1) for exponent in exponents
-        )
-        body.append([row.label, train, stated[0], condition, stated[1], query, stated[2], uncached])
+        train, condition, query, uncached = (_growth(row, phase) for phase in PHASES)
+        line: list[Cell] = [row.label, train, stated[0], condition, stated[1], query, stated[2], uncached]
+        body.append(line)
     header = [text for phase in ("Training step", "Conditioning", "Query") for text in (phase, phase + PUBLISHED)]
+    sizes = sorted({f"N = {row.first['context_sizes'][-1]:,} and M = {row.first['targets']:,}" for row in rows})
     notes = [
-        "Each number is the power of the context's size N with which the time grows, over the three largest N and at "
-        f"a fixed M. Flat is a power below {FLAT}, which timing cannot tell from no growth.",
-        "An uncached query conditions again first, which is how the paper counts TNP-D's.",
+        "How the time grows with the N context points, for M targets and L latents, and the time of one task at "
+        f"{', or '.join(sizes)}. An uncached query conditions again first, which is how the paper counts TNP-D's.",
         *scores.failure_notes(results.failures("scaling")),
     ]
-    return Table("table1", "Table 1. Growth with the context's size", ["Model", *header, "Uncached query"], body, notes)
+    remarks = [
+        "The growth is read from the power of N over the three largest sizes: constant below "
+        f"{GROWTH['constant']}, quadratic above {GROWTH['linear']}, and linear between. Fixed costs and the noise of "
+        "timing allow nothing finer.",
+        "A published entry is blank where the paper has none, or our copy of it is illegible.",
+        *(f"Timed on {each}." for each in sorted({_hardware(row.first["hardware"]) for row in rows})),
+    ]
+    header = ["Model", *header, "Uncached query"]
+    return Table("table1", "Growth with the context's size", header, body, notes, remarks=remarks)
+
+
+def _growth(row: Row, phase: str) -> str:
+    found = row.first["results"][phase]
+    kind, time = next(name for name, most in GROWTH.items() if found["exponent"] < most), 1000 * found["seconds"][-1]
+    return f"{kind}, {time:,.{int(time < 10)}f} ms"
+
+
+def _hardware(hardware: dict[str, Any]) -> str:
+    if hardware["device"] != "cpu":
+        return hardware["device"]
+    return f"{counted(hardware['threads'], 'threads')} of {hardware['cpu']}"

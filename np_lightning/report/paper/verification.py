@@ -1,29 +1,25 @@
-"""Which of the paper's cells our records confirm."""
+"""Which of the paper's cells our records verify."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-
-from scipy import stats
+from collections.abc import Iterator
+from itertools import permutations
 
 from np_lightning.records.identity import BENCHMARKS
-from np_lightning.report.formats import PUBLISHED, Cell, Score, Table
+from np_lightning.report.formats import Cell, Table
 from np_lightning.report.paper.published import published_scores
-from np_lightning.report.rows import SHORTENED, Results, Row
+from np_lightning.report.rows import Results, Row
 from np_lightning.report.scores import over_seeds
 from np_lightning.report.tasks import KERNEL_NAMES
 
 AGREEMENT = 0.05
+#: The last digit of a published score.
+ROUNDING = 0.01
 VERIFIED, FELL_SHORT, ONE_SEED = "Verified", "Fell short", "One seed cannot tell"
 OTHERWISE, NEVER_RUN = "Shortened, stand-in or altered only", "Never run"
-MEANINGS = {
-    VERIFIED: f"Confirmed, to within {AGREEMENT} (a regret, to within its published spread) or better",
-    FELL_SHORT: "Short of the published value",
-    ONE_SEED: "Undecided, since these scores vary too much for one seed to tell",
-}
-MIN_RANKED = 5
 NOTES = [
     f"Verified: the paper's model, size, recipe and length, on the whole official test set, is within {AGREEMENT} of "
-    "the published score, or better; on the wheel, within the published spread.",
+    "the published score, or better; on the wheel, within the published spread. It is a check of one score, which "
+    "says nothing of the order of two models.",
     "On the wheel, a run on the authors' fixed batch decides before one on the fresh wheels of the paper's text.",
     "Periodic scores vary by 0.4 or more between the authors' own runs, so one seed neither confirms nor refutes them.",
 ]
@@ -42,44 +38,30 @@ def verification_table(results: Results) -> Table:
     ]
     if all(list(found) == [NEVER_RUN] for found in verdicts.values()):
         body = []
-    return Table("verification", "Published cells that have been checked", ["Task", *header], body, NOTES)
-
-
-def what_it_confirms(results: Results, tables: Sequence[Table]) -> Iterator[str]:
-    """For the top of a report that has any of the paper's models on any of its tasks."""
-    verdicts = _verdicts(results)
     counts = Counter(verdict for found in verdicts.values() for verdict, names in found.items() for _ in names)
-    if set(counts) == {NEVER_RUN}:
-        return
-    repeated = sum(counts[verdict] for verdict in MEANINGS)
-    yield (
-        f"The paper publishes {counts.total()} scores. These runs repeat {repeated} of "
-        f"them with its model, recipe, length and test. Another {counts[OTHERWISE]} were run only shortened, altered "
-        "or on stand-in data, which confirms nothing."
-    )
-    for verdict, meaning in MEANINGS.items():
-        parts = defaultdict(list)
-        for (task, part), found in verdicts.items():
-            if verdict in found:
-                parts[task, ", ".join(found[verdict])].append(part)
-        for (task, names), each in parts.items():
-            yield f"{task}, {', '.join(each)}. {meaning}: {names}."
-    for table in tables:
-        if (table.on_page or table.name == "table2") and not table.only_a_check:
-            yield from _rank_correlation(table)
+    tally = ", ".join(f"{counts[verdict]} {verdict.lower()}" for verdict in (VERIFIED, FELL_SHORT, NEVER_RUN))
+    notes = [f"Of the paper's {counts.total()} scores: {tally}.", *NOTES]
+    for task in results.benchmarks(*BENCHMARKS):
+        notes += disagreements(task.benchmark, results.rows("test", task))
+    title = "Published cells that have been checked"
+    return Table("verification", title, ["Task", *header], body, notes, on_page=False)
 
 
-def _rank_correlation(table: Table) -> Iterator[str]:
-    """For a table of shortened runs, between its first column and the published one."""
-    pairs = [pair for row in table.rows if len(pair := [cell for cell in row[1:3] if isinstance(cell, Score)]) == 2]
-    shortened = len(pairs) >= MIN_RANKED and all(SHORTENED in ours.marks for ours, _ in pairs)
-    if shortened and table.header[2].endswith(PUBLISHED):
-        correlation = stats.spearmanr(*([pair[side].mean for pair in pairs] for side in (0, 1))).statistic
-        split = "" if table.header[1] == "Score" else f"on {table.header[1]}, "
-        yield (
-            f"{table.subject}: {split}its {len(pairs)} published models have a rank correlation of "
-            f"{correlation:.2f} with their published scores."
-        )
+def disagreements(task: str | None, rows: list[Row]) -> Iterator[str]:
+    """Where runs by the paper's protocol lie below the published spread, or in another order."""
+    rows = list(filter(_follows_the_paper, rows))
+    for split in dict.fromkeys(split for each, split, _ in published_scores() if each == task != "wheel"):
+        known = [row for row in rows if (task, split, row.published_name) in published_scores()]
+        known = [row for row in known if split != "periodic" or len(row.records) > 1]
+        ours = {row.name: round(over_seeds(row, "scores", split, "log_likelihood").mean, 2) for row in known}
+        theirs = {name: published_scores()[task, split, name] for name in ours}
+        where = f"On {KERNEL_NAMES.get(split, split)}" if task == "gp" else f"On {BENCHMARKS[str(task)]}, {split}"
+        lowest = {name: round(each.mean - 2 * max(each.spread or 0, ROUNDING), 2) for name, each in theirs.items()}
+        if low := [f"{name}, {ours[name]:.2f} against {theirs[name]}" for name in ours if ours[name] < lowest[name]]:
+            yield f"{where}, below the published score by over twice its spread: {'; '.join(low)}."
+        pairs = [(a, b) for a, b in permutations(ours, 2) if ours[a] > ours[b] and theirs[a].mean < theirs[b].mean]
+        if pairs:
+            yield f"{where}, against the paper's order: {'; '.join(f'{a} is above {b}' for a, b in pairs)}."
 
 
 def _verdicts(results: Results) -> dict[tuple[str, str], dict[str, list[str]]]:
