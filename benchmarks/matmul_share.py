@@ -32,5 +32,6 @@ def step_operations(model, batches):
     x, y = (torch.randn(len(batches[0].xc), contexts + targets, size) for size in (model.dim_x, model.dim_y))
     eager = type(model)(**model.hparams)
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:  # it cannot see into fused attention
+        counter.mod_tracker.__exit__()  # under its hooks no weights would be folded
         eager.loss(Batch.split(x, y, contexts)).backward()
     return counter.get_total_flops()

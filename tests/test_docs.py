@@ -24,10 +24,12 @@ QUICKER = {"fit": ["--trainer.max_steps=3", *QUICK], "test": QUICK, "reproduce":
         ("related-curves.md", ["forecast.csv"]),
         (
             "tutorial.md",
-            ["runs/pooled_sines/seed0/result.json", "runs/study/report/task_sines.tex", "runs/tnpd_visits"],
+            ["runs/pooled_sines/seed0/result.json", "runs/study/report/task_sines.tex", "runs/tnpd_visits"]
+            + ["runs/ablation/qk_norm_sines/seed1/result.json"],
         ),
         ("images.md", ["filled.png", "try.png"]),
         ("api.md", []),
+        ("parts.md", []),
         ("ideas.md", []),
     ],
 )
@@ -45,6 +47,7 @@ def test_a_pages_examples_run(cli, monkeypatch, page, products):
     for language, code in re.findall(r"^```(python|bash|yaml)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         if file := re.match(r"# ([\w/]+\.(py|yaml))\n", code):
             Path(file[1]).parent.mkdir(exist_ok=True)
+            code = code.replace("seeds: [0, 1, 2]", "seeds: [0, 1]")
             Path(file[1]).write_text(re.sub(r"full_steps: \d+", "full_steps: 3\neval_batches: 2", code))
         elif language == "python":
             exec(code, names)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from np_lightning.gp.algebra import PER_INPUT, SHARED, Fit, Points
+from np_lightning.nn.folding import is_untouched
 from np_lightning.nn.mlp import FullPrecisionMLP
 
 #: Where each expert starts: smooth, rough and between. Weights, lines and bumps are then divided by d.
@@ -81,12 +82,20 @@ class HyperparameterOptimiser(nn.Module):
         inputs = self.input_summary(of_inputs.unflatten(2, (len(PER_INPUT), -1)).transpose(2, 3).flatten(3)).tanh()
         mean = (inputs * share).sum(dim=2, keepdim=True)
         summary = self.shared_summary(shared.flatten(2)).tanh()[:, :, None]
-        # update([own, siblings, mean, summary]), with each part through its own columns before it is repeated.
+        if not self._update_folds():
+            siblings = F.pad(inputs.repeat(1, 1, len(PER_INPUT), 1), (0, 0, len(SHARED), 0))
+            return state + self.update(torch.cat([own, siblings, mean.expand_as(own), summary.expand_as(own)], dim=-1))
+        # The same, with each part through its own columns before it is repeated.
         first, _, last = cast(list[nn.Linear], self.update)
         of_own, of_siblings, of_all = first.weight.tensor_split([own.shape[-1], 2 * own.shape[-1]], dim=1)
         hidden = F.linear(own, of_own) + F.linear(torch.cat([mean, summary], dim=-1), of_all, first.bias)
         hidden[:, :, len(SHARED) :] += F.linear(inputs, of_siblings).repeat(1, 1, len(PER_INPUT), 1)
         return state + last(hidden.relu_())
+
+    def _update_folds(self) -> bool:
+        if not is_untouched(self.update, FullPrecisionMLP) or len(self.update) != 3:
+            return False
+        return is_untouched(self.update[0], nn.Linear) and is_untouched(self.update[1], nn.ReLU)
 
 
 class Gate(nn.Module):

@@ -74,7 +74,7 @@ class BootstrapProcess(MixtureProcess):
 
     def _mixture(self, state: BootstrapState, preactivation: Tensor, xt: Tensor, mask: Tensor | None) -> NormalMixture:
         features = self.features(state.bootstrapped, xt.repeat(state.num_samples, 1, 1))
-        shift = linear_of_parts(features, self.adaptation.weight).unflatten(0, (state.num_samples, -1))
+        shift = linear_of_parts(features, self.adaptation).unflatten(0, (state.num_samples, -1))
         mean, std = self.decoder(preactivation + shift)
         return NormalMixture(mean, std, mask)
 

@@ -13,6 +13,7 @@ from np_lightning.errors import UsageError, require_positive
 from np_lightning.likelihoods import LikelihoodSpec
 from np_lightning.models.base import NeuralProcess
 from np_lightning.nn.chunks import over_chunks
+from np_lightning.nn.folding import is_untouched
 from np_lightning.nn.lattice import Lattice
 from np_lightning.nn.mlp import Head, PositiveStd, StdTransform
 from np_lightning.nn.repeated import stack
@@ -148,16 +149,25 @@ class UNet(nn.Module):
     def forward(self, features: Tensor, inside: Tensor) -> Tensor:
         """[B, width, *shape] -> the same"""
         flat = len(self.kernel) == 1
-        shrink, grow = (F.conv1d, F.conv_transpose1d) if flat else (F.conv2d, F.conv_transpose2d)
         h, skipped = features * inside, []
         for layer in self.down:
             skipped.append((h, inside))
             inside = inside[..., ::2] if flat else inside[..., ::2, ::2]
-            h = shrink(h, self._kernel(layer), layer.bias, 2, self.padding).relu() * inside
+            h = self._over_patches(layer, h, grow=False).relu() * inside
         for layer, (skip, inside) in zip(self.up, reversed(skipped), strict=True):
-            h = grow(h, self._kernel(layer).transpose(0, 1), layer.bias, 2, self.padding, 1).relu() * inside
+            h = self._over_patches(layer, h, grow=True).relu() * inside
             h = torch.cat([h, skip], dim=1)
         return self.output(h.movedim(1, -1)).movedim(-1, 1) * inside
 
-    def _kernel(self, layer: nn.Linear) -> Tensor:
-        return layer.weight.unflatten(1, (-1, *self.kernel))
+    def _over_patches(self, layer: nn.Linear, h: Tensor, grow: bool) -> Tensor:
+        if is_untouched(layer, nn.Linear):
+            return self._convolve(h, layer.weight, layer.bias, grow)
+        identity = torch.eye(h.shape[1] * math.prod(self.kernel), dtype=h.dtype, device=h.device)
+        return layer(self._convolve(h, identity, None, grow).movedim(1, -1)).movedim(-1, 1)
+
+    def _convolve(self, h: Tensor, weight: Tensor, bias: Tensor | None, grow: bool) -> Tensor:
+        kernel, flat = weight.unflatten(1, (-1, *self.kernel)), len(self.kernel) == 1
+        if grow:
+            transposed = F.conv_transpose1d if flat else F.conv_transpose2d
+            return transposed(h, kernel.transpose(0, 1), bias, 2, self.padding, 1)
+        return (F.conv1d if flat else F.conv2d)(h, kernel, bias, 2, self.padding)

@@ -68,12 +68,15 @@ def _standardise(embedding: MLP, points: Tensor) -> None:
 def _match_keys_to_queries(module: nn.Module) -> None:
     """With the same weights for both, a logit is largest between tokens that are alike."""
     if isinstance(module, Attention | SetAttention):
-        module.query.weight *= SHARPNESS
-        module.key.weight.copy_(module.query.weight)
+        _weight_of(module.key).copy_(_weight_of(module.query).mul_(SHARPNESS))
     elif isinstance(module, EncoderLayer):
-        module.query.weight *= SHARPNESS
-        keys, _ = module.key_value.weight.chunk(2)
-        keys.copy_(module.query.weight)
+        keys, _ = _weight_of(module.key_value).chunk(2)
+        keys.copy_(_weight_of(module.query).mul_(SHARPNESS))
+
+
+def _weight_of(projection: nn.Module) -> Tensor:
+    """It may have been wrapped, as with a norm after it."""
+    return next(part.weight for part in projection.modules() if isinstance(part, nn.Linear))
 
 
 def _embed_queries_as_context(model: QueryStackProcess) -> None:

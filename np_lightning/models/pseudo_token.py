@@ -13,7 +13,7 @@ from np_lightning.distributions import IndependentPrediction
 from np_lightning.errors import require_positive
 from np_lightning.likelihoods import LikelihoodSpec
 from np_lightning.models.base import NeuralProcess
-from np_lightning.nn.attention import Memory
+from np_lightning.nn.attention import Attention, Memory
 from np_lightning.nn.blocks import BlockSizes, CrossBlock
 from np_lightning.nn.mlp import FullPrecisionMLP, Head, PositiveStd, StdTransform
 from np_lightning.nn.repeated import RepeatedBlock, hot, stack
@@ -30,10 +30,12 @@ class Layer(RepeatedBlock):
 
     @hot
     def decode(self, q: Tensor, memory: Memory) -> Tensor:
-        return self.query_block.read(q, memory)
+        return self.query_block(q, memory)
 
 
 class ISANPLayer(Layer):
+    """Latents read the context, the context reads them back, and queries read the latents."""
+
     def __init__(self, sizes: BlockSizes, last: bool) -> None:
         super().__init__(sizes, last)
         self.latent_block = sizes.latents_from_points()
@@ -90,7 +92,10 @@ class EQTNPLayer(Layer):
 class QueryStackProcess(NeuralProcess):
     """Embeds context and queries apart. Queries then read one memory per layer, and never each other."""
 
+    #: What it is made of. A subclass swaps a part by naming another class.
     layer_class: ClassVar[type[Layer]]
+    block_class: ClassVar[type[CrossBlock]] = CrossBlock
+    attention_class: ClassVar[type[Attention]] = Attention
 
     def __init__(
         self,
@@ -109,6 +114,7 @@ class QueryStackProcess(NeuralProcess):
         self.set_outputs(likelihood, accepts_missing)
         self.context_embedding = FullPrecisionMLP(dim_x + self.dim_read, sizes.width, sizes.width, embedding_depth)
         self.query_embedding = FullPrecisionMLP(dim_x, sizes.width, sizes.width, embedding_depth)
+        sizes = sizes._replace(block_class=self.block_class, attention_class=self.attention_class)
         self.layers = stack(self.layer_class(sizes, index == num_layers - 1) for index in range(num_layers))
         self.norm = nn.LayerNorm(sizes.width)
         std = PositiveStd(std_floor, std_transform)

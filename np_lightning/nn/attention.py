@@ -8,6 +8,7 @@ from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from np_lightning.errors import UsageError, require_positive
+from np_lightning.nn.folding import is_foldable
 
 #: cuDNN's attention builds a plan for each new shape, and ours change with every batch.
 WITHOUT_CUDNN = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
@@ -19,6 +20,7 @@ class Memory(NamedTuple):
     keys: Tensor
     values: Tensor
     visible: Tensor | None  # broadcasts to the logits; True where a query may look
+    source: Tensor | None = None  # beside folded keys and values, in case a layer changes before they are read
 
 
 def check_heads(width: int, num_heads: int) -> None:
@@ -40,7 +42,7 @@ def head_memory(keys: Tensor, values: Tensor, mask: Tensor | None, num_heads: in
 
 def attend(queries: Tensor, memory: Memory, scale: float | None = None) -> Tensor:
     """Fused softmax(q kᵀ scale) v for projected queries [B, M, D] and a ``head_memory``."""
-    keys, values, visible = memory
+    keys, values, visible = memory.keys, memory.values, memory.visible
     queries = split_heads(queries, keys.shape[1])
     if queries.device.type == "cpu" and torch.is_autocast_enabled("cpu"):
         # On a CPU the fused kernel is several times slower in half precision.
@@ -55,7 +57,7 @@ def attend(queries: Tensor, memory: Memory, scale: float | None = None) -> Tenso
 
 
 class Attention(nn.Module):
-    """Bias-free query, key and value projections, and an output projection with a bias."""
+    """output(softmax(scale query(tokens) key(source)ᵀ) value(source)), for each head. Only ``output`` has a bias."""
 
     def __init__(self, width: int, num_heads: int) -> None:
         super().__init__()
@@ -66,10 +68,12 @@ class Attention(nn.Module):
         self.output = nn.Linear(width, width)
 
     def remember(self, source: Tensor, mask: Tensor | None) -> Memory:
+        """All the work on a source [B, S, D], with a mask [B, S], that does not depend on who reads it."""
         return head_memory(self.key(source), self.value(source), mask, self.num_heads)
 
     def forward(self, tokens: Tensor, memory: Memory) -> Tensor:
-        return self.output(attend(self.query(tokens), memory))
+        """[B, R, D] -> what each has read, [B, R, D]"""
+        return self.output(attend(self.query(tokens), memory, self.scale))
 
     def _fold(self, latents: Tensor, weight: Tensor) -> Tensor:
         """Multiply each head's slice of [B, L, D] by that head's rows of a [D, D] weight: [B, L H, D]."""
@@ -86,17 +90,23 @@ class FewKeysAttention(Attention):
     applied to every point: (x Wq) kᵀ = x (Wq kᵀ) and (p v) Wo = p (v Wo).
     """
 
-    def __init__(self, width: int, num_heads: int, num_latents: int) -> None:
-        super().__init__(width, num_heads)
-        self.num_latents = num_latents
+    def _folds(self) -> bool:
+        return is_foldable(self.query, bias=False) and is_foldable(self.output, bias=True)
 
     def remember(self, source: Tensor, mask: Tensor | None) -> Memory:
+        if mask is not None or not self._folds():
+            return super().remember(source, mask)
         keys = self._fold(self.key(source) * self.scale, self.query.weight)
         values = self._fold(self.value(source), self.output.weight.T)
-        return Memory(keys, values + self.output.bias / self.num_heads, None)  # each head's weights sum to one
+        values = values + self.output.bias / self.num_heads  # each head's weights sum to one
+        return Memory(keys, values, None, None if torch.compiler.is_compiling() else source)
 
     def forward(self, tokens: Tensor, memory: Memory) -> Tensor:
-        logits = (memory.keys @ tokens.mT).unflatten(1, (self.num_latents, self.num_heads))  # [B, L, H, M]
+        if memory.source is not None and not self._folds():
+            memory = super().remember(memory.source, None)
+        if _is_by_head(memory):
+            return super().forward(tokens, memory)
+        logits = (memory.keys @ tokens.mT).unflatten(1, (-1, self.num_heads))  # [B, L, H, M]
         return logits.softmax(dim=1).flatten(1, 2).mT @ memory.values
 
 
@@ -107,12 +117,21 @@ class FewQueriesAttention(Attention):
     """
 
     def remember(self, source: Tensor, mask: Tensor | None) -> Memory:
+        if not (is_foldable(self.key, bias=False) and is_foldable(self.value, bias=False)):
+            return super().remember(source, mask)
         return Memory(source, source, None if mask is None else mask[:, None])
 
     def forward(self, tokens: Tensor, memory: Memory) -> Tensor:
+        if _is_by_head(memory):
+            return super().forward(tokens, memory)
         logits = self._fold(self.query(tokens) * self.scale, self.key.weight) @ memory.keys.mT  # [B, L H, S]
         if memory.visible is not None:
             logits = logits.masked_fill(~memory.visible, -torch.inf)
         mixed = (logits.softmax(dim=-1) @ memory.values).unflatten(1, (-1, self.num_heads))  # [B, L, H, D]
         by_head = self.value.weight.unflatten(0, (self.num_heads, -1))
         return self.output(torch.einsum("blhe,hde->blhd", mixed, by_head).flatten(2))
+
+
+def _is_by_head(memory: Memory) -> bool:
+    """A ``head_memory``, and not a folded one."""
+    return memory.keys.ndim == 4

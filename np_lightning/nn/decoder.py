@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from np_lightning.errors import UsageError
 from np_lightning.likelihoods import Likelihood
+from np_lightning.nn.folding import is_untouched
 from np_lightning.nn.mlp import Head, PositiveStd
 
 
@@ -24,15 +25,20 @@ class Decoder(nn.Module):
         self.rest = Head(width, width, dim_y, depth - 1, std, likelihood)
 
     def preactivation(self, features: list[Tensor], xt: Tensor) -> Tensor:
-        return linear_of_parts([*features, xt], self.first.weight) + self.first.bias
+        return linear_of_parts([*features, xt], self.first)
 
     def forward(self, preactivation: Tensor) -> Sequence[Tensor]:
         return self.rest(F.relu(preactivation))
 
 
-def linear_of_parts(parts: list[Tensor], weight: Tensor) -> Tensor:
-    """weight @ concatenated parts, which broadcast: features shared by all targets are multiplied only once."""
-    columns = weight.split([part.shape[-1] for part in parts], dim=1)
-    with torch.autocast(weight.device.type, enabled=False):
-        first, *others = (F.linear(part.to(weight.dtype), block) for part, block in zip(parts, columns, strict=True))
-    return sum(others, first)
+def linear_of_parts(parts: list[Tensor], layer: nn.Linear) -> Tensor:
+    """The layer on the concatenated parts, which broadcast: features shared by all targets are multiplied only once."""
+    like = next(layer.parameters())
+    parts, sizes = [part.to(like.dtype) for part in parts], [part.shape[-1] for part in parts]
+    with torch.autocast(like.device.type, enabled=False):
+        if not is_untouched(layer, nn.Linear):
+            shape = torch.broadcast_shapes(*(part.shape[:-1] for part in parts))
+            return layer(torch.cat([part.expand(*shape, -1) for part in parts], dim=-1))
+        first, *others = map(F.linear, parts, layer.weight.split(sizes, dim=1))
+    total = sum(others, first)
+    return total if layer.bias is None else total + layer.bias

@@ -34,12 +34,12 @@ class EncoderLayer(RepeatedBlock):
     @hot
     def self_attend(self, x: Tensor, mask: Tensor | None) -> tuple[Tensor, Memory]:
         memory = self.remember(x, mask)
-        return self._update(x, memory), memory
+        return self(x, memory), memory
 
     @hot
     def read(self, x: Tensor, memory: Memory) -> Tensor:
-        return self._update(x, memory)
+        return self(x, memory)
 
-    def _update(self, x: Tensor, memory: Memory) -> Tensor:
+    def forward(self, x: Tensor, memory: Memory) -> Tensor:
         x = self.attention_norm(x + self.output(attend(self.query(x), memory)))
         return self.feedforward_norm(x + self.contract(F.relu(self.expand(x))))

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from np_lightning.nn.attention import check_heads, split_heads
+from np_lightning.nn.folding import is_foldable
 
 #: The squared distance of a masked point. It is finite, so that its weight is zero and never NaN.
 OUT_OF_REACH = 1e30
@@ -46,7 +47,10 @@ class LocatedBlock(nn.Module):
         self.log_scale = nn.Parameter(torch.linspace(math.log(narrowest), math.log(widest), num_heads))
 
     def queries(self, x: Tensor) -> Tensor:
-        return split_heads(F.linear(self.attention_norm(x), self.query.weight * self.scale), self.num_heads)
+        h = self.attention_norm(x)
+        if is_foldable(self.query, bias=False):  # the weights are fewer than the points
+            return split_heads(F.linear(h, self.query.weight * self.scale), self.num_heads)
+        return split_heads(self.query(h) * self.scale, self.num_heads)
 
     def remember(self, source: Tensor) -> tuple[Tensor, Tensor]:
         h = self.source_norm(source)
@@ -60,7 +64,7 @@ class LocatedBlock(nn.Module):
         x = x + self.output(mixed.transpose(1, 2).flatten(2))
         h = self.feedforward_norm(x)
         hidden = F.gelu(self.expand(h))
-        return x + self.contract(hidden * self.linear_half(h) if self.linear_half else hidden)
+        return x + self.contract(hidden * self.linear_half(h) if self.linear_half is not None else hidden)
 
 
 class PointsFromLatents(LocatedBlock):

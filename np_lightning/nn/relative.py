@@ -58,6 +58,9 @@ class RelativeBlock(LocatedBlock, RepeatedBlock):
     @hot
     def absorb(self, readers: Tensor, sums: Tensor) -> Tensor:
         """[G, R, D], and the sums over all their sources."""
+        return self(readers, sums)
+
+    def forward(self, readers: Tensor, sums: Tensor) -> Tensor:
         averages = sums / (sums[..., -1:] + self.nothing.exp()[:, None])
         mixed, moments = averages.tensor_split([self.channels], dim=-1)
         return self.update(readers + self.moments(moments.flatten(2)), mixed.transpose(1, 2))

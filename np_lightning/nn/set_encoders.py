@@ -33,6 +33,9 @@ class SetAttention(RepeatedBlock):
 
     @hot
     def read(self, queries: Tensor, memory: Memory) -> Tensor:
+        return self(queries, memory)
+
+    def forward(self, queries: Tensor, memory: Memory) -> Tensor:
         q = self.query(queries)
         o = self.attention_norm(q + attend(q, memory, self.scale))
         return self.output_norm(o + F.relu(self.output(o)))
