@@ -20,6 +20,7 @@ from np_lightning.storage import checkpoint_format
 from np_lightning.storage.ownership import require_free
 from np_lightning.storage.restoring import restore
 from np_lightning.training.sameness import require_same_split
+from np_lightning.training.token_maps import token_maps
 
 FULL_BATCHES = 50
 
@@ -37,6 +38,8 @@ def diagnose(
     overwrite: bool = False,
 ) -> list[Path]:
     """Score a model on shifted inputs, wider ranges and larger contexts, its calibration, and its joint score.
+
+    It also maps the attention of a model that has pseudo-tokens.
 
     Args:
         model: A checkpoint, a run folder or shipped weights.
@@ -81,6 +84,9 @@ def diagnose(
                 results[part][key] = found
             bar.update()
         results["calibration"] = tests.calibration()
+        if network.token_roles:
+            data.setup("validate")
+            results["tokens"] = token_maps(network, data)
         bar.update()
 
     record = {"model": describe_model(network), "run": saved.get("run", {}), "source": data.source()}

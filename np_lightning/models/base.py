@@ -26,6 +26,7 @@ from np_lightning.loops.compiled_step import CompiledStep
 from np_lightning.loops.data_units import agree_with_data
 from np_lightning.loops.scoreboard import Scoreboard
 from np_lightning.loops.step_log import StepLog
+from np_lightning.models.attention_weights import attention_weights, named_like
 from np_lightning.models.conditioned import Conditioned, Context, generator_states
 from np_lightning.models.sampling import draw_functions
 from np_lightning.nn.repeated import RepeatedBlock
@@ -63,6 +64,8 @@ class NeuralProcess(LightningModule):
     follows_context: ClassVar[bool] = False
     #: Whether the shapes of all its tensors follow from the batch's shapes, as ``compile_step`` needs.
     static_shapes: ClassVar[bool] = True
+    #: What it calls the blocks in which pseudo-tokens read the context, and those in which targets read the tokens.
+    token_roles: ClassVar[tuple[str, str] | None] = None
 
     #: Further torchmetrics to score with, by name. ``UserMetrics`` says what each is given.
     extra_metrics: Mapping[str, Metric] = {}
@@ -200,6 +203,24 @@ class NeuralProcess(LightningModule):
     ) -> Tensor:
         """Draw coherent functions at ``xt``: [num_samples, B, M, dy]. ``mask`` is the context's."""
         return draw_functions(self.condition, xc, yc, xt, num_samples, mask, self.device)
+
+    def attention(self, xc: Tensor, yc: Tensor, xt: Tensor, mask: Tensor | None = None) -> dict[str, Tensor]:
+        """Each block's attention weights, [B, heads, readers, sources], by its name. ``mask`` is the context's.
+
+        The last axis sums to one. Where a head can attend to nothing, that is one more source, the last.
+        """
+        xc, yc, mask = self.input_rules.checked_context(xc, yc, mask)
+        xt, _ = self.input_rules.checked_targets(xt, None, len(xc), xc.shape[-1])
+        return attention_weights(self, Batch(xc, yc, xt, yc.new_zeros(*xt.shape[:2], self.dim_y), mask))
+
+    def join_attention(self, name: str, pieces: list[Tensor], state: Any, batch: Batch) -> Tensor | None:
+        """A block's weights, from those of each of its calls. By default those were for chunks of its readers."""
+        return torch.cat(pieces, dim=-2)
+
+    def token_attention(self, weights: dict[str, Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        """Of the ``attention`` weights: those of tokens for the context, and those of targets for tokens."""
+        assert self.token_roles is not None
+        return named_like(weights, self.token_roles[0]), named_like(weights, self.token_roles[1])
 
     def configure_blocks(self, compile: bool = False, recompute: bool = False) -> None:
         """Set how the repeated blocks run while training. Neither setting changes the function.

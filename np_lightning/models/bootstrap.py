@@ -45,6 +45,10 @@ class BootstrapProcess(MixtureProcess):
         mixture = self._mixture(state, preactivation, batch.xt, batch.target_mask)
         return -((base.log_prob(batch.yt) + mixture.log_prob(batch.yt)) / batch.count_targets()).mean()
 
+    def join_attention(self, name: str, pieces: list[Tensor], state: Any, batch: Batch) -> Tensor | None:
+        """For the real context. The calls before are the bootstrap's fit, and the last is for its contexts."""
+        return pieces[-2] if len(pieces) > 1 else None
+
     @torch.no_grad()
     def bootstrap(
         self, xc: Tensor, yc: Tensor, mask: Tensor | None, num_samples: int

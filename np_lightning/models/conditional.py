@@ -121,6 +121,7 @@ class IPNP(ConditionalProcess):
     """
 
     attentive = True
+    token_roles = "context_attention", "target_attention"
 
     def __init__(self, dim_x: int = 1, dim_y: int = 1, num_latents: int = 8, **kwargs: Any) -> None:
         require_positive(num_latents=num_latents)

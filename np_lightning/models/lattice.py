@@ -4,13 +4,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from np_lightning.batch import full_mask, observed_points
+from np_lightning.batch import Batch, full_mask, observed_points
 from np_lightning.distributions import IndependentPrediction
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.likelihoods import LikelihoodSpec
 from np_lightning.models.base import NeuralProcess
 from np_lightning.nn.lattice import MAX_POINTS, Lattice, Patch
-from np_lightning.nn.located import LocatedSizes
+from np_lightning.nn.located import LocatedSizes, with_nothing
 from np_lightning.nn.mlp import FullPrecisionMLP, Head, PositiveStd, StdTransform
 from np_lightning.nn.relative import RelativeBlock
 from np_lightning.nn.repeated import stack
@@ -46,6 +46,7 @@ class LatticeISANP(NeuralProcess):
     accepts_missing = True
     follows_context = True
     static_shapes = False
+    token_roles = "token_blocks", "query_blocks"
 
     def __init__(
         self,
@@ -119,6 +120,23 @@ class LatticeISANP(NeuralProcess):
         order = torch.cat(places).argsort()[-xt.shape[0] * xt.shape[1] :]  # the unfilled slots come first
         parts = (torch.cat(each, dim=-2).index_select(-2, order) for each in zip(*answers, strict=True))
         return self.head.predict([part.unflatten(-2, xt.shape[:2]) for part in parts], mask)
+
+    def join_attention(
+        self, name: str, pieces: list[Tensor], state: tuple[Lattice, list[Tensor]], batch: Batch
+    ) -> Tensor:
+        """A piece is a patch's. Whole, the weights are between all of a task's points and nodes, row by row."""
+        lattice, by_tokens = state[0]._replace(held=None), name.startswith("token_blocks")
+        x, real = batch.xc, observed_points(batch.yc, batch.context_mask).to(batch.xc.device)
+        if name.startswith("query_blocks"):
+            x, real = batch.xt, full_mask(batch.xt, None)
+        nothing, num_points = self.get_parameter(f"{name}.nothing").exp(), x.shape[1]
+        whole = nothing.new_zeros(lattice.size, num_points, len(nothing))
+        for piece, patch in zip(pieces, lattice.patches(x, real, self.reach, self.token), strict=True):
+            weights = piece[..., :-1] if by_tokens else piece[..., :-1].mT  # [G, H, L, P], zero at unfilled slots
+            places = patch.nodes[:, :, None], patch.points[:, None] % num_points
+            whole.index_put_(places, weights.movedim(1, -1), accumulate=True)
+        whole = whole.unflatten(0, (len(x), -1)).movedim(-1, 1)
+        return with_nothing(whole if by_tokens else whole.mT, nothing)
 
 
 def _tokens_from_points(block: RelativeBlock, z: Tensor, c: list[Tensor], patches: list[Patch]) -> Tensor:

@@ -70,6 +70,7 @@ class LocalISANP(NeuralProcess):
     """
 
     accepts_missing = True
+    token_roles = "latent_block", "query_block"
 
     def __init__(
         self,

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from np_lightning.distributions import IndependentPrediction
 from np_lightning.errors import require_positive
 from np_lightning.likelihoods import LikelihoodSpec
+from np_lightning.models.attention_weights import named_like
 from np_lightning.models.base import NeuralProcess
 from np_lightning.nn.attention import Attention, Memory
 from np_lightning.nn.blocks import BlockSizes, CrossBlock
@@ -145,6 +146,8 @@ class PseudoTokenProcess(QueryStackProcess):
         accepts_missing: Read NaN in ``yc`` as "not observed".
     """
 
+    token_roles = "latent_block", "query_block"
+
     def __init__(
         self,
         dim_x: int = 1,
@@ -189,6 +192,12 @@ class ISANP2(PseudoTokenProcess):
 
     display_name = "ISANP-2"
     layer_class = ISANP2Layer
+
+    def token_attention(self, weights: dict[str, Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        """A target reads the latents through the context tokens that have read them."""
+        reads, of_queries = super().token_attention(weights)
+        pairs = zip(of_queries, named_like(weights, "context_block"), strict=True)
+        return reads, [queries.mean(dim=1, keepdim=True) @ context for queries, context in pairs]
 
 
 class LBANP(PseudoTokenProcess):

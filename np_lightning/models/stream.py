@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from np_lightning.batch import observed_points
+from np_lightning.batch import Batch, observed_points
 from np_lightning.distributions import IndependentPrediction
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.likelihoods import LikelihoodSpec
@@ -55,6 +55,7 @@ class StreamISANP(NeuralProcess):
     """
 
     accepts_missing = True
+    token_roles = "reading_blocks", "query_blocks"
     positions: Tensor  # [1, L, dx]
 
     def __init__(
@@ -109,6 +110,11 @@ class StreamISANP(NeuralProcess):
             return self.head(self.norm(q))
 
         return self.head.predict(over_chunks(answer, xt, CHUNK), mask)
+
+    def join_attention(self, name: str, pieces: list[Tensor], state: Summary, batch: Batch) -> Tensor | None:
+        if not name.startswith("reading_blocks"):
+            return super().join_attention(name, pieces, state, batch)
+        return torch.cat([*(piece[..., :-1] for piece in pieces), pieces[0][..., -1:]], dim=-1)  # chunks of sources
 
     def _sums(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> Tensor:
         """S = Σ Read(Z₀, point). The starting tokens Z₀ depend on no point, so neither does any other point's term."""

@@ -9,6 +9,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.nn.folding import is_foldable
+from np_lightning.nn.recording import recorder
 
 #: cuDNN's attention builds a plan for each new shape, and ours change with every batch.
 WITHOUT_CUDNN = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
@@ -44,6 +45,8 @@ def attend(queries: Tensor, memory: Memory, scale: float | None = None) -> Tenso
     """Fused softmax(q kᵀ scale) v for projected queries [B, M, D] and a ``head_memory``."""
     keys, values, visible = memory.keys, memory.values, memory.visible
     queries = split_heads(queries, keys.shape[1])
+    if (listening := recorder()) is not None:
+        listening.note(_weights(queries, keys, visible, scale))
     if queries.device.type == "cpu" and torch.is_autocast_enabled("cpu"):
         # On a CPU the fused kernel is several times slower in half precision.
         with torch.autocast("cpu", enabled=False):
@@ -54,6 +57,14 @@ def attend(queries: Tensor, memory: Memory, scale: float | None = None) -> Tenso
     else:
         mixed = F.scaled_dot_product_attention(queries, keys, values, visible, scale=scale)
     return mixed.transpose(1, 2).flatten(2)
+
+
+def _weights(queries: Tensor, keys: Tensor, visible: Tensor | None, scale: float | None) -> Tensor:
+    """Those that the fused kernel uses. As there, a mask of numbers is added to the logits."""
+    logits = queries @ keys.mT * (keys.shape[-1] ** -0.5 if scale is None else scale)
+    if visible is not None:
+        logits = logits + visible if visible.is_floating_point() else logits.masked_fill(~visible, -torch.inf)
+    return logits.softmax(dim=-1, dtype=torch.promote_types(logits.dtype, torch.float32))
 
 
 class Attention(nn.Module):

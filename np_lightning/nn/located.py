@@ -13,6 +13,7 @@ from torch.nn import functional as F
 
 from np_lightning.nn.attention import check_heads, split_heads
 from np_lightning.nn.folding import is_foldable
+from np_lightning.nn.recording import recorder
 
 #: The squared distance of a masked point. It is finite, so that its weight is zero and never NaN.
 OUT_OF_REACH = 1e30
@@ -22,6 +23,11 @@ def squared_distances(positions: Tensor, x: Tensor, weights: Tensor | None) -> T
     """[L, dx] and [B, P, dx], with a weight [B, dx] for each task and input -> [B, 1, L, P]"""
     squares = (positions[:, :, None] - x.mT[:, None]).square()
     return (squares if weights is None else squares * weights[:, None, :, None]).sum(dim=-2)[:, None]
+
+
+def with_nothing(sources: Tensor, nothing: Tensor) -> Tensor:
+    """[B, H, R, S] and each head's number for attending to nothing [H] -> [B, H, R, S + 1]"""
+    return torch.cat([sources, nothing[:, None, None].expand(*sources.shape[:-1], 1)], dim=-1)
 
 
 class LocatedSizes(NamedTuple):
@@ -70,7 +76,10 @@ class LocatedBlock(nn.Module):
 class PointsFromLatents(LocatedBlock):
     def forward(self, x: Tensor, memory: tuple[Tensor, Tensor], distances: Tensor) -> Tensor:
         keys, values = memory
-        return self.update(x, self.logits(keys, self.queries(x), distances).softmax(dim=-2).mT @ values)
+        weights = self.logits(keys, self.queries(x), distances).softmax(dim=-2).mT
+        if (listening := recorder()) is not None:
+            listening.note(weights)
+        return self.update(x, weights @ values)
 
 
 class LatentsFromPoints(LocatedBlock):
@@ -86,11 +95,16 @@ class LatentsFromPoints(LocatedBlock):
         # A running softmax: the largest logit so far, and the sums of weights and weighted values relative to it.
         top = self.nothing[:, None, None]
         total, mixed = torch.ones_like(top), torch.zeros_like(top)
+        listening, all_logits = recorder(), []
         for chunk, distance in zip(chunks, distances, strict=True):
             keys, values = self.remember(chunk)
             logits = self.logits(queries, keys, distance)
+            if listening is not None:
+                all_logits.append(logits.clone())
             new_top = logits.detach().amax(dim=-1, keepdim=True).maximum(top.detach())
             weights, carried = logits.sub_(new_top).exp_(), (top - new_top).exp()
             total, mixed = carried * total + weights.sum(dim=-1, keepdim=True), carried * mixed + weights @ values
             top = new_top
+        if listening is not None:
+            listening.note(with_nothing(torch.cat(all_logits, dim=-1), self.nothing).softmax(dim=-1))
         return self.update(z, mixed / total)

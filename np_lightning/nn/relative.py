@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from np_lightning.nn.located import LocatedBlock, LocatedSizes
+from np_lightning.nn.located import LocatedBlock, LocatedSizes, with_nothing
+from np_lightning.nn.recording import recorder
 from np_lightning.nn.repeated import RepeatedBlock, hot
 from np_lightning.runtime.precision import full_precision_product
 
@@ -45,6 +46,8 @@ class RelativeBlock(LocatedBlock, RepeatedBlock):
             queries = torch.cat([queries, centred, c2, torch.full_like(c2, -0.5)], dim=-1)
             logits = full_precision_product(queries, torch.cat([keys, u, torch.full_like(u2, -0.5), u2], dim=-1).mT)
             p = logits.clamp(-MAX_LOGIT, MAX_LOGIT).exp() * window[:, None]  # [G, H, R, S]
+            if (listening := recorder()) is not None:
+                listening.note(with_nothing(p, self.nothing.exp()), self)
 
             sloped, size = values[..., self.plain :], self.sloped
             parts = [values, sloped * u.repeat_interleave(size, dim=-1), u2, u, torch.ones_like(u2)]

@@ -16,6 +16,7 @@ from np_lightning.report.preface import what_was_run
 from np_lightning.report.rows import MARKS, Results
 from np_lightning.report.style import Drawing
 from np_lightning.report.tables import general_tables
+from np_lightning.report.tokens import token_figures, token_tables
 from np_lightning.storage.figures import figure_bytes
 
 NOT_RUN = "These records have nothing for it."
@@ -48,7 +49,7 @@ def write_report(
     sections.append(_section("How to read the tables", _legend(shown)))
     if draw:
         drawings = dict(sorted((figures.FIGURES | decision_figures.FIGURES).items()))
-        drawings |= diagnoses.diagnosis_figures(results) | prediction_figures(results)
+        drawings |= diagnoses.diagnosis_figures(results) | token_figures(results) | prediction_figures(results)
         sections += [_figure(name, drawing, results, files) for name, drawing in drawings.items()]
     write_files(folder, files | {"report.md": _page(title, sections)})
     if coverage:
@@ -76,7 +77,7 @@ def write_paper(records: Sequence[dict[str, Any]], folder: Path, draw: bool = Tr
 def _tables(results: Results, coverage: bool) -> list[formats.Table]:
     others = [task for task in results.tasks if task not in paper_tasks(results)]
     tables = [*paper_tables(results), *bandit_tables(results), bayesopt_table(results), function_search_table(results)]
-    tables += [*general_tables(results, others), *diagnoses.diagnosis_tables(results)]
+    tables += [*general_tables(results, others), *diagnoses.diagnosis_tables(results), *token_tables(results)]
     if coverage:
         tables.append(verification_table(results))
     return [table for table in tables if table.rows]

@@ -1,0 +1,61 @@
+"""What ``diagnose`` has found of pseudo-tokens: how many are in use, and their attention maps."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from np_lightning.report.formats import Cell, Table
+from np_lightning.report.rows import Results, Row
+from np_lightning.report.scores import over_seeds
+from np_lightning.report.style import Drawing
+from np_lightning.report.tasks import Task
+from np_lightning.training.token_drawing import draw_token_maps
+
+IN_USE = "The effective rank of the weights with which targets read the tokens. It is 1 if all targets read alike."
+MAPS = (
+    "Attention on one validation task, averaged over heads, from zero (black) to the largest weight of a token where "
+    "it reads, and of a block where it is read. A place has the weight of its nearest context point."
+)
+
+
+def token_tables(results: Results) -> Iterator[Table]:
+    for task in results.diagnosed:
+        rows = _with_tokens(results, task)
+        blocks = range(max((len(_maps(row)["in_use"]) for row in rows), default=0))
+        header = ["Model", "Tokens", *(f"Block {block + 1}" for block in blocks)]
+        body: list[list[Cell]] = [
+            [row.label, str(_maps(row)["tokens"]), *(_in_use(row, block) for block in blocks)] for row in rows
+        ]
+        title = f"{task.title}: pseudo-tokens in use"
+        yield Table(f"diagnose_{task.slug}_tokens", title, header, body, [IN_USE], models=rows)
+
+
+def token_figures(results: Results) -> dict[str, Drawing]:
+    """Of each row's first seed. Where there are several rows, their files are numbered."""
+    figures = {}
+    for task in results.diagnosed:
+        rows = [row for row in _with_tokens(results, task) if "picture" in _maps(row)]
+        for number, row in enumerate(rows, start=1):
+            name = f"diagnose_{task.slug}_attention{number if len(rows) > 1 else ''}"
+            figures[name] = Drawing(f"{task.title}: the attention of {row.label}", MAPS, partial(_draw, row))
+    return figures
+
+
+def _maps(row: Row) -> dict[str, Any]:
+    return row.first["results"]["tokens"]
+
+
+def _with_tokens(results: Results, task: Task) -> list[Row]:
+    return [row for row in results.rows("diagnose", task) if all(each["results"].get("tokens") for each in row.records)]
+
+
+def _in_use(row: Row, block: int) -> Cell:
+    return (
+        over_seeds(row, "results", "tokens", "in_use", block, decimals=1) if block < len(_maps(row)["in_use"]) else ""
+    )
+
+
+def _draw(row: Row, results: Results) -> Figure:
+    return draw_token_maps(_maps(row), row.label)
