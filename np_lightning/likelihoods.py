@@ -13,7 +13,7 @@ from torch import Tensor, distributions
 from torch.distributions import Distribution, constraints
 from torch.distributions.constraints import Constraint
 
-from np_lightning.distributions import IndependentNormal, IndependentPrediction
+from np_lightning.distributions import IndependentNormal, IndependentPrediction, LowRankMixture, Prediction
 from np_lightning.distributions.marginals import Marginals
 from np_lightning.distributions.supports import is_real_line
 from np_lightning.distributions.values import Counts, FiniteStudentT, NumberedClasses, ZeroOrGamma
@@ -40,6 +40,8 @@ class Likelihood:
     support: Constraint = constraints.real
     #: Whether the first two parameters are a location and a scale. The head then makes the scale positive.
     location_scale: ClassVar[bool] = False
+    #: Whether it predicts all targets together, so that its score is a joint density.
+    joint: ClassVar[bool] = False
     #: The numbers that ``features`` makes of each output.
     num_features: int = 1
     #: Where a head's raw scales start, if it learns such offsets.
@@ -71,7 +73,7 @@ class Likelihood:
         """[..., num_parameters dy] -> the parameters, each [..., dy]"""
         return raw.chunk(self.num_parameters, dim=-1)
 
-    def predict(self, parameters: Sequence[Tensor], mask: Tensor | None) -> IndependentPrediction:
+    def predict(self, parameters: Sequence[Tensor], mask: Tensor | None) -> Prediction:
         return Marginals(self.distribution(*parameters), mask)
 
 
@@ -99,13 +101,48 @@ class Mixture(Likelihood):
         return torch.linspace(-1.5, -0.5, self.num_components).tolist()
 
     def split(self, raw: Tensor) -> Sequence[Tensor]:
-        """Means, raw stds and logits, each [K, ..., dy]."""
-        parts = raw.unflatten(-1, (3, -1, self.num_components)).unbind(dim=-3)
-        return [part.movedim(-1, 0).contiguous() for part in parts]
+        """Means, raw stds and logits."""
+        return _three_for_each_component(raw, self.num_components)
 
     def predict(self, parameters: Sequence[Tensor], mask: Tensor | None) -> IndependentPrediction:
         means, stds, logits = parameters
         return IndependentMixture(means, stds, logits, mask)
+
+
+class LowRank(Likelihood):
+    """One Gaussian over all targets and outputs, with the covariance F Fᵀ plus noise, or a mixture of a few.
+
+    Args:
+        rank: Columns of F.
+        num_components: Equally likely Gaussians, which can express doubt about a function's scale and smoothness.
+        span: About how far apart two targets can lie, along an input. The head puts the factors on waves of up to
+            twice that length. With None it gives them directly, as ConvGNP does.
+    """
+
+    location_scale = True
+    joint = True
+
+    def __init__(self, rank: int = 64, num_components: int = 1, span: float | None = 5.0) -> None:
+        require_positive(rank=rank, num_components=num_components, span=1 if span is None else span)
+        if span is not None and rank % 2:
+            raise UsageError(f"low_rank needs an even rank, since each wave has a sine and a cosine. Got {rank}.")
+        self.rank, self.num_components, self.span = rank, num_components, span
+        self.num_parameters, self.scale_offsets = 3 * num_components, [-2.0] * num_components
+
+    def split(self, raw: Tensor) -> Sequence[Tensor]:
+        """Means, the noise's raw stds, and the logarithms of the function's."""
+        return _three_for_each_component(raw, self.num_components)
+
+    def predict(self, parameters: Sequence[Tensor], mask: Tensor | None) -> LowRankMixture:
+        """The head adds a fourth parameter: rows of F at length one, [K, B, M, dy, R]."""
+        means, noise, log_sizes, directions = parameters
+        return LowRankMixture(means, log_sizes.exp()[..., None] * directions, noise, mask)
+
+
+def _three_for_each_component(raw: Tensor, num_components: int) -> list[Tensor]:
+    """[..., 3 dy K] -> three of [K, ..., dy]"""
+    parts = raw.unflatten(-1, (3, -1, num_components)).unbind(dim=-3)
+    return [part.movedim(-1, 0).contiguous() for part in parts]
 
 
 class StudentT(Likelihood):
@@ -178,6 +215,7 @@ class Hurdle(Likelihood):
 LIKELIHOODS: dict[str, type[Likelihood]] = {
     "gaussian": Gaussian,
     "mixture": Mixture,
+    "low_rank": LowRank,
     "student_t": StudentT,
     "bernoulli": Bernoulli,
     "categorical": Categorical,
@@ -187,10 +225,12 @@ LIKELIHOODS: dict[str, type[Likelihood]] = {
 
 
 def likelihood_from(spec: LikelihoodSpec, num_components: int = 1) -> Likelihood:
-    """``num_components`` is the model's own setting, which None and a bare ``mixture`` follow."""
+    """``num_components`` is the model's own setting, which None and a bare ``mixture`` or ``low_rank`` follow."""
     require_positive(num_components=num_components)
     if spec in (None, "mixture") and num_components > 1:
         return Mixture(num_components)
+    if spec == "low_rank" and num_components > 1:
+        return LowRank(num_components=num_components)
     if spec is None:
         return Gaussian()
     if isinstance(spec, Likelihood):

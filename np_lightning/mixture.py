@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.distributions import Categorical, Distribution
 
-from np_lightning.distributions import IndependentPrediction, Rescaled
+from np_lightning.distributions import IndependentPrediction, LowRankMixture, Rescaled
 from np_lightning.distributions.normal import mixture_quantile, normal_cdf, normal_log_density
 
 
@@ -86,9 +86,9 @@ class CorrelatedMixture(IndependentMixture):
 
 
 def covariance_of(prediction: Distribution, noise: bool = True, block: int | None = None) -> Tensor | None:
-    """``CorrelatedMixture.covariance``, also in a table's units. None for any other prediction."""
+    """The ``covariance`` of a CorrelatedMixture or a LowRankMixture, also in a table's units. None for any other."""
     if isinstance(prediction, Rescaled):
         if (standard := covariance_of(prediction.standard, noise, block)) is None:
             return None
         return standard * prediction.scale.to(standard.device).square().view(-1, *[1] * (standard.ndim - 2))
-    return prediction.covariance(noise, block) if isinstance(prediction, CorrelatedMixture) else None
+    return prediction.covariance(noise, block) if isinstance(prediction, CorrelatedMixture | LowRankMixture) else None

@@ -2,6 +2,7 @@
 
 from np_lightning.distributions.base import IndependentPrediction, Prediction
 from np_lightning.distributions.draws import DrawMixture, NormalMixture
+from np_lightning.distributions.low_rank import LowRankMixture
 from np_lightning.distributions.normal import IndependentNormal, JointNormal
 from np_lightning.distributions.rescaled import Rescaled
 
@@ -10,6 +11,7 @@ __all__ = [
     "IndependentNormal",
     "IndependentPrediction",
     "JointNormal",
+    "LowRankMixture",
     "NormalMixture",
     "Prediction",
     "Rescaled",

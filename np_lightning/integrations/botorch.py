@@ -35,7 +35,8 @@ class MarginalPosterior(GPyTorchPosterior):
         if self.mean.shape[-2] > 1:
             raise UnsupportedError(
                 "These weights predict each point on its own, so a joint batch of q > 1 would be q copies of the best "
-                "point. Use the weights `kernel`, or q=1 and no pending or baseline points, as LogExpectedImprovement."
+                "point. Use the weights `kernel`, a model with the likelihood low_rank, or q=1 and no pending or "
+                "baseline points, as LogExpectedImprovement."
             )
 
 

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from np_lightning.batch import full_mask, seen_limits
 from np_lightning.checks.extrapolation import warn_if_beyond, warn_if_constant
-from np_lightning.distributions import IndependentPrediction
+from np_lightning.distributions import Prediction
 from np_lightning.errors import UsageError, warn_where
 from np_lightning.models.local import LocalISANP, Memory
 
@@ -47,7 +47,7 @@ class GeneralISANP(LocalISANP):
 
     def __init__(self, dim_x: int = 3, dim_y: int = 1, max_context: int = 300, **kwargs: Any) -> None:
         super().__init__(dim_x=dim_x, dim_y=dim_y, **kwargs)
-        if not self.output_likelihood.location_scale:
+        if self.joint or not self.output_likelihood.location_scale:
             raise UsageError(
                 f"{type(self).__name__} shifts and scales its outputs by each context, so it cannot take the "
                 f"likelihood {self.output_likelihood}. LocalISANP can."
@@ -65,9 +65,7 @@ class GeneralISANP(LocalISANP):
         latents = self.latents + self.dimension_embedding[varying]
         return frame, weights, self.read_context(latents, self._standard(frame, xc), y, mask, weights)
 
-    def decode(
-        self, state: tuple[Frame, Tensor, list[Memory]], xt: Tensor, mask: Tensor | None
-    ) -> IndependentPrediction:
+    def decode(self, state: tuple[Frame, Tensor, list[Memory]], xt: Tensor, mask: Tensor | None) -> Prediction:
         frame, weights, memories = state
         mean, std, *others = (part.to(xt.device) for part in self.answer(memories, self._standard(frame, xt), weights))
         std = torch.where(frame.y_spread > 0, frame.y_spread * std, frame.fallback_std)

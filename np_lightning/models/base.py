@@ -28,7 +28,7 @@ from np_lightning.loops.scoreboard import Scoreboard
 from np_lightning.loops.step_log import StepLog
 from np_lightning.models.attention_weights import attention_weights, named_like
 from np_lightning.models.conditioned import Conditioned, Context, generator_states
-from np_lightning.models.sampling import draw_functions
+from np_lightning.models.sampling import SamplePaths, draw_functions
 from np_lightning.nn.repeated import RepeatedBlock
 from np_lightning.optim.recipe import Recipe
 from np_lightning.runtime.precision import clip_gradients
@@ -54,7 +54,7 @@ class NeuralProcess(LightningModule):
     #: Whether ``yc`` may hold partly observed points, with NaN for "not observed". Otherwise they are refused.
     accepts_missing: bool = False
     #: Whether ``log_prob`` is a joint density, and so not comparable with the marginal models' scores.
-    joint: ClassVar[bool] = False
+    joint: bool = False
     #: Whether a target's mean and std are the same whichever other targets are asked for.
     independent_targets: ClassVar[bool] = True
     #: Whether the model takes its scale from each context. It then gets float64 as given, and up to ``dim_x`` inputs.
@@ -93,6 +93,7 @@ class NeuralProcess(LightningModule):
     def set_outputs(self, likelihood: LikelihoodSpec, accepts_missing: bool = False, num_components: int = 1) -> None:
         """For a constructor, before it sizes its embedding by ``dim_read`` and gives its head ``output_likelihood``."""
         self.output_likelihood = likelihood_from(likelihood, num_components)
+        self.joint = type(self).joint or self.output_likelihood.joint
         if not isinstance(self.hparams.get("likelihood"), str | None):  # a checkpoint holds it as text
             self.hparams["likelihood"] = repr(self.output_likelihood)
         if accepts_missing:
@@ -202,7 +203,14 @@ class NeuralProcess(LightningModule):
         self, xc: Tensor, yc: Tensor, xt: Tensor, num_samples: int = 1, mask: Tensor | None = None
     ) -> Tensor:
         """Draw coherent functions at ``xt``: [num_samples, B, M, dy]. ``mask`` is the context's."""
+        if self.output_likelihood.joint:
+            with torch.no_grad():
+                return self.sample_paths(xc, yc, num_samples, mask)(xt, noise=True)
         return draw_functions(self.condition, xc, yc, xt, num_samples, mask, self.device)
+
+    def sample_paths(self, xc: Tensor, yc: Tensor, num_samples: int = 1, mask: Tensor | None = None) -> SamplePaths:
+        """Draw noiseless functions, to be evaluated later and anywhere. It needs the likelihood ``low_rank``."""
+        return SamplePaths(self.condition(xc, yc, mask), xc, num_samples)
 
     def attention(self, xc: Tensor, yc: Tensor, xt: Tensor, mask: Tensor | None = None) -> dict[str, Tensor]:
         """Each block's attention weights, [B, heads, readers, sources], by its name. ``mask`` is the context's.

@@ -76,7 +76,7 @@ class ConditionalProcess(NeuralProcess):
 
     def decode(self, state: Any, xt: Tensor, mask: Tensor | None) -> Prediction:
         parameters = self.decoder(self.decoder.preactivation(self.features(state, xt), xt))
-        return self.decoder.rest.predict(parameters, mask)
+        return self.decoder.rest.predict(parameters, mask, xt)
 
     def features(self, state: list[Any], xt: Tensor) -> list[Tensor]:
         return [path.query(path_state, xt) for path, path_state in zip(self.paths, state, strict=True)]

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from np_lightning.batch import observed_values
-from np_lightning.distributions import IndependentPrediction
+from np_lightning.distributions import Prediction
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.likelihoods import LikelihoodSpec
 from np_lightning.models.base import NeuralProcess
@@ -78,7 +78,7 @@ class ConvCNP(NeuralProcess):
         self.embedding = nn.Linear(2 * self.dim_features, width)
         self.unet = UNet(dim_x, width, num_layers, kernel_size)
         std = PositiveStd(std_floor, std_transform)
-        self.head = Head(width, 2 * width, dim_y, 2, std, self.output_likelihood)
+        self.head = Head(width, 2 * width, dim_y, 2, std, self.output_likelihood, dim_x)
 
     def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> tuple[Lattice, Tensor]:
         y = self.output_features(yc)
@@ -100,7 +100,7 @@ class ConvCNP(NeuralProcess):
         features = self.embedding(torch.cat([density, total / (density + 1e-6)], dim=-1))
         return grid, self.unet(features.movedim(-1, 1), _inside(grid).to(yc.device))
 
-    def decode(self, state: tuple[Lattice, Tensor], xt: Tensor, mask: Tensor | None) -> IndependentPrediction:
+    def decode(self, state: tuple[Lattice, Tensor], xt: Tensor, mask: Tensor | None) -> Prediction:
         grid, features = state
         formula = "bci,bmi->bmc" if self.dim_x == 1 else "bcij,bmi,bmj->bmc"
 
@@ -108,7 +108,7 @@ class ConvCNP(NeuralProcess):
             weights = (each.to(features.dtype) for each in self._weights(grid, x, self.log_scales[1]))
             return self.head(torch.einsum(formula, features, *weights))
 
-        return self.head.predict(over_chunks(answer, xt, _chunk_size(len(xt), grid)), mask)
+        return self.head.predict(over_chunks(answer, xt, _chunk_size(len(xt), grid)), mask, xt)
 
     def _weights(self, grid: Lattice, x: Tensor, log_scale: Tensor) -> list[Tensor]:
         """exp(-(x - node)² / (2 s²)) along each input: [B, points, nodes]. Their product is the Gaussian kernel."""

@@ -1,12 +1,12 @@
 """NP and ANP: the second path is a Gaussian latent variable that all targets share."""
 
-from typing import Any
+from typing import Any, cast
 
 from torch import Tensor
 from torch.distributions import Normal
 
 from np_lightning.batch import Batch, observed_values
-from np_lightning.distributions import DrawMixture, NormalMixture
+from np_lightning.distributions import DrawMixture, IndependentPrediction, LowRankMixture, NormalMixture
 from np_lightning.distributions.draws import log_mean_exp
 from np_lightning.likelihoods import Gaussian
 from np_lightning.models.conditional import MixtureProcess
@@ -26,13 +26,17 @@ class LatentProcess(MixtureProcess):
         deterministic = self.paths[0](xc, *self.read_outputs(yc, mask))
         return deterministic, self.latent(xc, yc, mask).rsample((self.num_samples,))
 
-    def decode(self, state: tuple[Any, Tensor], xt: Tensor, mask: Tensor | None) -> DrawMixture:
+    def decode(self, state: tuple[Any, Tensor], xt: Tensor, mask: Tensor | None) -> DrawMixture | LowRankMixture:
         deterministic, z = state  # z is [K, B, D]
         features = [self.paths[0].query(deterministic, xt), z[:, :, None]]
         parameters, head = self.decoder(self.decoder.preactivation(features, xt)), self.decoder.rest
         if isinstance(head.likelihood, Gaussian):
             return NormalMixture(parameters[0], parameters[1], mask)
-        return DrawMixture(head.predict([part.flatten(-4, -3) for part in parameters], None), len(z), mask)
+        if self.joint:  # each draw's components join one mixture
+            merged = (part.movedim(-4, 0).flatten(0, 1) for part in parameters)
+            return cast(LowRankMixture, head.predict([*merged], mask, xt))
+        draws = head.predict([part.flatten(-4, -3) for part in parameters], None)
+        return DrawMixture(cast(IndependentPrediction, draws), len(z), mask)
 
     def loss(self, batch: Batch) -> Tensor:
         """The importance-weighted bound, per point, with q(z | all points) as proposal and p(z | context) as prior."""
@@ -46,6 +50,8 @@ class LatentProcess(MixtureProcess):
         z = posterior.rsample((self.train_samples,))
         state = self.paths[0](batch.xc, *self.read_outputs(batch.yc, batch.context_mask)), z
         log_likelihood = self.decode(state, batch.xt, batch.target_mask).component_log_prob(batch.yt)  # [K, B]
+        if self.joint:
+            log_likelihood = log_mean_exp(log_likelihood.unflatten(0, (len(z), -1)).transpose(0, 1))
         if self.train_samples == 1:
             bound = log_likelihood[0] - _kl_divergence(posterior, prior).sum(dim=-1)
         else:

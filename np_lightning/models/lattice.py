@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from np_lightning.batch import Batch, full_mask, observed_points
-from np_lightning.distributions import IndependentPrediction
+from np_lightning.distributions import Prediction
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.likelihoods import LikelihoodSpec
 from np_lightning.models.base import NeuralProcess
@@ -88,7 +88,7 @@ class LatticeISANP(NeuralProcess):
         )
         self.norm = nn.LayerNorm(width)
         std = PositiveStd(std_floor, std_transform)
-        self.head = Head(width, feedforward, dim_y, 2, std, self.output_likelihood)
+        self.head = Head(width, feedforward, dim_y, 2, std, self.output_likelihood, dim_x)
 
     def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> tuple[Lattice, list[Tensor]]:
         y, seen = self.output_features(yc), observed_points(yc, mask).to(xc.device)
@@ -108,7 +108,7 @@ class LatticeISANP(NeuralProcess):
                     c[index] = _points_from_tokens(self.context_blocks[layer], c[index], z, patch)  # C = Block(C, Z)
         return lattice, kept
 
-    def decode(self, state: tuple[Lattice, list[Tensor]], xt: Tensor, mask: Tensor | None) -> IndependentPrediction:
+    def decode(self, state: tuple[Lattice, list[Tensor]], xt: Tensor, mask: Tensor | None) -> Prediction:
         lattice, kept = state
         answers, places = [], []
         for patch in lattice.patches(xt, full_mask(xt, None), self.reach, self.token):
@@ -119,7 +119,7 @@ class LatticeISANP(NeuralProcess):
             places.append(patch.points.flatten())
         order = torch.cat(places).argsort()[-xt.shape[0] * xt.shape[1] :]  # the unfilled slots come first
         parts = (torch.cat(each, dim=-2).index_select(-2, order) for each in zip(*answers, strict=True))
-        return self.head.predict([part.unflatten(-2, xt.shape[:2]) for part in parts], mask)
+        return self.head.predict([part.unflatten(-2, xt.shape[:2]) for part in parts], mask, xt)
 
     def join_attention(
         self, name: str, pieces: list[Tensor], state: tuple[Lattice, list[Tensor]], batch: Batch

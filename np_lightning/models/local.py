@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.quasirandom import SobolEngine
 
 from np_lightning.batch import observed_points
-from np_lightning.distributions import IndependentPrediction
+from np_lightning.distributions import Prediction
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.likelihoods import LikelihoodSpec
 from np_lightning.models.base import NeuralProcess
@@ -113,13 +113,13 @@ class LocalISANP(NeuralProcess):
         self.layers = stack(LocalLayer(sizes, left == 1, left <= query_layers) for left in range(num_layers, 0, -1))
         self.norm = nn.LayerNorm(width)
         std = PositiveStd(std_floor, std_transform)
-        self.head = Head(width, feedforward, dim_y, 2, std, self.output_likelihood)
+        self.head = Head(width, feedforward, dim_y, 2, std, self.output_likelihood, dim_x)
 
     def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> Any:
         return self.read_context(self.latents.repeat(len(xc), 1, 1), xc, yc, mask)
 
-    def decode(self, state: Any, xt: Tensor, mask: Tensor | None) -> IndependentPrediction:
-        return self.head.predict(self.answer(state, xt), mask)
+    def decode(self, state: Any, xt: Tensor, mask: Tensor | None) -> Prediction:
+        return self.head.predict(self.answer(state, xt), mask, xt)
 
     def read_context(
         self, z: Tensor, xc: Tensor, yc: Tensor, mask: Tensor | None, weights: Tensor | None = None

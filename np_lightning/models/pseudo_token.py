@@ -9,7 +9,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from np_lightning.distributions import IndependentPrediction
+from np_lightning.distributions import Prediction
 from np_lightning.errors import require_positive
 from np_lightning.likelihoods import LikelihoodSpec
 from np_lightning.models.attention_weights import named_like
@@ -119,13 +119,13 @@ class QueryStackProcess(NeuralProcess):
         self.layers = stack(self.layer_class(sizes, index == num_layers - 1) for index in range(num_layers))
         self.norm = nn.LayerNorm(sizes.width)
         std = PositiveStd(std_floor, std_transform)
-        self.head = Head(sizes.width, sizes.feedforward, dim_y, 2, std, self.output_likelihood)
+        self.head = Head(sizes.width, sizes.feedforward, dim_y, 2, std, self.output_likelihood, dim_x)
 
-    def decode(self, state: list[Memory], xt: Tensor, mask: Tensor | None) -> IndependentPrediction:
+    def decode(self, state: list[Memory], xt: Tensor, mask: Tensor | None) -> Prediction:
         q = self.query_embedding(xt)
         for layer, memory in zip(self.layers, state, strict=True):
             q = layer.decode(q, memory)
-        return self.head.predict(self.head(self.norm(q)), mask)
+        return self.head.predict(self.head(self.norm(q)), mask, xt)
 
 
 class PseudoTokenProcess(QueryStackProcess):

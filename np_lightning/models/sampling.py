@@ -1,15 +1,53 @@
 """Coherent draws of whole functions, from any model."""
 
 from collections.abc import Callable
+from typing import cast
 
 import torch
 from torch import Tensor
 
-from np_lightning.distributions import IndependentPrediction, Rescaled
-from np_lightning.errors import collecting_warnings, require_positive
+from np_lightning.distributions import IndependentPrediction, LowRankMixture, Prediction, Rescaled
+from np_lightning.errors import UsageError, collecting_warnings, require_positive
 from np_lightning.mixture import covariance_of
 from np_lightning.models.conditioned import Conditioned
+from np_lightning.models.queries import in_chunks
 from np_lightning.runtime.devices import float64_device
+
+
+class SamplePaths:
+    """Functions drawn from a model with the likelihood ``low_rank``. Each keeps its values from one call to the next.
+
+    Calling it with ``xt`` [B, M, dx] gives [num_samples, B, M, dy], at a cost linear in M and with gradients.
+    """
+
+    def __init__(self, predict: Conditioned, x: Tensor, num_samples: int) -> None:
+        """``x`` [B, any, dx] is only for a first query, which tells the sizes."""
+        require_positive(num_samples=num_samples)
+        with torch.no_grad(), collecting_warnings():
+            first = _standard(predict(torch.zeros_like(x[:, :1])))
+        if not isinstance(first, LowRankMixture):
+            raise UsageError(
+                "Only a model with the likelihood low_rank, such as the weights gp-1d-joint, draws functions that can "
+                "be evaluated later. sample_functions draws from any model at given inputs."
+            )
+        self.predict, self.drawn = predict, first.draw_weights((num_samples,))
+
+    def __call__(self, xt: Tensor, noise: bool = False) -> Tensor:
+        """With ``noise`` they are new observations of those functions, which differ at each call."""
+        parts = []
+        for prediction, _ in in_chunks(self.predict, self._checked(xt)):
+            values = cast(LowRankMixture, _standard(prediction)).path(self.drawn, noise)
+            parts.append(prediction.rescaled(values) if isinstance(prediction, Rescaled) else values)
+        return torch.cat(parts, dim=-2)
+
+    def _checked(self, xt: Tensor) -> Tensor:
+        """As a whole, before it is cut into chunks."""
+        self.predict.model.input_rules.checked_targets(xt, None, self.predict.num_tasks, self.predict.num_inputs)
+        return xt
+
+
+def _standard(prediction: Prediction) -> Prediction:
+    return prediction.standard if isinstance(prediction, Rescaled) else prediction
 
 
 @torch.no_grad()
@@ -29,7 +67,7 @@ def draw_functions(
         noise = variances.clamp_min(0).sqrt() * variances.new_empty(count, *variances.shape).normal_()
         mean = prediction.mean
         return mean + torch.einsum("bymk,sbyk->sbmy", axes, noise).to(mean.dtype).to(mean.device)
-    if not isinstance(prediction.standard if isinstance(prediction, Rescaled) else prediction, IndependentPrediction):
+    if not isinstance(_standard(prediction), IndependentPrediction):
         return prediction.sample(torch.Size([count]))
 
     # Independent outputs would sample as white noise. So the targets are visited in a random order, and each draw

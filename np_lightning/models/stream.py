@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from np_lightning.batch import Batch, observed_points
-from np_lightning.distributions import IndependentPrediction
+from np_lightning.distributions import Prediction
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.likelihoods import LikelihoodSpec
 from np_lightning.models.base import NeuralProcess
@@ -93,7 +93,7 @@ class StreamISANP(NeuralProcess):
         self.query_blocks = stack(RelativeBlock(sizes, dim_x) for _ in range(min(query_layers, num_layers)))
         self.norm = nn.LayerNorm(width)
         std = PositiveStd(std_floor, std_transform)
-        self.head = Head(width, feedforward, dim_y, 2, std, self.output_likelihood)
+        self.head = Head(width, feedforward, dim_y, 2, std, self.output_likelihood, dim_x)
 
     def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> Summary:
         return self.state_from_sums(self._sums(xc, yc, mask))
@@ -102,14 +102,14 @@ class StreamISANP(NeuralProcess):
         # Gradients stop at the earlier points, since their graph would grow with every update.
         return self.state_from_sums(_added(state.sums.detach(), self._sums(xc, yc, mask)))
 
-    def decode(self, state: Summary, xt: Tensor, mask: Tensor | None) -> IndependentPrediction:
+    def decode(self, state: Summary, xt: Tensor, mask: Tensor | None) -> Prediction:
         def answer(x: Tensor) -> list[Tensor]:
             q = self.query.repeat(*x.shape[:2], 1)
             for block, z in zip(self.query_blocks, state.tokens, strict=True):
                 q = self._read_tokens(block, q, x, z)  # Q = Block(Q, Z)
             return self.head(self.norm(q))
 
-        return self.head.predict(over_chunks(answer, xt, CHUNK), mask)
+        return self.head.predict(over_chunks(answer, xt, CHUNK), mask, xt)
 
     def join_attention(self, name: str, pieces: list[Tensor], state: Summary, batch: Batch) -> Tensor | None:
         if not name.startswith("reading_blocks"):

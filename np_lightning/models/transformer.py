@@ -57,7 +57,7 @@ class TransformerProcess(NeuralProcess):
         super().__init__(dim_x, dim_y)
         require_positive(width=width, num_layers=num_layers, embedding_depth=embedding_depth)
         self.set_outputs(likelihood, accepts_missing)
-        if self.joint and not isinstance(self.output_likelihood, Gaussian):
+        if type(self).joint and not isinstance(self.output_likelihood, Gaussian):
             raise UsageError(
                 f"{type(self).__name__} predicts its targets together, as Gaussians, so it cannot take the likelihood "
                 f"{self.output_likelihood}. TNPD can."
@@ -67,7 +67,7 @@ class TransformerProcess(NeuralProcess):
         self.head: Any = self.make_head(width, feedforward, num_heads, PositiveStd(std_floor, std_transform))
 
     def make_head(self, width: int, feedforward: int, num_heads: int, std: PositiveStd) -> nn.Module:
-        return Head(width, feedforward, self.dim_y, 2, std, self.output_likelihood)
+        return Head(width, feedforward, self.dim_y, 2, std, self.output_likelihood, self.dim_x)
 
     def embed_points(self, x: Tensor, y: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor | None]:
         y, mask = self.read_outputs(y, mask)
@@ -102,7 +102,7 @@ class TransformerProcess(NeuralProcess):
     def _with_restored_context(self, batch: Batch, c: Tensor, targets: Tensor) -> Tensor:
         """The loss over targets, whose log-likelihoods are given, and over the context's clean values."""
         assert batch.yc_clean is not None
-        restored = self.head.predict(self.head(c), batch.context_mask).log_prob(batch.yc_clean)
+        restored = self.head.predict(self.head(c), batch.context_mask, batch.xc).log_prob(batch.yc_clean)
         count = batch._replace(yc=batch.yc_clean).with_context_as_targets().count_targets()
         return -((restored + targets) / count).mean()
 
@@ -113,7 +113,7 @@ class TNPD(TransformerProcess):
     display_name = "TNP-D"
 
     def decode(self, state: list[Memory], xt: Tensor, mask: Tensor | None) -> Prediction:
-        return self.head.predict(self.head(self.target_features(state, xt)), mask)
+        return self.head.predict(self.head(self.target_features(state, xt)), mask, xt)
 
     def loss(self, batch: Batch) -> Tensor:
         """Given ``yc_clean``, the context's own tokens predict it, and count as targets."""

@@ -22,7 +22,7 @@ class Decoder(nn.Module):
         if depth < 2:
             raise UsageError(f"decoder_depth must be at least 2, got {depth}.")
         self.first = nn.Linear(2 * width + dim_x, width)
-        self.rest = Head(width, width, dim_y, depth - 1, std, likelihood)
+        self.rest = Head(width, width, dim_y, depth - 1, std, likelihood, dim_x)
 
     def preactivation(self, features: list[Tensor], xt: Tensor) -> Tensor:
         return linear_of_parts([*features, xt], self.first)

@@ -147,7 +147,7 @@ def has_a_richer_head(record: dict[str, Any]) -> bool:
     """Than one Gaussian, as which it can also be scored."""
     arguments = record["model"]["init_args"]
     if likelihood := arguments.get("likelihood"):
-        return record.get("is_density", True) and likelihood != "gaussian"
+        return record.get("is_density", True) and not record["model"]["joint"] and likelihood != "gaussian"
     return arguments.get("num_components", 1) > 1
 
 

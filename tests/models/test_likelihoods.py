@@ -90,8 +90,8 @@ def test_a_likelihood_recovers_a_known_distribution(spec):
         assert found[name].item() == pytest.approx(int(name[-2:]) / 100, abs=0.005)
 
 
-def test_every_likelihood_has_a_known_distribution():
-    assert {spec.partition("(")[0] for spec in KNOWN} == set(LIKELIHOODS)
+def test_every_likelihood_of_single_values_has_a_known_distribution():
+    assert {spec.partition("(")[0] for spec in KNOWN} == {name for name, cls in LIKELIHOODS.items() if not cls.joint}
 
 
 def test_large_counts_keep_their_precision():

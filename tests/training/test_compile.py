@@ -79,7 +79,13 @@ class WithGaps(OneShape):
 
 @pytest.mark.parametrize(
     ("cls", "likelihood"),
-    [(models.TNPND, None), (models.NP, "negative_binomial"), (models.CNP, "hurdle"), (models.CNP, "categorical(9)")],
+    [
+        (models.TNPND, None),
+        (models.CNP, "low_rank(4)"),
+        (models.NP, "negative_binomial"),
+        (models.CNP, "hurdle"),
+        (models.CNP, "categorical(9)"),
+    ],
 )
 def test_a_step_with_gaps_and_a_likelihood_is_one_graph(tracing_only, cls, likelihood):
     make, data = partial(small, cls, likelihood=likelihood, accepts_missing=True), WithGaps(max_points=12, batch_size=2)
