@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from np_lightning.data import TaskDataModule
 from np_lightning.errors import UsageError
 from np_lightning.models import NeuralProcess
+from np_lightning.models.new_head import with_likelihood
 from np_lightning.settings import config_files
 from np_lightning.settings.classes import BASES, names_class
 from np_lightning.settings.components import READING_GAPS, needs_to_read_gaps
@@ -73,8 +74,13 @@ def make_plan(
     if given and "name" not in changes:  # so that they get a folder of their own
         names = [settings["name"], *(type(instance).__name__.lower() for instance in given.values())]
         settings["name"] = "_".join(str(name) for name in names if name)
+    new_head = {}  # all that config.yaml says of a model that ``init`` brings
     if settings.get("init"):
-        given["model"] = _initial_model(_initial_weights(settings, flags), changes, model)
+        given["model"] = initial = _initial_model(_initial_weights(settings, flags), changes, model)
+        if likelihood := (settings.get("model") or {}).get("init_args", {}).get("likelihood"):
+            given["model"] = with_likelihood(initial, likelihood)
+        if given["model"] is not initial:
+            new_head = {"model": {"init_args": {"likelihood": given["model"].hparams["likelihood"]}}}
     classes = classes_in(settings) | {section: type(instance) for section, instance in given.items()}
     settings = {key: value for key, value in with_defaults(settings, classes).items() if key not in given}
     if "model" in classes and not settings["name"]:
@@ -96,6 +102,7 @@ def make_plan(
     resolved = cli.resolved() | {section: checkpoint_format.spec_of(each) for section, each in given.items()}
     if resolved["init"]:
         del resolved["model"]
+        resolved |= new_head
     if "model" in given:  # it brings its own weights, which may be trained
         resolved["start"] = "default"
     built = vars(cli.config_init) | given
@@ -126,12 +133,14 @@ def _initial_weights(settings: dict[str, Any], flags: list[str]) -> Path:
 
 
 def _initial_model(init: Path, changes: dict[str, Any], instance: NeuralProcess | None) -> NeuralProcess:
-    """A flag may name its class, but change nothing about it."""
-    model, asked = NeuralProcess.load_from_checkpoint(init), changes.get("model")
-    is_same = not asked or (not asked.get("init_args") and classes_in(changes).get("model") is type(model))
+    """A flag may name its class, but change nothing about it apart from its likelihood."""
+    model, asked = NeuralProcess.load_from_checkpoint(init), changes.get("model") or {}
+    is_its_class = "class_path" not in asked or classes_in(changes).get("model") is type(model)
+    is_same = is_its_class and set(asked.get("init_args") or {}) <= {"likelihood"}
     if instance is not None or not is_same:
         raise UsageError(
-            f"--init brings its own {type(model).__name__}, with its settings. Leave out the --model flags."
+            f"--init brings its own {type(model).__name__}, with its settings. Of the --model flags, only "
+            "--model.likelihood can change it."
         )
     return model
 
