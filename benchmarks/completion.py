@@ -16,7 +16,7 @@ from scipy.ndimage import distance_transform_edt
 import np_lightning
 from np_lightning.completion.complete import kept_pixels
 from np_lightning.data import EMNISTDataModule
-from np_lightning.data.drawing import UNOBSERVED_RGB, show_image
+from np_lightning.drawing import UNOBSERVED_RGB, show_image
 
 CHARACTERS = 300
 NORMAL_95TH = 1.645

@@ -13,7 +13,7 @@ import torch
 from torch.profiler import profile
 
 import np_lightning
-from np_lightning.data.gp_prior import GPPrior
+from np_lightning.priors.gp import GPPrior
 from np_lightning.runtime.cpu import tune_cpu
 
 SIZES, ONE_BY_ONE, REPEATS = (100, 1_000_000), 1000, 200

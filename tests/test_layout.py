@@ -25,7 +25,7 @@ ROOMS = """
     tabular
     testing migrations/general_isanp
     models data
-    checks loops
+    checks drawing loops priors
     tables
     gp
     nn

@@ -18,7 +18,7 @@ from np_lightning.completion.pictures import (
     read_picture,
     write_picture,
 )
-from np_lightning.data.drawing import UNOBSERVED_RGB, show_image
+from np_lightning.drawing import UNOBSERVED_RGB, show_image
 from np_lightning.errors import UsageError
 from np_lightning.models.weights import Weights, shared_model
 from np_lightning.runtime.devices import using_device

@@ -21,10 +21,10 @@ from np_lightning.data.base import (
     draw_sizes,
     shapes_within,
 )
-from np_lightning.data.gp_prior import KERNELS, X_LIMIT, GPPrior, KernelName, posterior_from, sample_from
 from np_lightning.data.preview import task_preview
 from np_lightning.distributions import IndependentNormal, JointNormal
 from np_lightning.errors import UsageError, require_positive
+from np_lightning.priors.gp import KERNELS, X_LIMIT, GPPrior, KernelName, posterior_from, sample_from
 from np_lightning.runtime.seeding import stream_rng
 
 PREVIEW_CONTEXT_SIZES = (5, 12, 30)

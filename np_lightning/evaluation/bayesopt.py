@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from np_lightning.data.gp_prior import X_LIMIT, GPPrior, KernelName
 from np_lightning.distributions.normal import HALF_LOG_TWO_PI
 from np_lightning.models import NeuralProcess
+from np_lightning.priors.gp import X_LIMIT, GPPrior, KernelName
 from np_lightning.runtime.progress import progress_bar
 from np_lightning.runtime.seeding import stream_rng
 

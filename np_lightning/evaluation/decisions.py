@@ -8,13 +8,13 @@ from typing import Any
 from joblib import Memory
 
 from np_lightning import __version__
-from np_lightning.data.gp_prior import KERNELS, KernelName
 from np_lightning.errors import UsageError
 from np_lightning.evaluation import bandit, bayesopt, function_search
 from np_lightning.evaluation.bandit import DELTAS
 from np_lightning.evaluation.fitted_gp import FittedGP
 from np_lightning.evaluation.rollouts import Rollouts
 from np_lightning.models import NeuralProcess
+from np_lightning.priors.gp import KERNELS, KernelName
 from np_lightning.runtime.devices import choose_device
 from np_lightning.runtime.seeding import seed_torch
 from np_lightning.storage import checkpoint_format

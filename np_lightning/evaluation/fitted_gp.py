@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from np_lightning.data.gp_prior import KernelName, TaskGPs
 from np_lightning.distributions import JointNormal
+from np_lightning.priors.gp import KernelName, TaskGPs
 
 #: Lengthscale, signal std, period and noise std: the bounds of the search, well beyond the objectives' own.
 LOWEST, HIGHEST = (torch.tensor(bounds).double().log() for bounds in ([0.05, 0.1, 0.05, 0.005], [2.0, 3.0, 1.0, 0.2]))

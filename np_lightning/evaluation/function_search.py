@@ -13,10 +13,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from np_lightning.data.gp_prior import X_LIMIT
 from np_lightning.errors import UsageError
 from np_lightning.evaluation.bayesopt import log_expected_improvement, tasks_at_once
 from np_lightning.models import NeuralProcess
+from np_lightning.priors.gp import X_LIMIT
 from np_lightning.runtime.progress import progress_bar
 from np_lightning.runtime.seeding import stream_rng
 

@@ -4,7 +4,7 @@ from functools import partial
 
 from matplotlib.figure import Figure
 
-from np_lightning.data.drawing import draw_into, preview_size
+from np_lightning.drawing import draw_into, preview_size
 from np_lightning.report.paper.tables import paper_tasks
 from np_lightning.report.rows import Results, Row, meanings
 from np_lightning.report.scores import over_seeds

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 from np_lightning.data import TaskDataModule
 from np_lightning.errors import UsageError
 from np_lightning.models import NeuralProcess
-from np_lightning.models.new_head import with_likelihood
 from np_lightning.settings import config_files
 from np_lightning.settings.classes import BASES, names_class
 from np_lightning.settings.components import READING_GAPS, needs_to_read_gaps
 from np_lightning.settings.defaults import classes_in, with_defaults
 from np_lightning.settings.fit_cli import FitCLI
 from np_lightning.settings.flags import arguments_for, take_flags
+from np_lightning.settings.new_head import with_likelihood
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.run_folder import RunFolder
 

@@ -11,13 +11,13 @@ import torch
 from np_lightning.batch import Batch
 from np_lightning.data import TaskDataModule
 from np_lightning.data.base import EVAL_BATCH_SIZE
-from np_lightning.data.gp_prior import KERNELS
 from np_lightning.errors import UsageError
 from np_lightning.evaluation.bandit import DELTAS
 from np_lightning.evaluation.bayesopt import GRID
 from np_lightning.evaluation.function_search import FAR_CANDIDATES, FUNCTIONS, NEAR_CANDIDATES, NEAR_STDS
 from np_lightning.models import NeuralProcess
 from np_lightning.optim.recipe import Recipe
+from np_lightning.priors.gp import KERNELS
 from np_lightning.settings.schema import flatten
 from np_lightning.suites.job import Job
 from np_lightning.suites.worker import MEASUREMENTS, options_of

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from np_lightning.data.drawing import MODEL_COLOUR
+from np_lightning.drawing import MODEL_COLOUR
 from np_lightning.storage.figures import literal
 from np_lightning.tables.columns import is_discrete
 from np_lightning.tables.encoding import as_numbers

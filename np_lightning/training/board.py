@@ -12,7 +12,7 @@ from torch.utils.tensorboard.summary import hparams
 
 from np_lightning.data import TaskDataModule
 from np_lightning.data.base import VAL
-from np_lightning.data.drawing import as_recorded, draw_preview
+from np_lightning.drawing import as_recorded, draw_preview
 from np_lightning.loops.step_log import send_to_loggers
 from np_lightning.models import NeuralProcess
 from np_lightning.runtime.seeding import seed_torch

@@ -13,8 +13,8 @@ from lightning.pytorch.utilities import rank_zero_only
 
 from np_lightning.data import TableDataModule, TaskDataModule
 from np_lightning.data.base import TRAIN
-from np_lightning.data.drawing import draw_preview
 from np_lightning.data.table import MAX_TASK_HASHES
+from np_lightning.drawing import draw_preview
 from np_lightning.errors import UsageError, explaining_memory
 from np_lightning.loops.data_units import agree_with_data
 from np_lightning.loops.step_log import StepLog

@@ -6,8 +6,8 @@ from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from np_lightning.data import CelebADataModule, EMNISTDataModule, GPDataModule, WheelDataModule
 from np_lightning.data.base import draw_sizes
 from np_lightning.data.emnist import OFFICIAL_COUNTS
-from np_lightning.data.gp_prior import GPPrior
 from np_lightning.models import CNP
+from np_lightning.priors.gp import GPPrior
 
 
 @pytest.mark.parametrize(

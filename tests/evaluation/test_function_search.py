@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from np_lightning.data.gp_prior import X_LIMIT
 from np_lightning.evaluation import function_search
 from np_lightning.evaluation.function_search import FIRST_POINTS, FUNCTIONS, Objective, search, simple_regret
 from np_lightning.models import TNPD
+from np_lightning.priors.gp import X_LIMIT
 
 pytest.importorskip("botorch")
 

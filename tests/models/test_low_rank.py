@@ -13,7 +13,7 @@ from np_lightning.distributions import LowRankMixture
 from np_lightning.errors import UsageError
 from np_lightning.mixture import covariance_of
 from np_lightning.models import queries
-from np_lightning.models.new_head import with_likelihood
+from np_lightning.settings.new_head import with_likelihood
 from np_lightning.settings.plan import make_plan
 from np_lightning.storage.units import Units
 from np_lightning.testing import check_model

@@ -14,8 +14,8 @@ from PIL import Image
 import np_lightning
 from np_lightning.batch import Batch
 from np_lightning.data import TableDataModule, TaskDataModule
-from np_lightning.data.drawing import as_recorded, draw_preview, image_panels, image_title
 from np_lightning.distributions import IndependentNormal
+from np_lightning.drawing import as_recorded, draw_preview, image_panels, image_title
 from np_lightning.errors import UsageError
 from np_lightning.models import ISANP
 from np_lightning.records.record import read_record

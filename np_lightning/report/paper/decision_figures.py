@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Wedge
 
-from np_lightning.data.drawing import draw_band
+from np_lightning.drawing import draw_band
 from np_lightning.report.budgets import by_budget
 from np_lightning.report.labels import qualified, rollout_size
 from np_lightning.report.paper.decision_tables import SEARCH_KINDS, references_of, with_references

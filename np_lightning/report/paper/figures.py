@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter
 
-from np_lightning.data.drawing import draw_curve, image_panels, image_title, show_image
+from np_lightning.drawing import draw_curve, image_panels, image_title, show_image
 from np_lightning.report.labels import qualified
 from np_lightning.report.paper.published import ABLATED, few, in_paper
 from np_lightning.report.rows import Results, Row

@@ -1,0 +1,1 @@
+"""The random functions that generated tasks are drawn from."""
