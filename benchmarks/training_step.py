@@ -83,8 +83,8 @@ class Race(Callback):
 
 
 def race(config, overrides, timer):
-    # A run draws a picture every few minutes at most, which would weigh far too much in so few steps.
-    board.FIRST_PICTURE_GAP_SECONDS = 1e6
+    # A run's early pictures would weigh far too much in so few steps.
+    board.EARLY_PICTURES = ()
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(None), contextlib.suppress(Timed):
         settings = {"trainer.enable_progress_bar": False, "checkpoint_seconds": 1e6, "trainer.callbacks": [timer]}
         if config.endswith("emnist"):

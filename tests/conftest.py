@@ -41,7 +41,8 @@ def isolated(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def blank_pictures_in_tensorboard(monkeypatch):
     """Drawing is much of a run of a few steps. Its folder still gets the real picture, by the same function."""
-    monkeypatch.setattr("np_lightning.training.board.draw_preview", lambda preview: Figure(figsize=(0.1, 0.1)))
+    for name in ("draw_preview", "draw_token_maps"):
+        monkeypatch.setattr(f"np_lightning.training.board.{name}", lambda shown: Figure(figsize=(0.1, 0.1)))
 
 
 @pytest.fixture

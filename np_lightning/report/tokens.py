@@ -16,17 +16,17 @@ from np_lightning.training.token_drawing import draw_token_maps
 IN_USE = "The effective rank of the weights with which targets read the tokens. It is 1 if all targets read alike."
 MAPS = (
     "Attention on one validation task, averaged over heads, from zero (black) to the largest weight of a token where "
-    "it reads, and of a block where it is read. A place has the weight of its nearest context point."
+    "it reads, and of a layer where it is read. A place has the weight of its nearest context point."
 )
 
 
 def token_tables(results: Results) -> Iterator[Table]:
     for task in results.diagnosed:
         rows = _with_tokens(results, task)
-        blocks = range(max((len(_maps(row)["in_use"]) for row in rows), default=0))
-        header = ["Model", "Tokens", *(f"Block {block + 1}" for block in blocks)]
+        layers = range(max((len(_maps(row)["in_use"]) for row in rows), default=0))
+        header = ["Model", "Tokens", *(f"Layer {layer + 1}" for layer in layers)]
         body: list[list[Cell]] = [
-            [row.label, str(_maps(row)["tokens"]), *(_in_use(row, block) for block in blocks)] for row in rows
+            [row.label, str(_maps(row)["tokens"]), *(_in_use(row, layer) for layer in layers)] for row in rows
         ]
         title = f"{task.title}: pseudo-tokens in use"
         yield Table(f"diagnose_{task.slug}_tokens", title, header, body, [IN_USE], models=rows)
@@ -51,10 +51,10 @@ def _with_tokens(results: Results, task: Task) -> list[Row]:
     return [row for row in results.rows("diagnose", task) if all(each["results"].get("tokens") for each in row.records)]
 
 
-def _in_use(row: Row, block: int) -> Cell:
-    return (
-        over_seeds(row, "results", "tokens", "in_use", block, decimals=1) if block < len(_maps(row)["in_use"]) else ""
-    )
+def _in_use(row: Row, layer: int) -> Cell:
+    counts = _maps(row)["in_use"]
+    is_read = layer < len(counts) and counts[layer] is not None
+    return over_seeds(row, "results", "tokens", "in_use", layer, decimals=1) if is_read else ""
 
 
 def _draw(row: Row, results: Results) -> Figure:

@@ -29,6 +29,7 @@ RUN_FILES = (
     "val_result.json",
     "predictions.png",
     "events.out.tfevents.*",
+    "references/*/events.out.tfevents.*",
 )
 
 

@@ -1,6 +1,7 @@
 """A run's TensorBoard, with its pictures and baselines."""
 
-import time
+import textwrap
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.utilities import rank_zero_only
+from torch.utils.tensorboard import SummaryWriter
 from torch.utils.tensorboard.summary import hparams
 
 from np_lightning.data import TaskDataModule
@@ -15,11 +17,21 @@ from np_lightning.data.base import VAL
 from np_lightning.drawing import as_recorded, draw_preview
 from np_lightning.loops.step_log import send_to_loggers
 from np_lightning.models import NeuralProcess
+from np_lightning.records.published import published_level
 from np_lightning.runtime.seeding import seed_torch
+from np_lightning.training.learning_signs import LEAD
+from np_lightning.training.token_drawing import draw_token_maps
+from np_lightning.training.token_maps import token_maps
 
-FIRST_PICTURE_GAP_SECONDS, LONGEST_PICTURE_GAP_SECONDS = 20.0, 600.0
+#: The same steps in every run, so that two runs' pictures compare. The first and the last step have one too.
+EARLY_PICTURES, PICTURE_INTERVAL = (100, 300, 1000, 3000), 5000
+SCORE = "val/log_likelihood"
 #: TensorBoard opens the first two groups in the alphabet, which these copies make "overview" and "predictions".
-OVERVIEW = {"train/loss": "overview/loss", "val/log_likelihood": "overview/validation_score"}
+OVERVIEW = {
+    "train/loss": "overview/loss",
+    SCORE: "overview/validation_score",
+    LEAD: "overview/lead_over_swapped_context",
+}
 #: Its table opens on the first five settings in the alphabet, where capitals come first.
 FIRST_COLUMNS = {"data": "Data", "recipe.lr": "Learning rate", "model": "Model", "seed_everything": "Seed"}
 FIRST_COLUMNS |= {"trainer.max_steps": "Steps"}
@@ -44,11 +56,20 @@ class RunLogger(TensorBoardLogger):
 
         Without one it shows every run's settings, beside the last value of each score.
         """
+        lines = (f"{key}: {value}" for key, value in sorted(params.items()))
+        self.experiment.add_text("settings", textwrap.indent("\n".join(lines), "    "), 0)  # as code, and not Markdown
         params = {FIRST_COLUMNS.get(key, key): value for key, value in params.items()}
         params |= {key: params[key].rpartition(".")[2] for key in ("Data", "Model") if key in params}
         shown = {key: value if type(value) in (int, float) else str(value) for key, value in params.items()}
         _, row, _ = hparams(shown, {})
         self.experiment.file_writer.add_summary(row)
+
+    def draw_level(self, name: str, score: float, last_step: int) -> None:
+        """A line in the charts of the validation score. TensorBoard gives a chart one line for each folder."""
+        with SummaryWriter(str(Path(self.log_dir, "references", name)), purge_step=0) as writer:
+            for step in (0, last_step):
+                for tag in (SCORE, OVERVIEW[SCORE]):
+                    writer.add_scalar(tag, score, step)
 
     def finalize(self, status: str) -> None:
         super().finalize(status)
@@ -60,37 +81,46 @@ class RunLogger(TensorBoardLogger):
 
 
 class Board(Callback):
-    """Logs the baselines beside each validation, and pictures at growing intervals."""
+    """Logs the baselines beside each validation, and pictures of validation tasks at fixed steps."""
 
     def __init__(self, logger: RunLogger, data: TaskDataModule) -> None:
         self.logger, self.data = logger, data
         self._baselines: dict[str, float] | None = None
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._picture_gap = FIRST_PICTURE_GAP_SECONDS
-        self._next_picture = time.monotonic() + self._picture_gap
-        if trainer.is_global_zero and trainer.global_step == 0:
+        self._step = trainer.global_step
+        if trainer.is_global_zero and self._step == 0:
             self._draw(trainer)
 
     def on_train_batch_end(self, trainer: Trainer, *args: Any, **kwargs: Any) -> None:
-        if trainer.is_global_zero and (
-            time.monotonic() >= self._next_picture or trainer.global_step == trainer.max_steps
-        ):
+        stepped, self._step = trainer.global_step > self._step, trainer.global_step  # not while gradients accumulate
+        is_due = self._step in (*EARLY_PICTURES, trainer.max_steps) or self._step % PICTURE_INTERVAL == 0
+        if trainer.is_global_zero and stepped and is_due:
             self._draw(trainer)
-            self._picture_gap = min(2 * self._picture_gap, LONGEST_PICTURE_GAP_SECONDS)
-            self._next_picture = time.monotonic() + self._picture_gap
 
-    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+    def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
         if not trainer.is_global_zero or trainer.sanity_checking:
             return
         if self._baselines is None:
             self._baselines = self.data.baselines(VAL, self.data.num_eval_batches(VAL))
+            exact = self._baselines.get("exact_gp_joint" if pl_module.joint else "exact_gp")
+            for name, level in {"exact_gp": exact, "published": published_level(pl_module, self.data)}.items():
+                if level is not None:
+                    self.logger.draw_level(name, level, max(trainer.max_steps, trainer.global_step))
         send_to_loggers(trainer, {f"val/{name}": score for name, score in self._baselines.items()})
 
-    def _draw(self, trainer: Trainer) -> None:
-        if preview := preview_of(trainer.lightning_module, self.data, tested=False):  # type: ignore[arg-type]
-            self.logger.experiment.add_figure("predictions", draw_preview(preview), trainer.global_step, close=False)
-            self.logger.experiment.flush()
+    def _draw(self, trainer: Any) -> None:
+        model, board = trainer.lightning_module, self.logger.experiment
+        if preview := preview_of(model, self.data, tested=False):
+            board.add_figure("predictions", draw_preview(preview), trainer.global_step, close=False)
+        try:
+            maps = token_maps(model, self.data)
+        except Exception as error:  # a user's variant may answer only its task's own targets
+            warnings.warn(f"No attention maps were drawn. Cause: {error!r}", stacklevel=1)
+        else:
+            if maps and "picture" in maps:
+                board.add_figure("predictions/attention", draw_token_maps(maps), trainer.global_step, close=False)
+        board.flush()
 
 
 def preview_of(model: NeuralProcess, data: TaskDataModule, tested: bool) -> dict[str, Any] | None:

@@ -46,7 +46,7 @@ def check_context(model: NeuralProcess, data: TaskDataModule, kept: dict[str, Sp
             if model.joint:
                 gains["marginal"] = model.scores[split]["gaussian_log_likelihood"] - float(constant.mean())
         if len(np.unique(tasks.origin)) > 1:  # or every context would be of the same curve
-            gains |= _over_swapped(model, batches[: min(math.ceil(SHARE_SWAPPED * count), MAX_SWAPPED)])
+            gains |= over_swapped(model, batches[: min(math.ceil(SHARE_SWAPPED * count), MAX_SWAPPED)])
         useless = not all(gain > NO_GAIN for gain in gains.values())
         found.append({"no_better": useless, "split": split, "gains": gains})
         if not useless:
@@ -70,7 +70,7 @@ def _constant_scores(batches: list[Batch], data: TaskDataModule) -> np.ndarray |
     return torch.cat(scores).numpy()
 
 
-def _over_swapped(model: NeuralProcess, batches: list[Batch]) -> dict[str, float]:
+def over_swapped(model: NeuralProcess, batches: list[Batch]) -> dict[str, float]:
     def scores(batch: Batch) -> Tensor:
         seed_torch(0, "context check", 0, model.device)  # a model that samples draws alike for both
         log_prob = as_prediction(model(batch), batch.target_mask).log_prob(batch.yt)

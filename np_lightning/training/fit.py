@@ -37,6 +37,7 @@ from np_lightning.storage.run_folder import RunFolder
 from np_lightning.training.best import KeepBest
 from np_lightning.training.board import Board, RunLogger
 from np_lightning.training.guard import OutOfTime, RunGuard
+from np_lightning.training.learning_signs import LearningSigns
 from np_lightning.training.progress import StepProgress
 from np_lightning.training.refit import refit
 from np_lightning.training.reseed import Reseed
@@ -101,7 +102,7 @@ class Training:
         self.record = self.folder.record if config["test"] else self.folder.validation
         self.logger, self.keeper = RunLogger(self.folder.path), KeepBest()
         callbacks = [Reseed(self.facts["seed"]), log, Board(self.logger, plan.data), self.guard, StepProgress(log)]
-        callbacks.append(KeepTaskScores())
+        callbacks += [KeepTaskScores(), LearningSigns(plan.data)]
         if config["keep_best"]:
             callbacks.append(self.keeper)
         if not config["threads"]:

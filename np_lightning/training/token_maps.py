@@ -30,11 +30,13 @@ def token_maps(model: NeuralProcess, data: TaskDataModule) -> dict[str, Any] | N
     batch = model._prepared(max(batches, key=lambda each: each.xc.shape[1]))
     tasks = [_without_padding(batch, task) for task in range(min(TASKS, len(batch.xc)))]
     tasks = [task for task in tasks if task.xc.shape[1]]
-    counted = [_weights(model, task, torch.cat([task.xt, task.xc], dim=1)[0, :MAX_TARGETS])[1] for task in tasks]
-    if not (counted and counted[0]):  # a variant's blocks may have other names, or report no weights
+    counted = [_weights(model, task, torch.cat([task.xt, task.xc], dim=1)[0, :MAX_TARGETS]) for task in tasks]
+    if not (counted and all(counted[0])):  # a variant's blocks may have other names, or report no weights
         return None
-    in_use = torch.tensor([[tokens_in_use(weights) for weights in blocks] for blocks in counted]).mean(dim=0)
-    found: dict[str, Any] = {"tokens": counted[0][0].shape[-1], "in_use": in_use.tolist()}
+    in_use = torch.tensor([[tokens_in_use(weights) for weights in blocks] for _, blocks in counted]).mean(dim=0)
+    reads, read_by = counted[0]
+    unread = [None] * (len(reads) - len(read_by))  # targets may read only the last layers
+    found: dict[str, Any] = {"tokens": read_by[0].shape[-1], "in_use": unread + in_use.tolist()}
     if data.dim_x in CELLS and data.may_be_pictured:
         found["picture"] = _picture(model, data, tasks[0])
     return found

@@ -130,4 +130,4 @@ def test_every_logger_gets_the_loss_the_rate_the_scores_and_the_settings():
         theirs = {int(row["step"]): float(row[tag]) for row in rows if row[tag]}
         assert theirs == pytest.approx({event.step: event.value for event in board.Scalars(tag)}) and 4 in theirs
     assert "model.width: 16" in Path("csv/hparams.yaml").read_text()
-    assert sorted(board.Tags()["scalars"])[:2] == ["overview/loss", "overview/validation_score"]
+    assert sorted(board.Tags()["scalars"])[1:3] == ["overview/loss", "overview/validation_score"]

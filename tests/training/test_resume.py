@@ -122,13 +122,13 @@ def test_a_full_disk_leaves_the_previous_checkpoint(refusal, monkeypatch):
 def test_a_finished_run_says_so_and_other_settings_are_refused(cli, refusal):
     command = fit_args("cnp_gp", 3)
     cli(*command)
-    before = {file: file.read_bytes() for file in Path("run").iterdir() if file.name != ".lock"}
+    before = {file: file.read_bytes() for file in Path("run").rglob("[!.]*") if file.is_file()}
     assert "This run is finished" in cli(*command)
     assert "This run is finished" in cli("fit", "--config", "run/config.yaml")
     for change, key in [("--seed=1", "seed"), ("--recipe.lr=1e-3", "lr"), ("--trainer.max_steps=4", "max_steps")]:
         message = refusal(*command, change)
         assert key in message and "--overwrite" in message and "--run_dir" in message
-    assert {file: file.read_bytes() for file in Path("run").iterdir() if file.name != ".lock"} == before
+    assert {file: file.read_bytes() for file in Path("run").rglob("[!.]*") if file.is_file()} == before
     cli(*command, "--seed=1", "--overwrite")
     assert record_of("run")["run"]["seed"] == 1
 

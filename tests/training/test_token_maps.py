@@ -24,7 +24,7 @@ def test_every_model_with_tokens_has_maps(cls):
     maps = token_maps(small(cls), GPDataModule(val_batches=1))
     assert bool(maps) == ("ISANP" in cls.__name__ or cls in (models.LBANP, models.IPNP))
     if maps:
-        assert all(0.99 < count <= maps["tokens"] for count in maps["in_use"])
+        assert all(0.99 < count <= maps["tokens"] for count in maps["in_use"] if count is not None)
         assert unpacked(json.loads(json.dumps(maps))["picture"]["reads"][0]).shape == (maps["tokens"], 128)
 
 
@@ -46,6 +46,7 @@ def test_diagnose_draws_the_maps_and_counts_the_tokens(cli):
         "diagnose", "--model=gp-1d", "--out=out", "--batches=1", "--shifts=0", "--widths=1", "--context_sizes=3"
     )
     in_use = json.loads(Path("out/diagnose.json").read_text())["results"]["tokens"]["in_use"]
-    assert in_use == pytest.approx(token_maps(np_lightning.load("gp-1d"), GPDataModule())["in_use"], rel=1e-3)
-    assert "pseudo-tokens in use" in printed and f"{in_use[0]:.1f}" in printed
+    expected = token_maps(np_lightning.load("gp-1d"), GPDataModule())["in_use"]
+    assert in_use[:2] == [None, None] and in_use[2:] == pytest.approx(expected[2:], rel=1e-3)
+    assert "pseudo-tokens in use" in printed and f"{in_use[-1]:.1f}" in printed
     assert "(diagnose_gp_attention.png)" in Path("out/report.md").read_text(encoding="utf-8")

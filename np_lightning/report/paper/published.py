@@ -1,10 +1,9 @@
 """What "Exploring Pseudo-Token Approaches in Transformer Neural Processes" reports."""
 
-import csv
 from functools import cache
-from pathlib import Path
 from typing import Any
 
+from np_lightning.records.published import published_cells
 from np_lightning.report.formats import Score
 from np_lightning.report.rows import Row
 
@@ -49,10 +48,4 @@ def few(rows: list[Row]) -> list[Row]:
 @cache
 def published_scores() -> dict[tuple[Any, str, Any], Score]:
     """Tables 2 to 6, by task, split and label."""
-    scores = {}
-    for row in csv.DictReader(Path(__file__).with_suffix(".csv").read_text(encoding="utf-8").splitlines()):
-        label = f"{row['model']} ({row['num_latents']})" if row["num_latents"] else row["model"]
-        scores[row["task"], row["split"], label] = Score(
-            float(row["mean"]), float(row["spread"]) if row["spread"] else None
-        )
-    return scores
+    return {key: Score(*cell) for key, cell in published_cells().items()}
