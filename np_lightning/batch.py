@@ -22,6 +22,8 @@ class Batch(NamedTuple):
     yt_std: Tensor | None = None  # [B, M, dy]
     # Where yc has been corrupted, what it held before. A loss can ask for it back.
     yc_clean: Tensor | None = None  # [B, N, dy]
+    # Further inputs by name, such as a second context set or a grid, for an ``encode`` that asks for them.
+    extras: dict[str, Tensor] | None = None  # each [B, ...]
 
     @classmethod
     def split(cls, x: Tensor, y: Tensor, num_context: int) -> "Batch":
@@ -40,17 +42,23 @@ class Batch(NamedTuple):
         )
         return cls(xc, yc, xt, yt, context_mask, target_mask)
 
-    def select(self, tasks: slice) -> "Batch":
-        return self._replace(**{name: part[tasks] for name, part in self._asdict().items() if part is not None})
+    def with_extras(self, **extras: Tensor) -> "Batch":
+        """With those further inputs too. As in ``split``, float64 becomes float32."""
+        cast = {name: part.float() if _is_float64(part) else part for name, part in extras.items()}
+        return self._replace(extras=(self.extras or {}) | cast)
+
+    def select(self, tasks: slice | Tensor) -> "Batch":
+        parts: dict = {name: part[tasks] for name, part in self._asdict().items() if isinstance(part, Tensor)}
+        return self._replace(**parts, extras=self.extras and {name: part[tasks] for name, part in self.extras.items()})
 
     def padded_to(self, num_context: int, num_targets: int) -> "Batch":
-        """With zeros up to those sizes, and both masks."""
+        """With zeros up to those sizes, and both masks. The extras stay as they are."""
         masked = self._replace(
             context_mask=full_mask(self.xc, self.context_mask), target_mask=full_mask(self.xt, self.target_mask)
         )
-        parts = {}
+        parts: dict = {}
         for name, part in masked._asdict().items():
-            if part is not None:
+            if isinstance(part, Tensor):
                 size = num_context if name in ("xc", "yc", "yc_clean", "context_mask") else num_targets
                 # Not F.pad, which keeps the strides of a part that is full: a compiled graph depends on them.
                 parts[name] = part.new_zeros((len(part), size, *part.shape[2:]))
@@ -63,7 +71,7 @@ class Batch(NamedTuple):
         if self.context_mask is not None or self.target_mask is not None:
             mask = torch.cat([full_mask(self.xc, self.context_mask), full_mask(self.xt, self.target_mask)], dim=1)
         xt, yt = torch.cat([self.xc, self.xt], dim=1), torch.cat([self.yc, self.yt], dim=1)
-        batch = Batch(self.xc, self.yc, xt, yt, self.context_mask, mask)
+        batch = Batch(self.xc, self.yc, xt, yt, self.context_mask, mask, extras=self.extras)
         if self.yt_mean is None or self.yt_std is None:
             return batch
         return batch._replace(
@@ -91,6 +99,10 @@ class Survey(NamedTuple):
     spread: Tensor  # [dy], the std of each output within a task
     places: int  # the number of distinct inputs
     rows: int
+
+
+def _is_float64(part: object) -> bool:
+    return isinstance(part, Tensor) and part.dtype == torch.float64
 
 
 def full_mask(points: Tensor, mask: Tensor | None) -> Tensor:

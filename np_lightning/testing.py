@@ -2,7 +2,7 @@
 
 import copy
 import tempfile
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,12 @@ from torch.distributions import Distribution
 from torch.distributions.constraints import Constraint
 
 from np_lightning.batch import Batch
+from np_lightning.checks.extras import check_extras
 from np_lightning.distributions.marginals import as_prediction
 from np_lightning.distributions.supports import moved_inside
 from np_lightning.errors import UsageError
 from np_lightning.models import NeuralProcess
+from np_lightning.models.conditioned import Conditioned
 from np_lightning.runtime.devices import float64_device
 from np_lightning.storage.checkpoints import write_checkpoint
 from np_lightning.storage.restoring import checkpoint_of
@@ -29,6 +31,7 @@ def check_model(
     *,
     on_device: str | torch.device = "cpu",
     skip: Collection[str] = (),
+    extras: Mapping[str, Tensor] | None = None,
     **init_args: Any,
 ) -> None:
     """Raise an AssertionError that names the first rule that a model breaks.
@@ -37,6 +40,7 @@ def check_model(
         model: A model, which is left unchanged, or a class, which is built with ``init_args``.
         on_device: Where the checks run, such as "cuda".
         skip: Rules that the model breaks on purpose, such as "context_order".
+        extras: The further inputs that its ``encode`` names, for three tasks or more, as a batch of your task has them.
     """
     checks = {check.__name__.removeprefix("check_"): check for check in CHECKS}
     if unknown := set(skip) - set(checks):
@@ -48,12 +52,14 @@ def check_model(
         points = [
             (torch.rand(TASKS, count, size) * 2 - 1).to(on_device) for count in (CONTEXT, TARGETS) for size in sizes
         ]
+        further = {name: part[:TASKS].to(on_device) for name, part in subject.extra_inputs.among(extras).items()}
+        check_extras(further, TASKS)
         for name, check in checks.items():
             if name in skip:
                 continue
             try:
                 fresh = copy.deepcopy(subject).cpu().float().to(on_device).eval()
-                check(fresh, _with_valid_outputs(fresh, Batch(*points)))
+                check(fresh, _with_valid_outputs(fresh, Batch(*points).with_extras(**further)))
             except AssertionError as error:
                 rule = f"{type(subject).__name__} breaks the rule '{name}': {check.__doc__}"
                 raise AssertionError(f"{rule}\n{error}") from error
@@ -95,7 +101,7 @@ def check_padding(model: NeuralProcess, batch: Batch) -> None:
 
     masks = [padded(batch.xc.new_ones(TASKS, count, dtype=torch.bool), False) for count in (CONTEXT, TARGETS)]
     xc, yc, xt, yt = (padded(part, torch.nan) for part in (batch.xc, batch.yc, batch.xt, batch.yt))
-    mean, std, log_prob = _outputs(model, Batch(xc, yc, xt, yt, *masks))
+    mean, std, log_prob = _outputs(model, Batch(xc, yc, xt, yt, *masks)._replace(extras=batch.extras))
     real = masks[1][0]
     torch.testing.assert_close((mean[:, real], std[:, real], log_prob), _outputs(model, batch))
 
@@ -120,7 +126,7 @@ def check_accepts_missing(model: NeuralProcess, batch: Batch) -> None:
     gappy[:, 0, 0] = torch.nan
     if not model.accepts_missing:
         with suppress(UsageError):
-            model.condition(batch.xc, gappy)
+            _condition(model, batch._replace(yc=gappy))
             raise AssertionError("it takes NaN in yc, and does not say so")
         return
     check_shapes(model, batch._replace(yc=gappy))
@@ -146,10 +152,10 @@ def check_train_mode(model: NeuralProcess, batch: Batch) -> None:
 def check_queries(model: NeuralProcess, batch: Batch) -> None:
     """Queries can be repeated after another conditioning and, where targets are independent, split into chunks."""
     model, batch = _in_float64(model, batch)
-    predict = model.condition(batch.xc, batch.yc)
+    predict = _condition(model, batch)
     first = predict(batch.xt)
     expected = first.mean, first.stddev
-    model.condition(-batch.xc, batch.yc.flip(0))
+    _condition(model, batch._replace(xc=-batch.xc, yc=batch.yc.flip(0)))
     parts = [predict(chunk) for chunk in batch.xt.split(2 if model.independent_targets else TARGETS, dim=1)]
     joined = torch.cat([part.mean for part in parts], dim=1), torch.cat([part.stddev for part in parts], dim=1)
     torch.testing.assert_close(joined, expected)
@@ -159,7 +165,7 @@ def check_update(model: NeuralProcess, batch: Batch) -> None:
     """An update predicts as conditioning on all points does, and leaves the earlier conditioning as it was."""
     model, batch = _in_float64(model, batch)
     with torch.no_grad():
-        earlier = model.condition(batch.xc[:, :-2], batch.yc[:, :-2])
+        earlier = _condition(model, batch._replace(xc=batch.xc[:, :-2], yc=batch.yc[:, :-2]))
         before = earlier(batch.xt).log_prob(batch.yt)
         torch.manual_seed(1)
         after = earlier.update(batch.xc[:, -2:], batch.yc[:, -2:])(batch.xt).log_prob(batch.yt)
@@ -173,11 +179,11 @@ def check_tasks_apart(model: NeuralProcess, batch: Batch) -> None:
     first = slice(0, 1)
     expected = tuple(part[first] for part in _outputs(model, batch))
     others_changed = Batch(*(torch.cat([part[first], 0.5 - part[1:].flip(0) / 2]) for part in batch[:4]))
-    valid = _with_valid_outputs(model, others_changed)
+    valid = _with_valid_outputs(model, others_changed._replace(extras=batch.extras))
     others_changed = valid._replace(yc=torch.cat([batch.yc[first], valid.yc[1:]]), yt=batch.yt)
     torch.testing.assert_close(tuple(part[first] for part in _outputs(model, others_changed)), expected)
     torch.manual_seed(2)
-    under_another_seed = model.condition(batch.xc, batch.yc)(batch.xt).mean[first]
+    under_another_seed = _condition(model, batch)(batch.xt).mean[first]
     if torch.equal(under_another_seed, expected[0]):  # it draws nothing at random
         torch.testing.assert_close(_outputs(model, batch.select(first)), expected)
 
@@ -262,7 +268,7 @@ def _with_valid_outputs(model: NeuralProcess, batch: Batch) -> Batch:
 @torch.no_grad()
 def _support_of(model: NeuralProcess, batch: Batch) -> Constraint:
     yc = moved_inside(model.output_likelihood.support, batch.yc.abs())
-    decoded = model.decode(model.encode(batch.xc, yc, None), batch.xt, None)
+    decoded = model.decode(model.encode_batch(batch._replace(yc=yc)), batch.xt, None)
     assert isinstance(decoded, Distribution), f"decode returned a {type(decoded).__name__}"
     return as_prediction(decoded).support
 
@@ -271,12 +277,18 @@ def _in_float64(model: NeuralProcess, batch: Batch) -> tuple[NeuralProcess, Batc
     """An untrained model reacts so little to its context that float32's rounding would hide a fault."""
     device = float64_device(batch.xc.device)
     xc, yc, xt, yt = (part.to(device).double() for part in (batch.xc, batch.yc, batch.xt, batch.yt))
-    return model.to(device).double(), Batch(xc, yc, xt, yt)
+    extras = {name: part.to(device) for name, part in (batch.extras or {}).items()}
+    extras = {name: part.double() if part.is_floating_point() else part for name, part in extras.items()}
+    return model.to(device).double(), Batch(xc, yc, xt, yt, extras=extras)
+
+
+def _condition(model: NeuralProcess, batch: Batch) -> Conditioned:
+    return model.condition(batch.xc, batch.yc, batch.context_mask, **batch.extras or {})
 
 
 def _predict(model: NeuralProcess, batch: Batch) -> Distribution:
     torch.manual_seed(1)  # the same latent or bootstrap draws each time
-    return model.condition(batch.xc, batch.yc, batch.context_mask)(batch.xt, batch.target_mask)
+    return _condition(model, batch)(batch.xt, batch.target_mask)
 
 
 @torch.no_grad()

@@ -61,6 +61,16 @@ def test_own_model(example):
     assert done.run.record["run"]["steps"] == 2 and done.prediction.mean.shape == (1, 2, 1)
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:CNP.encode does not read")
+def test_second_context(example):
+    done = example("second_context", STEPS=2)
+    other = done.run.model.condition(
+        done.batch.xc, done.batch.yc, x2=done.batch.extras["x2"], y2=-done.batch.extras["y2"]
+    )
+    assert (other(done.batch.xt).mean != done.prediction.mean).any() and len(done.scores) == 2
+
+
 @pytest.mark.parametrize("script", sorted(EXAMPLES.glob("*.py")), ids=lambda script: script.name)
 def test_an_example_is_listed_and_has_a_test_and_imports_only_documented_names(script):
     manual = "".join(page.read_text(encoding="utf-8") for page in (REPOSITORY / "docs").glob("*.md"))

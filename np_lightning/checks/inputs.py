@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from np_lightning.batch import Batch, full_mask, observed_values, zero_padding
+from np_lightning.checks.extras import check_extras
 from np_lightning.distributions.supports import is_real_line, require_inside
 from np_lightning.errors import UsageError
 from np_lightning.likelihoods import Likelihood
@@ -81,6 +82,7 @@ class InputRules(NamedTuple):
         masks = (batch.context_mask, batch.context_mask, batch.target_mask, batch.target_mask)
         for name, mask in zip(("xc", "yc", "xt", "yt"), masks, strict=True):
             self._check_points(name, getattr(batch, name), mask)
+        check_extras(batch.extras, len(batch.xc))
 
     def _check_points(self, name: str, points: Tensor, mask: Tensor | None) -> None:
         if name in ("yc", "yt") and not is_real_line(support := self.likelihood.support):

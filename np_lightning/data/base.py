@@ -162,7 +162,8 @@ class TaskDataModule(LightningDataModule):
 
         By default it is of each stream's first batch, to three digits, on which all machines agree.
         """
-        parts = [part.double() for stream in streams for part in self.batch(stream, 0)[:4]]
+        batches = [self.batch(stream, 0) for stream in streams]
+        parts = [part.double() for batch in batches for part in (*batch[:4], *(batch.extras or {}).values())]
         facts = [f"{list(part.shape)} {part.abs().nanmean():.3g} {part.square().nanmean():.3g}" for part in parts]
         return digest_of(fact.encode() for fact in facts)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 import torch
@@ -40,7 +41,9 @@ def task_preview(
     try:
         for panel in range(PANELS):
             batch, output = data.batch("val", panel % data.num_batches("val")), panel % data.dim_y
-            example = _example(_one_task(batch, panel % len(batch.xc), data.units), output, condition)
+            task = panel % len(batch.xc)
+            of_task = partial(condition, **batch.select(slice(task, task + 1)).extras or {})
+            example = _example(_one_task(batch, task, data.units), output, of_task)
             examples.append(example | {"axes": [*x_names, y_names[output]]})
     except Exception as error:  # a model may answer only its task's own targets, and that must not end its run
         warnings.warn(f"No picture was drawn. Give the task a `preview` of its own. Cause: {error!r}", stacklevel=2)

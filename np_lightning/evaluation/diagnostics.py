@@ -40,8 +40,12 @@ class Diagnostics:
         # A table's batches are standardised, and its scores are in its own units.
         self.scale = torch.tensor(data.units.y_scale if data.units else [1.0])
 
-    def shifted(self, shift: float) -> Scores:
-        tasks = self._tests(self.data.test_splits[0])
+    def shifted(self, shift: float) -> Scores | None:
+        """None where the model reads further inputs, since it is not known which of those would have to move too."""
+        split = self.data.test_splits[0]
+        if shift and self.model.extra_inputs.among(self.data.batch(split, 0).extras):
+            return None
+        tasks = self._tests(split)
         return self._marginal((b._replace(xc=b.xc + shift, xt=b.xt + shift), exact) for b, exact in tasks)
 
     def widened(self, width: float) -> Scores | None:
@@ -132,4 +136,4 @@ def _one_at_a_time(batch: Batch, reads_gaps: bool) -> Iterator[Batch]:
     readable = real if reads_gaps else real & ~y.isnan().any(dim=-1)
     for n in range(batch.xc.shape[1], x.shape[1]):
         masks = (None, None) if readable.all() else (readable[:, :n], real[:, n, None])
-        yield Batch(x[:, :n], y[:, :n], x[:, n, None], y[:, n, None], *masks)
+        yield Batch(x[:, :n], y[:, :n], x[:, n, None], y[:, n, None], *masks)._replace(extras=batch.extras)

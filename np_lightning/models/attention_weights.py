@@ -14,7 +14,7 @@ from np_lightning.nn.recording import recording
 def attention_weights(model: Any, batch: Batch) -> dict[str, Tensor]:
     """For a batch as ``forward`` takes it."""
     with model.predicting(), recording(model) as recorder:
-        state = model.encode(batch.xc, batch.yc, batch.context_mask)
+        state = model.encode_batch(batch)
         in_encode = recorder.take()
         _ = as_prediction(model.decode(state, batch.xt, batch.target_mask)).mean  # TNP-A runs only when it is asked
         in_decode = recorder.take()

@@ -16,6 +16,7 @@ from torchmetrics import Metric
 
 from np_lightning.batch import Batch, full_mask, observed_points, zero_padding
 from np_lightning.checks.extrapolation import warn_if_unlike_training
+from np_lightning.checks.extras import ExtraInputs
 from np_lightning.checks.inputs import InputRules
 from np_lightning.distributions import IndependentPrediction, Prediction
 from np_lightning.distributions.marginals import as_prediction
@@ -66,6 +67,8 @@ class NeuralProcess(LightningModule):
     static_shapes: ClassVar[bool] = True
     #: What it calls the blocks in which pseudo-tokens read the context, and those in which targets read the tokens.
     token_roles: ClassVar[tuple[str, str] | None] = None
+    #: The further inputs that its ``encode`` names.
+    extra_inputs: ClassVar[ExtraInputs] = ExtraInputs()
 
     #: Further torchmetrics to score with, by name. ``UserMetrics`` says what each is given.
     extra_metrics: Mapping[str, Metric] = {}
@@ -78,7 +81,12 @@ class NeuralProcess(LightningModule):
     _flags_gaps = False  # whether ``read_outputs`` says which values are missing
     _draws_in_encode = False  # whether a pickled conditioning has to repeat random draws
     _in_training_step = False
+    _encoding_for_loss = False
     _compiled_step: CompiledStep | None = None
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        cls.extra_inputs = ExtraInputs.of(cls.__name__, cls.encode)
 
     def __init__(self, dim_x: int = 1, dim_y: int = 1) -> None:
         super().__init__()
@@ -123,8 +131,23 @@ class NeuralProcess(LightningModule):
         return read, seen.where(seen.any(dim=1, keepdim=True), full_mask(y, mask))
 
     def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> Any:
-        """Do all the context's work, random draws included, and return what ``decode`` needs."""
+        """Do all the context's work, random draws included, and return what ``decode`` needs.
+
+        Any further argument is filled from the batch's ``extras``, by its name.
+        """
         raise NotImplementedError
+
+    def encode_batch(self, batch: Batch) -> Any:
+        """``encode``, with the further inputs that it names. A loss of your own starts here."""
+        return self.encode(batch.xc, batch.yc, batch.context_mask, **self.extra_inputs.among(batch.extras))
+
+    def _encode_for_loss(self, batch: Batch) -> Any:
+        """For a model whose loss needs another state, which must still pass through a subclass's ``encode``."""
+        self._encoding_for_loss = True
+        try:
+            return self.encode_batch(batch)
+        finally:
+            self._encoding_for_loss = False
 
     def decode(self, state: Any, xt: Tensor, mask: Tensor | None) -> Distribution:
         """Return a distribution with batch shape [B] and event shape [M, dy]."""
@@ -143,24 +166,28 @@ class NeuralProcess(LightningModule):
 
     def forward(self, batch: Batch) -> Prediction:
         """``condition`` and one query, without the checks. Padding must hold zeros."""
-        state = self.encode(batch.xc, batch.yc, batch.context_mask)
-        return as_prediction(self.decode(state, batch.xt, batch.target_mask), batch.target_mask)
+        return as_prediction(self.decode(self.encode_batch(batch), batch.xt, batch.target_mask), batch.target_mask)
 
-    def condition(self, xc: Tensor, yc: Tensor, mask: Tensor | None = None) -> Conditioned:
+    def condition(self, xc: Tensor, yc: Tensor, mask: Tensor | None = None, **extras: Tensor) -> Conditioned:
         """Read a context and return ``predict(xt, mask=None)``, which can be called many times, updated and pickled.
 
         Args:
             xc: [B, N, dx]
             yc: [B, N, dy]
             mask: [B, N], True for real points.
+            extras: The further inputs that its ``encode`` names, each [B, ...].
         """
         context = self.input_rules.checked_context(xc, yc, mask)
+        extras = self._checked_extras(extras, len(xc))
         self.warn_of_context(*context)
         generators = generator_states(self.device) if self._draws_in_encode and not self._in_training_step else None
         with self.predicting():
-            predict = Conditioned(self, self.encode(*context), Context(xc, yc, mask), Context(*context))
-        predict.generators = generators
+            predict = Conditioned(self, self.encode(*context, **extras), Context(xc, yc, mask), Context(*context))
+        predict.generators, predict.extras = generators, {name: part.clone() for name, part in extras.items()}
         return predict
+
+    def _checked_extras(self, extras: dict[str, Tensor], num_tasks: int) -> dict[str, Tensor]:
+        return self.extra_inputs.checked(extras, num_tasks, self.device, cast(torch.dtype, self.dtype))
 
     @contextmanager
     def predicting(self) -> Iterator[None]:
@@ -200,26 +227,31 @@ class NeuralProcess(LightningModule):
         warn_if_unlike_training(self.input_rules, self.trained_on, "target", xt)
 
     def sample_functions(
-        self, xc: Tensor, yc: Tensor, xt: Tensor, num_samples: int = 1, mask: Tensor | None = None
+        self, xc: Tensor, yc: Tensor, xt: Tensor, num_samples: int = 1, mask: Tensor | None = None, **extras: Tensor
     ) -> Tensor:
         """Draw coherent functions at ``xt``: [num_samples, B, M, dy]. ``mask`` is the context's."""
         if self.output_likelihood.joint:
             with torch.no_grad():
-                return self.sample_paths(xc, yc, num_samples, mask)(xt, noise=True)
-        return draw_functions(self.condition, xc, yc, xt, num_samples, mask, self.device)
+                return self.sample_paths(xc, yc, num_samples, mask, **extras)(xt, noise=True)
+        return draw_functions(self.condition, xc, yc, xt, num_samples, mask, self.device, extras)
 
-    def sample_paths(self, xc: Tensor, yc: Tensor, num_samples: int = 1, mask: Tensor | None = None) -> SamplePaths:
+    def sample_paths(
+        self, xc: Tensor, yc: Tensor, num_samples: int = 1, mask: Tensor | None = None, **extras: Tensor
+    ) -> SamplePaths:
         """Draw noiseless functions, to be evaluated later and anywhere. It needs the likelihood ``low_rank``."""
-        return SamplePaths(self.condition(xc, yc, mask), xc, num_samples)
+        return SamplePaths(self.condition(xc, yc, mask, **extras), xc, num_samples)
 
-    def attention(self, xc: Tensor, yc: Tensor, xt: Tensor, mask: Tensor | None = None) -> dict[str, Tensor]:
+    def attention(
+        self, xc: Tensor, yc: Tensor, xt: Tensor, mask: Tensor | None = None, **extras: Tensor
+    ) -> dict[str, Tensor]:
         """Each block's attention weights, [B, heads, readers, sources], by its name. ``mask`` is the context's.
 
         The last axis sums to one. Where a head can attend to nothing, that is one more source, the last.
         """
         xc, yc, mask = self.input_rules.checked_context(xc, yc, mask)
         xt, _ = self.input_rules.checked_targets(xt, None, len(xc), xc.shape[-1])
-        return attention_weights(self, Batch(xc, yc, xt, yc.new_zeros(*xt.shape[:2], self.dim_y), mask))
+        yt, extras = yc.new_zeros(*xt.shape[:2], self.dim_y), self._checked_extras(extras, len(xc))
+        return attention_weights(self, Batch(xc, yc, xt, yt, mask, extras=extras))
 
     def join_attention(self, name: str, pieces: list[Tensor], state: Any, batch: Batch) -> Tensor | None:
         """A block's weights, from those of each of its calls. By default those were for chunks of its readers."""
@@ -276,6 +308,9 @@ class NeuralProcess(LightningModule):
     def inspect_on_cpu(self, batch: Batch) -> None:
         """Look at a Trainer's batch before it moves to the device, where reading a value would make the CPU wait."""
         self.input_rules.check_batch(batch)
+        if unread := set(batch.extras or ()) - set(self.extra_inputs.among(batch.extras)):
+            name = type(self).__name__
+            warnings.warn(f"{name}.encode does not read the task's {', '.join(sorted(unread))}.", stacklevel=1)
 
     def _prepared(self, batch: Batch) -> Batch:
         self.check_sizes(batch)

@@ -30,7 +30,11 @@ class BootstrapProcess(MixtureProcess):
         self.adaptation = nn.Linear(2 * self.width, self.width, bias=False)
 
     def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> BootstrapState:
-        return self._encode(xc, yc, mask, self.num_samples)
+        num_samples = self.train_samples if self._encoding_for_loss else self.num_samples
+        # Autocast caches its casts of the weights, and would reuse those that the bootstrap made without gradient.
+        with torch.autocast(xc.device.type, enabled=False):
+            contexts = self.bootstrap(xc, yc, mask, num_samples)
+        return BootstrapState(super().encode(xc, yc, mask), super().encode(*contexts), num_samples)
 
     def decode(self, state: BootstrapState, xt: Tensor, mask: Tensor | None) -> NormalMixture:
         return self._mixture(state, self.decoder.preactivation(self.features(state.real, xt), xt), xt, mask)
@@ -38,7 +42,7 @@ class BootstrapProcess(MixtureProcess):
     def loss(self, batch: Batch) -> Tensor:
         """The base model's negative log-likelihood plus the mixture's."""
         batch = batch.with_context_as_targets()
-        state = self._encode(batch.xc, batch.yc, batch.context_mask, self.train_samples)
+        state = self._encode_for_loss(batch)
         preactivation = self.decoder.preactivation(self.features(state.real, batch.xt), batch.xt)
         mean, std = self.decoder(preactivation)
         base = IndependentNormal(mean, std, batch.target_mask)
@@ -69,12 +73,6 @@ class BootstrapProcess(MixtureProcess):
         seen = observed_values(residual, mask)  # a gap moves with its residual
         centre = residual.where(seen, 0).sum(dim=1, keepdim=True) / seen.sum(dim=1, keepdim=True).clamp_min(1)
         return xc, fit.mean + fit.stddev * (residual - centre), mask
-
-    def _encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None, num_samples: int) -> BootstrapState:
-        # Autocast caches its casts of the weights, and would reuse those that the bootstrap made without gradient.
-        with torch.autocast(xc.device.type, enabled=False):
-            contexts = self.bootstrap(xc, yc, mask, num_samples)
-        return BootstrapState(super().encode(xc, yc, mask), super().encode(*contexts), num_samples)
 
     def _mixture(self, state: BootstrapState, preactivation: Tensor, xt: Tensor, mask: Tensor | None) -> NormalMixture:
         features = self.features(state.bootstrapped, xt.repeat(state.num_samples, 1, 1))

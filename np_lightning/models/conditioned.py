@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple, Protocol
 
@@ -28,7 +28,7 @@ class Model(Protocol):
 
     @property
     def input_rules(self) -> InputRules: ...
-    def condition(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> Conditioned: ...
+    def condition(self, xc: Tensor, yc: Tensor, mask: Tensor | None, **extras: Tensor) -> Conditioned: ...
     def decode(self, state: Any, xt: Tensor, mask: Tensor | None) -> Distribution: ...
     def predicting(self) -> AbstractContextManager[None]: ...
     def warn_of_context(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> None: ...
@@ -51,6 +51,7 @@ class Conditioned:
     start: Tensor | None = None  # [B, 1], for a model that only forecasts
     context: Context | None = None  # in the caller's own units and precision
     generators: list[Tensor] | None = None  # their states before ``encode``, for a model that draws there
+    extras: Mapping[str, Tensor] = {}  # the further inputs, which an update keeps
 
     def __init__(self, model: Model, state: Any, given: Context, checked: Context) -> None:
         self.model, self.state, self.start = model, state, start_of_forecasts(model.trained_on, checked.x, checked.mask)
@@ -83,7 +84,7 @@ class Conditioned:
         """
         new = Context(*self.model.input_rules.checked_update(x, y, mask, self.num_tasks, self.num_inputs))
         if self.context is not None:
-            return self.model.condition(*_joined(self.context, Context(x, y, mask)))
+            return self.model.condition(*_joined(self.context, Context(x, y, mask)), **self.extras)
         if not hasattr(self.model, "extend"):
             raise UsageError("This was pickled by a version that did not keep its points. Condition on all of them.")
         self.model.warn_of_context(*new)

@@ -74,9 +74,9 @@ class KernelNP(NeuralProcess):
         require_positive(width=width, num_rounds=num_rounds, num_components=num_components, max_exact=max_exact)
         self.layer = KernelLayer(width, num_rounds, num_components, max_exact)
 
-    def condition(self, xc: Tensor, yc: Tensor, mask: Tensor | None = None) -> Conditioned:
+    def condition(self, xc: Tensor, yc: Tensor, mask: Tensor | None = None, **extras: Tensor) -> Conditioned:
         """The warning of outliers comes last, since only a fit tells whether the inputs explain them."""
-        predict = super().condition(xc, yc, mask)
+        predict = super().condition(xc, yc, mask, **extras)
         flags = torch.zeros(len(xc) * self.dim_y, xc.shape[1], dtype=torch.bool)
         for series, outliers in (predict.state.outliers or {}).items():
             flags[series, outliers.rows.cpu()] = True
@@ -134,7 +134,7 @@ class KernelNP(NeuralProcess):
         return self._predict(state, xt, mask, cautious=True)[0]
 
     def loss(self, batch: Batch) -> Tensor:
-        state = self.encode(batch.xc, batch.yc, batch.context_mask)
+        state = self.encode_batch(batch)
         # The head would learn to undo the caution.
         _, answers, (means, stds, logits) = self._predict(state, batch.xt, batch.target_mask, cautious=False)
         _, y, real = self._series(batch.xt, batch.yt, batch.target_mask)

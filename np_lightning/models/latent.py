@@ -22,9 +22,11 @@ class LatentProcess(MixtureProcess):
         mean, raw_std = self.paths[1](x, *self.read_outputs(y, mask)).to(self.dtype).chunk(2, dim=-1)
         return Normal(mean, LATENT_STD_FLOOR + (1 - LATENT_STD_FLOOR) * raw_std.sigmoid(), validate_args=False)
 
-    def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> tuple[Any, Tensor]:
+    def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> tuple[Any, Any]:
+        """The first path's state, and draws of the latent. The loss gets the latent's distribution instead."""
+        prior = self.latent(xc, yc, mask)
         deterministic = self.paths[0](xc, *self.read_outputs(yc, mask))
-        return deterministic, self.latent(xc, yc, mask).rsample((self.num_samples,))
+        return deterministic, prior if self._encoding_for_loss else prior.rsample((self.num_samples,))
 
     def decode(self, state: tuple[Any, Tensor], xt: Tensor, mask: Tensor | None) -> DrawMixture | LowRankMixture:
         deterministic, z = state  # z is [K, B, D]
@@ -41,14 +43,14 @@ class LatentProcess(MixtureProcess):
     def loss(self, batch: Batch) -> Tensor:
         """The importance-weighted bound, per point, with q(z | all points) as proposal and p(z | context) as prior."""
         batch = batch.with_context_as_targets()
-        prior = self.latent(batch.xc, batch.yc, batch.context_mask)
+        deterministic, prior = self._encode_for_loss(batch)
         if self._flags_gaps:
             posterior = self.latent(batch.xt, batch.yt, batch.target_mask)
         else:  # it can read only complete points
             complete = observed_values(batch.yt, batch.target_mask).all(dim=-1)
             posterior = self.latent(batch.xt, batch.yt.where(complete[..., None], 0), complete)
         z = posterior.rsample((self.train_samples,))
-        state = self.paths[0](batch.xc, *self.read_outputs(batch.yc, batch.context_mask)), z
+        state = deterministic, z
         log_likelihood = self.decode(state, batch.xt, batch.target_mask).component_log_prob(batch.yt)  # [K, B]
         if self.joint:
             log_likelihood = log_mean_exp(log_likelihood.unflatten(0, (len(z), -1)).transpose(0, 1))

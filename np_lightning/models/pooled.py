@@ -110,16 +110,13 @@ class PooledNP(NeuralProcess):
             )
 
     def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> State:
-        return self._encode(xc, yc, mask, dropout=False)
-
-    def _encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None, dropout: bool) -> State:
         self.check_task_size(xc.shape[1] if mask is None else int(mask.sum(dim=1).max()))
         points, (y, seen) = Distinct.of(_wide(xc, self)), self._outputs(yc, mask)
         anywhere = self.anywhere.read(self._located(points), y, seen)
         if not self.known.count:
             return State(anywhere, None)
         numbers = self.known(points.x)
-        if dropout:
+        if self._encoding_for_loss and self.training:
             numbers = numbers * (torch.rand(len(numbers), device=numbers.device) > KNOWN_INPUT_DROPOUT)
         return State(anywhere, self.at_known.read(self._located(points, numbers), y, seen))
 
@@ -143,7 +140,7 @@ class PooledNP(NeuralProcess):
 
     def _scores(self, batch: Batch) -> Tensor:
         """[2, B]: each process's log-likelihood per target, in units of the spread."""
-        state = self._encode(batch.xc, batch.yc, batch.context_mask, dropout=self.training)
+        state = self._encode_for_loss(batch)
         _, anywhere, at_known, is_known = self._mixtures(state, batch.xt)
         y, real = self._outputs(batch.yt, batch.target_mask)
         mean, std, log_weights = torch.stack([anywhere, at_known.where(is_known, anywhere)], dim=2)
@@ -188,7 +185,7 @@ def _with_less_padding(batch: Batch) -> list[Batch]:
         context, targets = batch.context_mask[tasks].any(dim=0), batch.target_mask[tasks].any(dim=0)
         xc, yc, context_mask = (part[tasks][:, context] for part in (batch.xc, batch.yc, batch.context_mask))
         xt, yt, target_mask = (part[tasks][:, targets] for part in (batch.xt, batch.yt, batch.target_mask))
-        parts.append(Batch(xc, yc, xt, yt, context_mask, target_mask))
+        parts.append(Batch(xc, yc, xt, yt, context_mask, target_mask, extras=batch.select(tasks).extras))
     return parts
 
 

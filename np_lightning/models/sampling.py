@@ -59,9 +59,10 @@ def draw_functions(
     count: int,
     mask: Tensor | None,
     device: torch.device,
+    extras: dict[str, Tensor],
 ) -> Tensor:
     require_positive(num_samples=count)
-    prediction = condition(xc, yc, mask)(xt)
+    prediction = condition(xc, yc, mask, **extras)(xt)
     if (covariance := covariance_of(prediction)) is not None:
         variances, axes = torch.linalg.eigh(covariance)  # which a nearly noiseless one survives
         noise = variances.clamp_min(0).sqrt() * variances.new_empty(count, *variances.shape).normal_()
@@ -74,11 +75,12 @@ def draw_functions(
     # joins the context of the next.
     xc, yc, xt = (torch.cat([part.to(float64_device(device))] * count) for part in (xc, yc, xt))
     mask = None if mask is None else mask.repeat(count, 1)
+    extras = {name: torch.cat([part] * count) for name, part in extras.items()}
     samples = prediction.mean.new_empty(*xt.shape[:2], yc.shape[-1])
     for target in torch.randperm(xt.shape[1]).tolist():
         x = xt[:, target, None]
         with collecting_warnings():  # of its own draws, which are not the caller's to put right
-            samples[:, target, None] = y = condition(xc, yc, mask)(x).sample()
+            samples[:, target, None] = y = condition(xc, yc, mask, **extras)(x).sample()
         xc, yc = torch.cat([xc, x], dim=1), torch.cat([yc, y.to(yc.device)], dim=1)
         mask = None if mask is None else torch.nn.functional.pad(mask, (0, 1), value=True)
     return samples.unflatten(0, (count, -1))

@@ -97,7 +97,8 @@ class TransformerProcess(NeuralProcess):
         for layer in self.layers:
             c, memory = layer.self_attend(c, mask)
             memories.append(memory)
-        return c, memories
+        is_own_encode = type(self).encode is TransformerProcess.encode  # whose work is then done
+        return c, memories if is_own_encode else self.encode_batch(batch)
 
     def _with_restored_context(self, batch: Batch, c: Tensor, targets: Tensor) -> Tensor:
         """The loss over targets, whose log-likelihoods are given, and over the context's clean values."""

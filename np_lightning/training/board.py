@@ -9,6 +9,7 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.utilities import rank_zero_only
+from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 from torch.utils.tensorboard.summary import hparams
 
@@ -17,6 +18,7 @@ from np_lightning.data.base import VAL
 from np_lightning.drawing import as_recorded, draw_preview
 from np_lightning.loops.step_log import send_to_loggers
 from np_lightning.models import NeuralProcess
+from np_lightning.models.conditioned import Conditioned
 from np_lightning.records.published import published_level
 from np_lightning.runtime.seeding import seed_torch
 from np_lightning.training.learning_signs import LEAD
@@ -126,7 +128,12 @@ class Board(Callback):
 def preview_of(model: NeuralProcess, data: TaskDataModule, tested: bool) -> dict[str, Any] | None:
     was_training, data.hides_test = model.training, not tested
     seed_torch(0, "preview", 0, model.device)
+
+    def condition(xc: Tensor, yc: Tensor, mask: Tensor | None = None, **extras: Tensor) -> Conditioned:
+        return model.condition(xc, yc, mask, **model.extra_inputs.among(extras))  # a baseline reads none of them
+
     with torch.no_grad():
-        preview = data.preview(model.eval().condition)
+        model.eval()
+        preview = data.preview(condition)
     model.train(was_training)
     return as_recorded(preview)

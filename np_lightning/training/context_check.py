@@ -83,6 +83,7 @@ def over_swapped(model: NeuralProcess, batches: list[Batch]) -> dict[str, float]
             batch = model._prepared(model.transfer_batch_to_device(batch, model.device, 0))
             parts = {name: getattr(batch, name) for name in OF_CONTEXT}
             swapped = batch._replace(**{name: part.roll(1, 0) for name, part in parts.items() if part is not None})
+            swapped = swapped.with_extras(**{name: part.roll(1, 0) for name, part in (batch.extras or {}).items()})
             gains.append(scores(batch) - scores(swapped))
     model.train(was_training)
     return {"swapped": _mean_gain(torch.cat(gains).cpu().numpy())} if gains else {}

@@ -27,6 +27,8 @@ from np_lightning.storage.checkpoints import write_checkpoint
 from np_lightning.storage.restoring import checkpoint_of
 from np_lightning.storage.size_limits import values_in
 from np_lightning.testing import check_model
+from np_lightning.training.token_maps import token_maps
+from tests.fixtures.offsets import Offsets, WithOffset
 from tests.helpers import FIXTURES, SILENT, assert_same_weights, fit_args, record_of, small
 
 ON_DEVICE = f"--config={Path(__file__).with_name('trainer.yaml')}"
@@ -79,6 +81,20 @@ def trains_as_on_the_cpu(cls, optimizer="adam", **settings):
     needs_float64 = settings.get("covariance") or settings.get("likelihood") == "negative_binomial"
     if cls.static_shapes and (backend.has_float64 or not needs_float64):
         assert reads == [0, 0], "a step that does not log has read from the device"
+
+
+def extras_reach_the_device():
+    model, data = WithOffset(width=8), Offsets()
+    place = {"accelerator": SimulatedAccelerator(), "strategy": SimulatedStrategy()}
+    Trainer(max_steps=1, **place, **SILENT).fit(model, data)
+    batch = data.batch("val", 0)
+    assert model.to(DEVICE).condition(batch.xc, batch.yc, **batch.extras)(batch.xt).mean.isfinite().all()
+
+
+def maps_tokens_as_on_the_cpu():
+    model, data = small(models.LocalISANP), GPDataModule(val_batches=1, max_points=8)
+    ours, expected = (token_maps(model.to(device), data)["in_use"] for device in (DEVICE, "cpu"))
+    assert ours == pytest.approx(expected, rel=1e-3)
 
 
 class Planted(models.CNP):
@@ -192,6 +208,8 @@ SCENARIOS = {
     **{cls.__name__: partial(trains_as_on_the_cpu, cls) for cls in models.MODELS},
     "low-rank TNP-ND": partial(trains_as_on_the_cpu, models.TNPND, covariance="low_rank"),
     "mixture, Muon": partial(trains_as_on_the_cpu, models.LocalISANP, "muon", num_components=2),
+    "extras": extras_reach_the_device,
+    "token maps": maps_tokens_as_on_the_cpu,
     "planted faults": planted_faults_are_caught,
     "contract": lambda: check_model(small(models.TNPA), on_device=DEVICE),
     "counts": lambda: check_model(small(models.NP, likelihood="negative_binomial"), on_device=DEVICE),
