@@ -87,8 +87,9 @@ def fit(
 def results(folder: str | Path) -> DataFrame:
     """The result records under a folder, with one line for each run and split, δ or kernel.
 
-    Columns: ``kind`` (test, bandit or bo), ``task``, ``model``, its row's ``label`` and ``marks``, ``seed``, ``split``,
-    one for each score, ``steps``, ``parameters``, ``train_seconds``, ``run`` and the record's ``path``.
+    Columns: ``kind`` (test, validate, bandit or bo), ``task``, ``model``, its row's ``label`` and ``marks``, ``seed``,
+    ``split``, one for each setting that varies, such as ``recipe.lr``, one for each score, ``steps``, ``parameters``,
+    ``train_seconds``, ``run`` and the record's ``path``. The label of a validation ends in ", validated".
     """
     from np_lightning.report.frame import tidy_frame
 

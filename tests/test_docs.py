@@ -30,6 +30,7 @@ QUICKER = {"fit": ["--trainer.max_steps=3", *QUICK], "test": QUICK, "reproduce":
         ("images.md", ["filled.png", "try.png"]),
         ("api.md", []),
         ("parts.md", []),
+        ("tuning.md", ["runs/grid/1e-3/val_result.json"]),
         ("attention.md", []),
         ("ideas.md", []),
     ],

@@ -71,6 +71,15 @@ def test_second_context(example):
     assert (other(done.batch.xt).mean != done.prediction.mean).any() and len(done.scores) == 2
 
 
+@pytest.mark.slow
+def test_optuna_search(example):
+    pytest.importorskip("optuna")
+    done = example("optuna_search", TRIALS=2, STEPS=2, BATCHES=1)
+    assert list(done.trials.kind) == ["validate"] * 2 and set(done.trials.split) == {"val"}
+    best = done.trials.loc[done.trials.log_likelihood.idxmax()]
+    assert best["recipe.lr"] == done.study.best_params["recipe.lr"] == done.run.record["settings"]["recipe.lr"]
+
+
 @pytest.mark.parametrize("script", sorted(EXAMPLES.glob("*.py")), ids=lambda script: script.name)
 def test_an_example_is_listed_and_has_a_test_and_imports_only_documented_names(script):
     manual = "".join(page.read_text(encoding="utf-8") for page in (REPOSITORY / "docs").glob("*.md"))

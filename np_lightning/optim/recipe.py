@@ -20,16 +20,17 @@ class Recipe:
     """The optimiser and its schedule, which ends at zero. The defaults are the paper's.
 
     Args:
-        optimizer: adam, or muon for Muon on the hidden matrices and Adam on the rest.
+        optimizer: adam, adamw, or muon for Muon on the hidden matrices and Adam on the rest.
         lr: Peak learning rate.
-        weight_decay: For adam an L2 penalty on all weights, for muon a decoupled decay of the hidden matrices.
+        weight_decay: For adam an L2 penalty on all weights, for adamw a decoupled decay of all, and for muon one of
+            the hidden matrices.
         schedule: How the learning rate falls.
         warmup_steps: Steps over which it first rises.
         muon_momentum: For muon, the momentum of the hidden matrices.
         others_lr_factor: For muon, the learning rate of all other weights as a multiple of lr.
     """
 
-    optimizer: Literal["adam", "muon"] = "adam"
+    optimizer: Literal["adam", "adamw", "muon"] = "adam"
     lr: float = 5e-4
     weight_decay: float = 0.0
     schedule: Literal["cosine", "linear"] = "cosine"
@@ -47,8 +48,9 @@ class Recipe:
 
     def build(self, model: nn.Module, total_steps: int) -> tuple[torch.optim.Optimizer, LambdaLR]:
         optimizer: torch.optim.Optimizer
-        if self.optimizer == "adam":
-            optimizer = torch.optim.Adam(model.parameters(), self.lr, weight_decay=self.weight_decay, fused=True)
+        if self.optimizer != "muon":
+            adam = torch.optim.AdamW if self.optimizer == "adamw" else torch.optim.Adam
+            optimizer = adam(model.parameters(), self.lr, weight_decay=self.weight_decay, fused=True)
         else:
             linear = [layer.weight for layer in model.modules() if isinstance(layer, nn.Linear)]
             hidden = dict.fromkeys(weight for weight in linear if min(weight.shape) >= SMALLEST_HIDDEN_SIDE)

@@ -86,6 +86,14 @@ def test_a_swept_suite_stays_finished(cli, stored):
     assert np_lightning.results("swept").query("split == 'rbf'").log_likelihood.tolist() == [
         score_of(record_of("swept/cnp_gp/seed0"))
     ]
+    frame = np_lightning.results("swept")
+    validated = frame.query("kind == 'validate'")
+    assert len(validated) == validated["recipe.lr"].nunique() == 2 and "model.width" not in frame
+    assert set(validated.label).isdisjoint(frame.query("kind == 'test'").label)
+    for line in validated.to_dict("records"):
+        record = json.loads(Path(line["path"]).read_bytes())
+        assert line["log_likelihood"] == record["scores"]["val"]["log_likelihood"]
+        assert line["recipe.lr"] == record["settings"]["recipe.lr"]
 
 
 def test_the_paper_suites_finished_jobs_stay_finished():

@@ -47,3 +47,12 @@ def test_a_wheel_history_shows_one_reward_a_point():
     assert all((batch.yc.isfinite().sum(dim=-1) == 1).all() and batch.yt.isfinite().all() for batch in batches)
     lengths = [batch.xc.shape[1] for batch in batches]
     assert min(lengths) < 5 and 500 < max(lengths) <= 2000
+
+
+def test_adamw_decays_a_weight_apart_from_its_gradient():
+    layer = torch.nn.Linear(2, 2)
+    before = layer.weight.detach().clone()
+    optimizer, _ = Recipe("adamw", lr=0.1, weight_decay=0.5).build(layer, 10)
+    (0 * layer(torch.ones(2))).sum().backward()
+    optimizer.step()
+    torch.testing.assert_close(layer.weight.detach(), 0.95 * before)
