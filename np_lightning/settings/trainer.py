@@ -20,6 +20,7 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from np_lightning.errors import UsageError
 from np_lightning.runtime.devices import automatic_device, hide_unusable_gpu
+from np_lightning.runtime.lightning_internals import trains_in_other_processes
 
 PRECISIONS = ("32", "32-true", "bf16", "bf16-mixed", "16", "16-mixed")
 
@@ -49,7 +50,7 @@ def make_trainer(given: dict[str, Any], callbacks: list[Callback], logger: Logge
     if isinstance(getattr(trainer.strategy, "cluster_environment", None), SLURMEnvironment):
         _check_slurm_tasks(trainer.num_devices, trainer.num_nodes)
     rank_zero_only.rank = trainer.global_rank  # type: ignore[attr-defined]
-    if getattr(trainer.strategy, "_start_method", "popen") != "popen":  # the run would end in another process
+    if trains_in_other_processes(trainer):
         raise UsageError(
             "Several devices need the strategy ddp, from a script or the command. In a notebook, use one device."
         )

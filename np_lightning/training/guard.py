@@ -11,6 +11,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 
 from np_lightning.errors import STOP_SIGNALS, RunStopped
 from np_lightning.loops.step_log import StepLog
+from np_lightning.runtime.lightning_internals import skip_sigterm_broadcast
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.checkpoints import AtomicCheckpointIO
 from np_lightning.storage.run_folder import RunFolder
@@ -54,8 +55,7 @@ class RunGuard(Callback):
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         trainer.strategy.checkpoint_io = AtomicCheckpointIO()
-        # Lightning would compare a SIGTERM flag of its own before every step.
-        trainer.fit_loop.epoch_loop._broadcast_sigterm_tensor = lambda: None  # type: ignore[method-assign]
+        skip_sigterm_broadcast(trainer)
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._catch_signals(trainer)
