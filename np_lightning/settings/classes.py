@@ -38,6 +38,11 @@ def names_class(settings: dict[str, Any], section: str) -> bool:
     return isinstance(settings.get(section), dict) and "class_path" in settings[section]
 
 
+def require_class(settings: dict[str, Any], section: str) -> None:
+    if not names_class(settings, section):
+        raise UsageError(f"No {section} is set. Pass --config NAME (see `np-lightning list`) or --{section} CLASS.")
+
+
 def check_keys(section: str, cls: type, given: dict[str, Any]) -> None:
     accepted = checkpoint_format.init_parameters(cls)
     for key in given:

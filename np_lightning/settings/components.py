@@ -3,44 +3,46 @@
 from pathlib import Path
 from typing import Any
 
+import torch
 from jsonargparse import ArgumentParser
 
 from np_lightning.data import TaskDataModule
 from np_lightning.errors import UsageError
 from np_lightning.models import NeuralProcess
 from np_lightning.pretrained import pretrained_names
-from np_lightning.settings.classes import BASES, check_keys, class_named
-from np_lightning.settings.config_files import merge
+from np_lightning.settings.classes import BASES, check_keys, class_named, require_class
 from np_lightning.settings.defaults import with_defaults
 from np_lightning.settings.flags import arguments_for
 from np_lightning.settings.options import parsed
+from np_lightning.settings.schema import SIZES
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.restoring import restore, restore_data
 
-READING_GAPS = {"init_args": {"accepts_missing": True}}
 
-
-def needs_to_read_gaps(model: NeuralProcess, data: TaskDataModule) -> bool:
-    """Whether to build it again, with ``READING_GAPS`` under its settings."""
-    can_learn = "accepts_missing" in checkpoint_format.init_parameters(type(model))
-    return can_learn and not model.accepts_missing and data.has_gaps
+def new_model(cls: type, arguments: dict[str, Any], data: TaskDataModule, given: dict[str, Any]) -> NeuralProcess:
+    """From parsed ``arguments``. The data decides its sizes and, unless ``given`` does, whether it reads gaps."""
+    accepted, random_state = checkpoint_format.init_parameters(cls), torch.get_rng_state()
+    arguments = arguments | {size: getattr(data, size) for size in SIZES if size in accepted}
+    model = cls(**arguments)
+    may_choose = "accepts_missing" in accepted and "accepts_missing" not in given.get("init_args", {})
+    if may_choose and not model.accepts_missing and data.has_gaps:
+        torch.set_rng_state(random_state)
+        return cls(**arguments | {"accepts_missing": True})
+    return model
 
 
 def model_of(settings: dict[str, Any], data: TaskDataModule) -> NeuralProcess:
     """As ``fit`` builds it for that data: the model of ``init``, if that is there yet, or else a new one."""
     if (init := settings.get("init")) and (Path(init).expanduser().exists() or init in pretrained_names()):
         return restore(checkpoint_format.read(checkpoint_format.locate(init, tested=True)), NeuralProcess)
-    given = merge(settings.get("model") or {}, {"init_args": {"dim_x": data.dim_x, "dim_y": data.dim_y}})
-    model = build("model", given)
-    return build("model", merge(READING_GAPS, given)) if needs_to_read_gaps(model, data) else model
+    cls = _class_in(given := settings.get("model") or {}, "model")
+    return new_model(cls, _arguments(cls, "model", given, set(SIZES)), data, given)
 
 
 def build(section: str, given: dict[str, Any]) -> Any:
     """A new model or DataModule, from the user's own settings."""
-    if "class_path" not in given:
-        raise UsageError(f"No {section} is set. Pass a config that names one: see `np-lightning list`.")
-    cls = class_named(given["class_path"], section)
-    return cls(**_arguments(cls, section, given))
+    cls = _class_in(given, section)
+    return cls(**_arguments(cls, section, given, set()))
 
 
 def restore_model(checkpoint: dict[str, Any], given: dict[str, Any]) -> NeuralProcess:
@@ -71,11 +73,14 @@ def _changes(section: str, saved: dict[str, Any], given: dict[str, Any]) -> tupl
     return cls, _arguments(cls, section, given, kept - set(given.get("init_args", {})))
 
 
-def _arguments(cls: type, section: str, given: dict[str, Any], skip: set[str] | None = None) -> dict[str, Any]:
-    arguments = arguments_for(cls, section, given.get("init_args", {}))
+def _class_in(given: dict[str, Any], section: str) -> type:
+    require_class({section: given}, section)
+    return class_named(given["class_path"], section)
+
+
+def _arguments(cls: type, section: str, given: dict[str, Any], skip: set[str]) -> dict[str, Any]:
+    arguments = arguments_for(cls, section, {k: v for k, v in given.get("init_args", {}).items() if k not in skip})
     check_keys(section, cls, arguments)
     parser = ArgumentParser(exit_on_error=False)
-    parser.add_class_arguments(
-        cls, skip=(skip or set()) & set(checkpoint_format.init_parameters(cls)), fail_untyped=False
-    )
-    return vars(parser.instantiate(parsed(parser, arguments, f"In the {section} settings: ")))
+    parser.add_class_arguments(cls, skip=skip & set(checkpoint_format.init_parameters(cls)), fail_untyped=False)
+    return vars(parsed(parser, arguments, f"In the {section} settings: "))

@@ -8,7 +8,7 @@ from np_lightning.errors import UsageError, require_positive
 from np_lightning.optim.recipe import Recipe
 from np_lightning.settings.classes import class_named
 from np_lightning.settings.lightning_cli import NeuralProcessCLI
-from np_lightning.settings.schema import OF_FIT, SIZES, flatten
+from np_lightning.settings.schema import OF_FIT, flatten
 from np_lightning.storage.ownership import holds_a_run
 from np_lightning.storage.run_folder import RunFolder
 from np_lightning.storage.yaml_files import read_yaml
@@ -21,9 +21,6 @@ class FitCLI(NeuralProcessCLI):
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument("--overwrite", action="store_true", help="Discard the run in that folder and start again.")
         parser.add_class_arguments(Recipe, "recipe")
-        if "model" in self.sections and "data" in self.sections:
-            for size in SIZES:
-                parser.link_arguments(f"data.{size}", f"model.init_args.{size}", apply_on="instantiate")
 
     def before_instantiate_classes(self) -> None:
         super().before_instantiate_classes()

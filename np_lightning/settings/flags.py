@@ -66,8 +66,11 @@ class _Text(str):
     """jsonargparse takes the text null for None before it asks any loader, but only in a plain string."""
 
 
-def shielded(values: dict[str, Any]) -> dict[str, Any]:
-    return values | {key: _Text(value) for key, value in values.items() if str(value).strip() == "null"}
+def shielded(value: Any) -> Any:
+    """A copy of settings, for the parser."""
+    if isinstance(value, dict):
+        return {key: shielded(each) for key, each in value.items()}
+    return _Text(value) if str(value).strip() == "null" else deepcopy(value)
 
 
 def parser_mode(meanings: Mapping[str, Any] | None = None) -> str:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection
 from itertools import pairwise
+from pkgutil import resolve_name
 from typing import Any
 
 import torch
@@ -12,15 +13,15 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.metrics import OWN_SCORES
-from np_lightning.settings.classes import BASES, class_named
+from np_lightning.settings.classes import BASES, require_class
 from np_lightning.settings.flags import parser_mode, shielded, value_of
 from np_lightning.settings.messages import explain_refusal
-from np_lightning.settings.schema import OF_EVALUATION, OF_FIT, OF_RECIPE, OF_TRAINER, SETTINGS, SHARED, flatten
+from np_lightning.settings.schema import OF_EVALUATION, OF_FIT, OF_RECIPE, OF_TRAINER, SETTINGS, SHARED, SIZES, flatten
 from np_lightning.storage.yaml_files import EXPONENT_FORM, number_from
 
 
 class NeuralProcessCLI(LightningCLI):
-    """Parses the settings and builds what they name, but no Trainer. ``sections`` says which of model and data."""
+    """Parses the settings, and builds the Trainer's parts. ``sections`` says which of model and data it parses."""
 
     own = OF_EVALUATION
     description = (
@@ -54,7 +55,8 @@ class NeuralProcessCLI(LightningCLI):
         parser.add_lightning_class_args(Trainer, "trainer")
         parser.set_defaults({key: setting.default for key, setting in OF_TRAINER.items()})
         for section in self.sections:
-            parser.add_lightning_class_args(BASES[section], section, subclass_mode=True)
+            skip = set(SIZES) if section == "model" else None  # which the data decides
+            parser.add_subclass_arguments(BASES[section], section, skip=skip, fail_untyped=False)
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         args = [_with_whole_number(before, arg) for before, arg in pairwise(["", *args])]
@@ -63,18 +65,18 @@ class NeuralProcessCLI(LightningCLI):
         meanings = {
             value: None if value == "null" else value_of(value, "a flag") for value in values if value not in texts
         }
-        config = json.dumps(self.settings, default=str)
-        parser.parser_mode = parser_mode(meanings | {config: json.loads(config, object_hook=shielded)})
+        parser.parser_mode = parser_mode(meanings)
         try:
-            self.config = parser.parse_args([f"--config={config}", *args])
+            self.config = parser.parse_args(args, parser.parse_object(shielded(self.settings)))
         except ArgumentError as error:
             raise explain_refusal(str(error), parser, self.settings, args) from error
+        for section in self.sections:
+            require_class(self.settings, section)
         for key, setting in (SHARED | OF_FIT | OF_RECIPE).items():  # the parser lets `key:` pass, whatever its type
             if key in self.config and self.config[key] is None and setting.default is not None:
                 raise UsageError(f"'{key}' has no value.")
-
-    def _parse_ckpt_path(self) -> None:
-        """The commands read checkpoints themselves."""
+        if not 0 <= self.config.seed_everything < 2**32:
+            raise UsageError(f"--seed must lie between 0 and 2^32 - 1, got {self.config.seed_everything}.")
 
     def before_instantiate_classes(self) -> None:
         given = {name: self.config[name] for name in ("threads", "eval_batches") if self.config[name] is not None}
@@ -84,24 +86,15 @@ class NeuralProcessCLI(LightningCLI):
         if self.config.threads:
             torch.set_num_threads(self.config.threads)
 
-    def _set_seed(self) -> None:
-        if not 0 <= self.config.seed_everything < 2**32:
-            raise UsageError(f"--seed must lie between 0 and 2^32 - 1, got {self.config.seed_everything}.")
-        super()._set_seed()
-
     def instantiate_classes(self) -> None:
-        try:
-            self.config_init = self.parser.instantiate(self.config)
-        except ValueError:  # jsonargparse wraps what a constructor raises, and some versions keep only its text
-            self._construct_directly()
-            raise
+        others = self.config.clone()
+        for section in self.sections:
+            others[section] = None
+        self.config_init = self.parser.instantiate(others)
 
-    def _construct_directly(self) -> None:
-        sizes: dict[str, int] = {}
-        for section in (name for name in ("data", "model") if name in self.sections):
-            given = self.config[section].as_dict()
-            built = class_named(given["class_path"], section)(**given.get("init_args", {}) | sizes)
-            sizes = {"dim_x": built.dim_x, "dim_y": built.dim_y}
+    def class_and_arguments(self, section: str) -> tuple[type, dict[str, Any]]:
+        given = self.config[section].as_dict()
+        return resolve_name(given["class_path"]), given.get("init_args", {}) | given.get("dict_kwargs", {})
 
     def resolved(self) -> dict[str, Any]:
         """Every setting, as plain values."""

@@ -5,7 +5,7 @@ from typing import Any
 from jsonargparse import ArgumentParser
 
 from np_lightning.errors import UsageError, suggestion
-from np_lightning.settings.classes import BASES, check_keys, class_named
+from np_lightning.settings.classes import BASES, check_keys, class_named, require_class
 from np_lightning.settings.schema import flatten
 
 NOISE = (
@@ -28,12 +28,9 @@ def explain_refusal(message: str, parser: ArgumentParser, settings: dict[str, An
             return UsageError(f"There is no setting '{key}'.{suggestion(key, known | {'include'})}")
 
     for section in known & set(BASES):
-        given = settings.get(section) or {}
-        if "class_path" not in given:
-            return UsageError(
-                f"No {section} is set. Pass --config NAME (see `np-lightning list`) or --{section} CLASS."
-            )
         try:
+            require_class(settings, section)
+            given = settings[section]
             check_keys(section, class_named(str(given["class_path"]), section), given.get("init_args") or {})
         except UsageError as mistake:
             return mistake

@@ -10,11 +10,12 @@ from np_lightning.errors import UsageError
 from np_lightning.models import NeuralProcess
 from np_lightning.settings import config_files
 from np_lightning.settings.classes import BASES, names_class
-from np_lightning.settings.components import READING_GAPS, needs_to_read_gaps
+from np_lightning.settings.components import new_model
 from np_lightning.settings.defaults import classes_in, with_defaults
 from np_lightning.settings.fit_cli import FitCLI
 from np_lightning.settings.flags import arguments_for, take_flags
 from np_lightning.settings.new_head import with_likelihood
+from np_lightning.settings.schema import SIZES
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.run_folder import RunFolder
 
@@ -87,29 +88,29 @@ def make_plan(
         settings["name"] = classes["model"].__name__.lower()
     if model is not None:
         settings = config_files.merge({"recipe": asdict(model.recipe)}, settings)
-    if data is not None and "model" in settings:
-        settings = config_files.merge(settings, {"model": {"init_args": {"dim_x": data.dim_x, "dim_y": data.dim_y}}})
     for section in set(classes) - set(given):
         arguments = arguments_for(classes[section], section, settings[section].get("init_args") or {})
-        settings[section] = settings[section] | {"init_args": arguments}
+        own = {name: value for name, value in arguments.items() if section == "data" or name not in SIZES}
+        settings[section] = settings[section] | {"init_args": own}
 
     objects = _take_objects(settings)
-    built_here = [section for section in BASES if section not in given]
-    cli = FitCLI("fit", checkpoint_format.plain(settings), flags, built_here)
-    if "model" not in given and needs_to_read_gaps(cli.config_init.model, given.get("data") or cli.config_init.data):
-        settings = config_files.merge({"model": READING_GAPS}, settings)
-        cli = FitCLI("fit", checkpoint_format.plain(settings), flags, built_here)
+    cli = FitCLI("fit", checkpoint_format.plain(settings), flags, [each for each in BASES if each not in given])
     resolved = cli.resolved() | {section: checkpoint_format.spec_of(each) for section, each in given.items()}
+    if data is None:
+        cls, arguments = cli.class_and_arguments("data")
+        data = cls(**arguments)
+    if "model" in given:  # it brings its own weights, which may be trained
+        model, resolved["start"] = given["model"], "default"
+    else:
+        model = new_model(*cli.class_and_arguments("model"), data, settings["model"])
+        if model.hparams.get("accepts_missing") and "accepts_missing" in resolved["model"].get("init_args", {}):
+            resolved["model"]["init_args"]["accepts_missing"] = True
     if resolved["init"]:
         del resolved["model"]
         resolved |= new_head
-    if "model" in given:  # it brings its own weights, which may be trained
-        resolved["start"] = "default"
-    built = vars(cli.config_init) | given
-    built["model"].recipe = built["recipe"]
-    built["model"].extra_metrics = built["metrics"] or built["model"].extra_metrics
+    model.recipe, model.extra_metrics = cli.config_init.recipe, cli.config_init.metrics or model.extra_metrics
     overwrite = bool(resolved.pop("overwrite"))  # kept out of config.yaml, which can be passed back in
-    return Plan(built["model"], built["data"], cli.trainer_arguments() | objects, resolved, overwrite, "model" in given)
+    return Plan(model, data, cli.trainer_arguments() | objects, resolved, overwrite, "model" in given)
 
 
 def _changed(settings: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
