@@ -13,13 +13,13 @@ models:
   tnpd: {}
   lbanp: {}
   isanp2: {}
-  local_isanp: {}
+  local_isanp: {config: local_isanp_TASK.yaml}
   np: {}
   canp: {}
   eqtnp: {}
   tnpa: {}
   ipnp: {}
-  lattice_isanp: {}
+  lattice_isanp: {config: lattice_isanp_TASK.yaml}
   stream_isanp: {}
   convcnp: {}
   anp: {}

@@ -28,9 +28,9 @@ models:
   tnpa: {skip: *only_curves}
   eqtnp: {skip: *only_curves}
   lbanp: {skip: *only_curves}
-  convcnp: {skip: *only_curves, defaults_for: {GPDataModule: {model.num_components: 3}}}
-  lattice_isanp: {skip: *only_curves}
-  stream_isanp: {skip: *only_curves}
+  convcnp: {skip: *only_curves, config: convcnp_TASK.yaml}  # whose recipes and budgets those above replace
+  lattice_isanp: {skip: *only_curves, config: lattice_isanp_TASK.yaml}
+  stream_isanp: {skip: *only_curves, config: stream_isanp_TASK.yaml}
   tnpd: {skip: &not_the_wheel [wheel]}
   isanp2: {skip: *not_the_wheel}
   local_isanp: {skip: *not_the_wheel}

@@ -29,7 +29,7 @@ models:
   lbanp-128: {config: lbanp, model.num_latents: 128}
   isanp-128: {config: isanp, model.num_latents: 128}
   isanp2-128: {config: isanp2, model.num_latents: 128}
-  local_isanp: {}
+  local_isanp: {config: local_isanp_TASK.yaml}  # no model of the paper's: by its own, faster recipes
 
 ablation:
   models: [lbanp, isanp, isanp2]

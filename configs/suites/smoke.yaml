@@ -13,7 +13,7 @@ models:
   tnpa: {tasks: [gp], model.num_layers: 2}
   tnpd: {skip: [gp2d], model.num_layers: 2}
   isanp: {model.num_layers: 2}
-  local_isanp: {skip: [gp2d], model.num_layers: 2}
+  local_isanp: {config: local_isanp_TASK.yaml, skip: [gp2d], model.num_layers: 2}
 
 ablation: {models: [isanp], latents: [8, 16], tasks: [gp]}
 bandit: {runs: 2, steps: 10}

@@ -23,6 +23,8 @@ KEYS = ("seeds", "tasks", "models", *PARTS, "stand_ins", "imports")
 #: The keys of an entry that are not settings of ``fit``.
 OF_A_MODEL = ("config", "import", "sweep", "tasks", "skip")
 OF_A_TASK = ("config", "import", "sweep", "optional", "instead_of")
+#: Ends a ``config`` that stands for the model's own file on each task that has one.
+FOR_EACH_TASK = "_TASK.yaml"
 IMAGE_TASKS = ("emnist", "digits", "celeba32", "celeba64", "celeba128")
 #: The tasks whose models `bo` searches with, and their numbers of inputs.
 SEARCHED_TASKS = {"gp": 1, "gp2d": 2, "gp3d": 3}
@@ -172,11 +174,15 @@ class Suite:
         return with_defaults(settings), saved
 
     def _joint_file(self, name: str, entry: dict[str, Any], task: str) -> Path | None:
-        """MODEL_TASK.yaml beside the suite. A packaged one would bring a recipe that the other models lack."""
+        """MODEL_TASK.yaml beside the suite. A packaged one, whose recipe the other models lack, must be asked for."""
         if "config" in self.tasks[task] or ("config" not in entry and names_class(normalised(entry), "model")):
             return None
-        file = self.path.parent / f"{entry.get('config', name)}_{task}.yaml"
-        return file if file.is_file() and file.parent.resolve() != config_files.PACKAGED.resolve() else None
+        config, beside = str(entry.get("config", name)), self.path.parent
+        file = f"{config.removesuffix(FOR_EACH_TASK)}_{task}.yaml"
+        if (beside / file).is_file() and beside.resolve() != config_files.PACKAGED.resolve():
+            return beside / file
+        is_asked_for = config.endswith(FOR_EACH_TASK) and not (beside / f"tasks/{task}.yaml").is_file()
+        return config_files.PACKAGED / file if is_asked_for and (config_files.PACKAGED / file).is_file() else None
 
     def _model_config(self, name: str, entry: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
         if "config" not in entry and names_class(own, "model"):
@@ -185,7 +191,7 @@ class Suite:
 
     def _config(self, folder: str, name: str, entry: dict[str, Any], optional: bool) -> dict[str, Any]:
         """The file that an entry's ``config`` names, or else the one of its own name, which may be ``optional``."""
-        config = str(entry.get("config", name))
+        config = str(entry.get("config", name)).removesuffix(FOR_EACH_TASK)
         file = config if config.endswith((".yaml", ".yml")) else f"{folder}/{config}.yaml"
         try:
             path = config_files.find(file, self.path.parent)

@@ -80,7 +80,7 @@ def test_timings_run_first_and_alone():
 def test_a_suite_trains_every_model_by_its_tasks_recipe_unless_it_names_another(cli, monkeypatch):
     monkeypatch.setattr(Study, "seconds", lambda *_: 0)
     names = ["tnpd", "local_isanp", "convcnp", "lattice_isanp", "stream_isanp"]
-    models = dict.fromkeys(names, {}) | {"own": {"config": "local_isanp_gp.yaml"}}
+    models = dict.fromkeys(names, {}) | {"own": {"config": "local_isanp_TASK.yaml"}}
     Path("suite.yaml").write_text(json.dumps({"tasks": {"gp": {}}, "models": models}))
     lines = [line.split(maxsplit=2) for line in cli("reproduce", "--suite=suite.yaml", "--dry_run").splitlines()]
     assert [line[2] for line in lines if line[0] == "new"] == [
