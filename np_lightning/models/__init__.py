@@ -4,7 +4,8 @@ from np_lightning.migrations.moved_names import retired_class
 from np_lightning.models.base import NeuralProcess
 from np_lightning.models.bootstrap import BANP, BNP
 from np_lightning.models.conditional import CANP, CNP, IPNP
-from np_lightning.models.convcnp import ConvCNP
+from np_lightning.models.convcnp import ConvCNP, ConvGNP
+from np_lightning.models.equivariant import TEISANP, TETNP
 from np_lightning.models.kernel import KernelNP
 from np_lightning.models.latent import ANP, NP
 from np_lightning.models.lattice import LatticeISANP
@@ -17,7 +18,7 @@ from np_lightning.models.transformer import TNPA, TNPD, TNPND
 #: In the order of the paper's tables, and then those that it lacks.
 MODELS = (
     *(CNP, CANP, NP, ANP, BNP, BANP, IPNP, TNPD, TNPND, TNPA, EQTNP, LBANP, ISANP, ISANP2),
-    *(ConvCNP, LocalISANP, LatticeISANP, StreamISANP, KernelNP, PooledNP),
+    *(ConvCNP, ConvGNP, TETNP, TEISANP, LocalISANP, LatticeISANP, StreamISANP, KernelNP, PooledNP),
 )
 
 __all__ = [
@@ -33,10 +34,13 @@ __all__ = [
     "LBANP",
     "MODELS",
     "NP",
+    "TEISANP",
+    "TETNP",
     "TNPA",
     "TNPD",
     "TNPND",
     "ConvCNP",
+    "ConvGNP",
     "KernelNP",
     "LatticeISANP",
     "LocalISANP",

@@ -2,6 +2,7 @@
 
 import math
 from functools import reduce
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -115,6 +116,24 @@ class ConvCNP(NeuralProcess):
         u = grid.coordinates(x).to(log_scale.dtype).to(log_scale.device)
         offsets = (u[..., axis, None] - torch.arange(count, device=u.device) for axis, count in enumerate(grid.shape))
         return [(-0.5 * (each.clamp(-1e4, 1e4) / log_scale.exp()).square()).clamp_min(-60).exp() for each in offsets]
+
+
+class ConvGNP(ConvCNP):
+    """The Convolutional Gaussian Neural Process (Markou et al., 2022): ConvCNP with a covariance of low rank.
+
+    Args:
+        likelihood: Any form of low_rank. The default is the published one, whose head gives the factors directly.
+    """
+
+    def __init__(
+        self, dim_x: int = 1, dim_y: int = 1, likelihood: LikelihoodSpec = "low_rank(span=None)", **kwargs: Any
+    ) -> None:
+        super().__init__(dim_x=dim_x, dim_y=dim_y, likelihood=likelihood, **kwargs)
+        if not self.joint:
+            raise UsageError(
+                f"ConvGNP predicts its targets together, so it cannot take the likelihood {self.output_likelihood}. "
+                "ConvCNP can."
+            )
 
 
 def _chunk_size(num_tasks: int, grid: Lattice) -> int:

@@ -1,0 +1,2 @@
+include: [convcnp.yaml]
+model: ConvGNP
