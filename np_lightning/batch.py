@@ -24,6 +24,8 @@ class Batch(NamedTuple):
     yc_clean: Tensor | None = None  # [B, N, dy]
     # Further inputs by name, such as a second context set or a grid, for an ``encode`` that asks for them.
     extras: dict[str, Tensor] | None = None  # each [B, ...]
+    # How many targets each value of yt counts for. By default 1 / dy, and ones make scores per value.
+    value_counts: Tensor | None = None  # [B, M, dy]
 
     @classmethod
     def split(cls, x: Tensor, y: Tensor, num_context: int) -> "Batch":
@@ -84,6 +86,8 @@ class Batch(NamedTuple):
 
     def count_targets(self) -> Tensor:
         """[B]. A target counts by the share of its outputs that are observed. It is never zero, as it is a divisor."""
+        if self.value_counts is not None:
+            return self.value_counts.where(self.observed(), 0).sum(dim=(1, 2)).where(self.scored_tasks(), 1)
         return self.observed().sum(dim=(1, 2)).clamp_min(1).to(self.yt.dtype) / self.yt.shape[-1]
 
     def scored_tasks(self) -> Tensor:

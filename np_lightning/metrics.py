@@ -31,7 +31,7 @@ def log_likelihood_per_target(log_prob: Tensor, batch: Batch, units: Units | Non
     if not units:
         return per_target
     log_scales = units.y_map(batch.yt)[1].log().expand_as(batch.yt)
-    return per_target - batch.yt.shape[-1] * observed_mean(log_scales, batch.observed())
+    return per_target - log_scales.where(batch.observed(), 0).sum(dim=(1, 2)) / batch.count_targets()
 
 
 def share_below(prediction: Prediction, y: Tensor, levels: Tensor) -> Tensor:
@@ -104,6 +104,29 @@ class TaskScores(Metric):
             "tasks": self.tasks,
         }
         return {name: value for name, value in scores.items() if name not in self.left_out}
+
+
+class OutputScores(Metric):
+    """The log-likelihood per value of each output by itself, averaged over the tasks that have targets of it."""
+
+    full_state_update = False
+    totals: Tensor
+    tasks: Tensor
+
+    def __init__(self, names: Sequence[str]) -> None:
+        super().__init__()
+        self.names = names
+        for state in ("totals", "tasks"):
+            self.add_state(state, torch.zeros(len(names)), dist_reduce_fx="sum")
+
+    def update(self, prediction: Distribution, batch: Batch) -> None:
+        counts, outputs = batch.observed().sum(dim=1).T, torch.arange(len(self.names), device=batch.yt.device)
+        log_probs = torch.stack([prediction.log_prob(batch.yt.where(outputs == each, math.nan)) for each in outputs])
+        self.totals += (log_probs / counts).where(counts > 0, 0).sum(dim=1)
+        self.tasks += (counts > 0).sum(dim=1)
+
+    def compute(self) -> dict[str, Tensor]:
+        return dict(zip(self.names, self.totals / self.tasks, strict=True))
 
 
 class UserMetrics:

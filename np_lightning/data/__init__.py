@@ -7,6 +7,8 @@ from np_lightning.data.emnist import EMNISTDataModule
 from np_lightning.data.gp import GPDataModule
 from np_lightning.data.holes import EMNISTHolesDataModule, PatchDataModule
 from np_lightning.data.image_folder import ImageFolderDataModule
+from np_lightning.data.predator_prey import PredatorPreyDataModule
+from np_lightning.data.synthetic import SyntheticDataModule
 from np_lightning.data.table import TableDataModule
 from np_lightning.data.table_prior import TablePriorDataModule
 from np_lightning.data.wheel import WheelDataModule
@@ -20,6 +22,8 @@ __all__ = [
     "GPDataModule",
     "ImageFolderDataModule",
     "PatchDataModule",
+    "PredatorPreyDataModule",
+    "SyntheticDataModule",
     "TableDataModule",
     "TablePriorDataModule",
     "TaskDataModule",

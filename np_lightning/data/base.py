@@ -11,6 +11,7 @@ import numpy as np
 from lightning.pytorch import LightningDataModule
 from torch.distributions import Distribution
 from torch.utils.data import DataLoader
+from torchmetrics import Metric
 
 from np_lightning.batch import Batch
 from np_lightning.data.preview import task_preview
@@ -180,6 +181,10 @@ class TaskDataModule(LightningDataModule):
 
     def baselines(self, stream: str, num_batches: int) -> dict[str, float]:
         """Scores of reference methods, log-likelihoods unless named otherwise, on the first batches of a stream."""
+        return {}
+
+    def task_metrics(self) -> dict[str, Metric]:
+        """Further torchmetrics that every model is scored with, as a run's ``metrics`` are."""
         return {}
 
     def exact_prediction(self, stream: str, index: int) -> Distribution | None:

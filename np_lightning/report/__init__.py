@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from np_lightning.report import diagnoses, formats, latex
 from np_lightning.report.folder import write_files
+from np_lightning.report.later_work import later_work_table
 from np_lightning.report.paper import decision_figures, figures
 from np_lightning.report.paper.decision_tables import bandit_tables, bayesopt_table, function_search_table
 from np_lightning.report.paper.page import Paper
@@ -77,6 +78,7 @@ def write_paper(records: Sequence[dict[str, Any]], folder: Path, draw: bool = Tr
 def _tables(results: Results, coverage: bool) -> list[formats.Table]:
     others = [task for task in results.tasks if task not in paper_tasks(results)]
     tables = [*paper_tables(results), *bandit_tables(results), bayesopt_table(results), function_search_table(results)]
+    tables.append(later_work_table(results))
     tables += [*general_tables(results, others), *diagnoses.diagnosis_tables(results), *token_tables(results)]
     if coverage:
         tables.append(verification_table(results))

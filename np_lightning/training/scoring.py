@@ -13,7 +13,7 @@ from lightning.pytorch import Trainer
 from torch.distributions import Distribution
 
 from np_lightning.batch import Batch
-from np_lightning.data import TaskDataModule
+from np_lightning.data import TableDataModule, TaskDataModule
 from np_lightning.data.base import VAL
 from np_lightning.distributions.supports import is_real_line
 from np_lightning.metrics import TaskScores
@@ -86,7 +86,8 @@ def _kept_scores(trainer: Any) -> dict[str, SplitScores]:
 def _rivals(data: TaskDataModule) -> dict[str, Callable[[Batch], Distribution]]:
     """What a model of a user's table has to beat: the weights that ``predict`` has untrained."""
     rivals: dict[str, Callable[[Batch], Distribution]] = {}
-    if data.units and (default := copy.copy(shared_model(DEFAULT_WEIGHTS))).takes_inputs(data.dim_x):
+    is_table = isinstance(data, TableDataModule)
+    if is_table and (default := copy.copy(shared_model(DEFAULT_WEIGHTS))).takes_inputs(data.dim_x):
         default.dim_y = data.dim_y  # it predicts outputs apart, and so any number of them
         rivals["default"] = default
     return rivals

@@ -1,0 +1,4 @@
+# As eq.yaml, with noiseless sawtooth waves.
+include: [eq.yaml]
+data:
+  function: sawtooth
