@@ -1,16 +1,14 @@
 """A suite in its folder: which jobs are left, and working through them."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-
-import torch
 
 from np_lightning.errors import UsageError, counted
 from np_lightning.evaluation.function_search import require_botorch
 from np_lightning.records.record import describe_model, find_records, read_record
 from np_lightning.report import write_report
+from np_lightning.runtime.devices import using_device
 from np_lightning.settings.components import build, model_of
 from np_lightning.settings.config_files import PACKAGED
 from np_lightning.settings.imports import import_file
@@ -61,20 +59,10 @@ class Study:
 
     def seconds(self, workers: int, device: str) -> float:
         """A rough guess at the time that is left."""
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)
-        optimizers = defaultdict(set)
-        for job in self.pending:
-            optimizers[job.parts].add(estimate.optimizer_of(job))
-        paces = {parts: estimate.timed_pace(*self.built[parts], used, device) for parts, used in optimizers.items()}
-        torch.set_num_threads(threads)
-
-        seconds = {job: estimate.job_seconds(job, *self.built[job.parts], paces[job.parts]) for job in self.pending}
-        searched = {job.task for job in self.jobs if job.searches_test_functions and job not in seconds}
-        for job in self.pending:
-            if job.searches_test_functions and job.task not in searched:
-                seconds[job] += estimate.reference_seconds(job)
-                searched.add(job.task)
+        kinds = {job: (job.parts, estimate.optimizer_of(job)) for job in self.pending}
+        with using_device(device, threads=1):
+            paces = {kind: estimate.timed_pace(*self.built[kind[0]], kind[1], device) for kind in set(kinds.values())}
+        seconds = {job: estimate.job_seconds(job, self.built[job.parts][1], paces[kind]) for job, kind in kinds.items()}
         return estimate.suite_seconds(seconds, workers)
 
     def run(self, pool: list[Worker]) -> Iterator[tuple[Job, str | None]]:
