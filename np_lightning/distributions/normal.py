@@ -30,9 +30,8 @@ def log_improvement(z: Tensor) -> Tensor:
     """log E max(z + ε, 0) = log(φ(z) + z Φ(z)) for a standard normal ε. Below 0, Φ / φ keeps it from underflowing."""
     log_density, below = -0.5 * (z.square() + math.log(2 * math.pi)), z.clamp(-1e4, 0)
     ratio = math.sqrt(math.pi / 2) * torch.special.erfcx(-below / math.sqrt(2))
-    return torch.where(
-        z < 0, log_density + (below * ratio).log1p(), (log_density.exp() + z * torch.special.ndtr(z)).log()
-    )
+    tail = (below * ratio).log1p() - 2 * (z / -1e4).clamp_min(1).log()  # far out the sum cancels, and falls as 1 / z²
+    return torch.where(z < 0, log_density + tail, (log_density.exp() + z * torch.special.ndtr(z)).log())
 
 
 @torch.no_grad()

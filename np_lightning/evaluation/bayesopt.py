@@ -1,99 +1,86 @@
-"""Bayesian optimisation of GP draws on a grid, many functions at once. Everything minimises."""
+"""Bayesian optimisation by expected improvement, many searches at once. Everything minimises."""
 
-import math
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from np_lightning.distributions.normal import HALF_LOG_TWO_PI
+from np_lightning.distributions.normal import log_improvement
 from np_lightning.models import NeuralProcess
-from np_lightning.priors.gp import X_LIMIT, GPPrior, KernelName
 from np_lightning.runtime.progress import progress_bar
-from np_lightning.runtime.seeding import stream_rng
 
-GRID = torch.linspace(-X_LIMIT, X_LIMIT, 1000, dtype=torch.float64)[:, None]
 #: Candidates in one query. A few functions' worth stay in a CPU's cache.
 CANDIDATES_AT_ONCE = {"cpu": 4_000, "cuda": 400_000}
 
-#: (xc [B, N, 1], yc [B, N, 1], candidates [M, 1]) -> mean and std, each [B, M]
-Surrogate = Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]
+#: Candidates [B, M, d] -> mean and std, each [B, M]
+Predict = Callable[[Tensor], tuple[Tensor, Tensor]]
+#: (xc [B, N, d], yc [B, N, 1]) -> its predictions
+Surrogate = Callable[[Tensor, Tensor], Predict]
+#: Candidates [B, M, d] -> [B, M], the higher the better
+Acquisition = Callable[[Tensor], Tensor]
 
 
-def log_expected_improvement(mean: Tensor, std: Tensor, best: Tensor) -> Tensor:
-    """log E[max(best - y, 0)] = log std + log(φ(z) + z Φ(z)), with z = (best - mean) / std.
+class Searches(Protocol):
+    """B objectives, and how each one's next point is looked for. Points are [B, N, d] and their values [B, N]."""
 
-    Far below zero both terms underflow, so there it is log φ(z) + log(1 + z Φ(z) / φ(z)), whose ratio erfcx gives.
-    """
-    z = (best.double() - mean.double()) / std.double()
-    log_density = -0.5 * z.square() - HALF_LOG_TWO_PI
-    direct = (log_density.exp() + z * torch.special.ndtr(z)).log()
-    tail = torch.log1p(z * math.sqrt(math.pi / 2) * torch.special.erfcx(-z / math.sqrt(2)))
-    tail = torch.where(z > -1e4, tail, -2 * z.abs().log())  # the limit, once the sum has cancelled
-    return std.double().log() + torch.where(z > -1, direct, log_density + tail)
+    first: Tensor  # the points that they start from
+    minimum: Tensor | float
+    ddof: int  # of the regret's std over them
+
+    def values(self, x: Tensor) -> Tensor: ...
+
+    def history(self, x: Tensor) -> Tensor:
+        """The values as a surrogate gets them."""
+
+    def random_points(self, count: int) -> Tensor: ...
+
+    def next_points(self, acquisition: Acquisition, x: Tensor) -> Tensor: ...
 
 
-def tasks_at_once(model: NeuralProcess, candidates: int) -> int:
+def model_surrogate(model: NeuralProcess, candidates: int) -> Surrogate:
+    """For queries of about so many ``candidates``."""
     limit = CANDIDATES_AT_ONCE.get(model.device.type, CANDIDATES_AT_ONCE["cpu"])
-    return max(1, limit // getattr(model, "num_samples", 1) // candidates)
+    at_once = max(1, limit // getattr(model, "num_samples", 1) // candidates)
 
-
-def model_surrogate(model: NeuralProcess) -> Surrogate:
     @torch.inference_mode()
-    def predict(xc: Tensor, yc: Tensor, candidates: Tensor) -> tuple[Tensor, Tensor]:
-        parts, at_once = [], tasks_at_once(model, len(candidates))
-        for x, y in zip(xc.split(at_once), yc.split(at_once), strict=True):
-            prediction = model.condition(x, y)(candidates.expand(len(x), -1, -1))
-            parts.append(torch.stack([prediction.mean, prediction.stddev])[..., 0].cpu())
-        mean, std = torch.cat(parts, dim=1)
-        return mean, std
+    def condition(xc: Tensor, yc: Tensor) -> Predict:
+        conditioned = [model.condition(x, y) for x, y in zip(xc.split(at_once), yc.split(at_once), strict=True)]
 
-    return predict
+        @torch.inference_mode()
+        def predict(xt: Tensor) -> tuple[Tensor, Tensor]:
+            predictions = (query(part) for query, part in zip(conditioned, xt.split(at_once), strict=True))
+            mean, std = torch.cat([torch.stack([each.mean, each.stddev]) for each in predictions], dim=1)[..., 0].cpu()
+            return mean, std
 
+        return predict
 
-def draw_objectives(kernel: KernelName, count: int, seed: int) -> tuple[Tensor, Tensor]:
-    """Values on the grid [count, 1000], their noise frozen in, and random grid indices [count, 1000] for each."""
-    values, picks = [], []
-    for index in range(count):
-        rng = stream_rng(seed, f"objective {kernel}", index)
-        values.append(GPPrior().draw(kernel, 1, rng).sample(GRID[None], rng).flatten())
-        picks.append(torch.from_numpy(rng.permutation(len(GRID))))
-    return torch.stack(values), torch.stack(picks)
+    return condition
 
 
-def optimise(
-    surrogate: Surrogate, values: Tensor, first: Tensor, steps: int, title: str = "", repeats: bool = True
-) -> Tensor:
-    """The grid indices that expected improvement visits, from ``first`` [B] on: [B, 1 + steps]."""
-    visited = first[:, None]
+def log_expected_improvement(predict: Predict, best: Tensor, candidates: Tensor) -> Tensor:
+    """log E max(best - y, 0), with ``best`` [B, 1]."""
+    mean, std = (each.double() for each in predict(candidates))
+    return std.log() + log_improvement((best - mean) / std)
+
+
+def minimise(surrogate: Surrogate | None, searches: Searches, steps: int, title: str = "") -> Tensor:
+    """The first points, and then each step's. Without a surrogate they are random."""
+    x = searches.first
+    if surrogate is None:
+        return torch.cat([x, searches.random_points(steps)], dim=1)
     with progress_bar(title, steps, "step", enabled=bool(title)) as bar:
         for _ in range(steps):
-            seen = values.gather(1, visited)
-            mean, std = surrogate(GRID[visited], seen[..., None], GRID)
-            acquisition = log_expected_improvement(mean, std, seen.amin(dim=1, keepdim=True))
-            if not repeats:  # the noise is frozen, so a second evaluation tells nothing
-                acquisition = acquisition.scatter(1, visited, -torch.inf)
-            visited = torch.cat([visited, acquisition.argmax(dim=1, keepdim=True)], dim=1)
+            y = searches.history(x)
+            acquisition = partial(log_expected_improvement, surrogate(x, y[..., None]), y.amin(dim=1, keepdim=True))
+            x = torch.cat([x, searches.next_points(acquisition, x)], dim=1)
             bar.update()
-    return visited
+    return x
 
 
-def simple_regret(values: Tensor, visited: Tensor) -> dict[str, np.ndarray]:
-    """The best value so far less the minimum: its mean and std over the functions, after each evaluation."""
-    regret = (values.gather(1, visited).cummin(dim=1).values - values.amin(dim=1, keepdim=True)).numpy()
-    return {"mean": regret.mean(axis=0), "std": regret.std(axis=0)}
-
-
-def walkthrough(surrogate: Surrogate, values: Tensor, visited: Tensor, steps: list[int]) -> dict[str, Any]:
-    """One function's prediction and acquisition before some of its steps, on every fifth grid point."""
-    frames = []
-    for step in steps:
-        xc, yc = GRID[visited[:step]], values[visited[:step], None]
-        mean, std = (part[0] for part in surrogate(xc[None], yc[None], GRID))
-        arrays = {"mean": mean[::5], "std": std[::5], "xc": xc[:, 0], "yc": yc[:, 0]}
-        # The largest of each five, since its peak can be narrower than that.
-        arrays["log_ei"] = log_expected_improvement(mean, std, yc.min()).unflatten(0, (-1, 5)).amax(dim=1)
-        frames.append({"step": step, "next": GRID[visited[step]].item()} | {k: v.numpy() for k, v in arrays.items()})
-    return {"x": GRID[::5, 0].numpy(), "objective": values[::5].numpy(), "frames": frames}
+def simple_regret(searches: Searches, x: Tensor) -> dict[str, np.ndarray]:
+    """The best value so far less the minimum: its mean and std over the searches, at the start and after each step."""
+    regret = (searches.values(x).cummin(dim=1).values - searches.minimum)[:, searches.first.shape[1] - 1 :].numpy()
+    return {"mean": regret.mean(axis=0), "std": regret.std(axis=0, ddof=searches.ddof)}

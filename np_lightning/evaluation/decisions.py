@@ -1,6 +1,7 @@
 """The bandit and Bayesian optimisation, from a checkpoint to a result record."""
 
 import time
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,17 +10,16 @@ from joblib import Memory
 
 from np_lightning import __version__
 from np_lightning.errors import UsageError
-from np_lightning.evaluation import bandit, bayesopt, function_search
+from np_lightning.evaluation import bandit, function_search
 from np_lightning.evaluation.bandit import DELTAS
+from np_lightning.evaluation.bayesopt import Surrogate, minimise, model_surrogate, simple_regret
 from np_lightning.evaluation.fitted_gp import FittedGP
+from np_lightning.evaluation.grid_search import GRID, GridSearches
 from np_lightning.evaluation.rollouts import Rollouts
 from np_lightning.models import NeuralProcess
 from np_lightning.priors.gp import KERNELS, KernelName
 from np_lightning.runtime.devices import choose_device
-from np_lightning.runtime.seeding import seed_torch
-from np_lightning.storage import checkpoint_format
 from np_lightning.storage.ownership import require_free
-from np_lightning.storage.restoring import restore
 
 FULL_BANDIT, FULL_BO = {"runs": 50, "steps": 2000}, {"functions": 100, "steps": 100}
 FULL_FUNCTION_SEARCH = {"runs": 30, "steps": 100}
@@ -118,7 +118,9 @@ def optimise(
     dim = _dimension(rollouts.model, dim)
     if dim == 1:
         _require_defaults(OF_TEST_FUNCTIONS, dim, runs=runs, kernel_np=kernel_np, cache=cache)
-        return _search_gp_draws(rollouts, kernels, fitted_gp, repeats, functions, steps, seed)
+        return _search_gp_draws(
+            rollouts, kernels, fitted_gp, repeats, rollouts.plan(seed, functions=functions, steps=steps)
+        )
     _require_defaults(OF_GP_DRAWS, dim, functions=functions, kernels=kernels, repeats=repeats)
     wanted = {RANDOM_SEARCH: True, FITTED_GP: fitted_gp, KERNEL_NP: kernel_np}
     references = [name for name in wanted if wanted[name]]
@@ -149,40 +151,29 @@ def _search_test_functions(
     rollouts: Rollouts, dim: int, references: list[str], cache: str | None, protocol: dict[str, int]
 ) -> list[Path]:
     function_search.require_botorch()
-    memory = Memory(Path(cache, __version__).expanduser() if cache else None, verbose=0)
-    network = function_search.model_surrogate(rollouts.model)
-
-    def by_model(function: str, title: str) -> dict[str, Any]:
-        seed_torch(protocol["seed"], title, 0, rollouts.model.device)
-        return _regret(network, function, dim, protocol, title)
-
+    by_reference = Memory(Path(cache, __version__).expanduser() if cache else None, verbose=0).cache(_function_regret)
     content: dict[str, Any] = {"results": {}, "references": {name: {} for name in references}}
     for function in function_search.FUNCTIONS[dim]:
-        title = f"{function} {dim}-D, model"
-        content["results"][function] = rollouts.part(title, partial(by_model, function, title))
-        for name in references:
-            title = f"{function} {dim}-D, {name}"
-            by_reference = partial(memory.cache(_reference_regret), name, function, dim, protocol, title)
-            content["references"][name][function] = rollouts.part(title, by_reference)
+        for name, found in {"model": content["results"], **content["references"]}.items():
+            search = partial(_function_regret, model=rollouts.model) if name == "model" else by_reference
+            found[function] = rollouts.part(
+                f"{function} {dim}-D, {name}", partial(search, name, function, dim, **protocol)
+            )
     return rollouts.finish(f"bo{dim}d", FULL_FUNCTION_SEARCH, {rollouts.path: content})
 
 
-def _reference_regret(name: str, function: str, dim: int, protocol: dict[str, int], title: str) -> dict[str, Any]:
-    surrogate: function_search.Surrogate | None = None
-    if name == FITTED_GP:
-        surrogate = function_search.fitted_gp
-    elif name == KERNEL_NP:
-        surrogate = function_search.model_surrogate(restore(checkpoint_format.read("kernel"), NeuralProcess))
-    return _regret(surrogate, function, dim, protocol, title)
-
-
-def _regret(
-    surrogate: function_search.Surrogate | None, function: str, dim: int, protocol: dict[str, int], title: str
+def _function_regret(
+    name: str, function: str, dim: int, runs: int, steps: int, seed: int, model: NeuralProcess | None = None
 ) -> dict[str, Any]:
-    objective = function_search.Objective(function, dim)
-    started = time.monotonic()
-    visited = function_search.search(surrogate, objective, **protocol, title=title)
-    return {**function_search.simple_regret(objective, visited), "seconds": time.monotonic() - started}
+    if name == KERNEL_NP:
+        model = NeuralProcess.load_from_checkpoint("kernel")
+    surrogate = function_search.fitted_gp if name == FITTED_GP else None
+    if model is not None:
+        surrogate = model_surrogate(model, function_search.UNIFORM_CANDIDATES)
+    searches = function_search.FunctionSearches(function_search.Objective(function, dim), runs, seed)
+    started = time.monotonic()  # a result from the cache keeps its own time
+    regret = simple_regret(searches, minimise(surrogate, searches, steps, f"{function} {dim}-D, {name}"))
+    return regret | {"seconds": time.monotonic() - started}
 
 
 def _search_gp_draws(
@@ -190,35 +181,27 @@ def _search_gp_draws(
     kernels: list[KernelName] | None,
     fitted_gp: bool,
     repeats: bool | None,
-    functions: int,
-    steps: int,
-    seed: int,
+    protocol: dict[str, int],
 ) -> list[Path]:
-    if steps >= 1000:
-        raise UsageError(f"steps must be fewer than the grid's 1,000 points, got {steps}.")
-    rollouts.plan(seed, functions=functions, steps=steps)
-    second = rollouts.path.with_name(NO_REPEATS)
-    network = bayesopt.model_surrogate(rollouts.model)
-    references: dict[str, Any] = {RANDOM_SEARCH: {}}
-    if fitted_gp:
-        references[FITTED_GP] = {}
+    steps, seed, second = protocol["steps"], protocol["seed"], rollouts.path.with_name(NO_REPEATS)
+    if steps >= len(GRID):
+        raise UsageError(f"steps must be fewer than the grid's {len(GRID):,} points, got {steps}.")
+    network, references = model_surrogate(rollouts.model, len(GRID)), defaultdict[str, dict](dict)
     rules = {rollouts.path: True, second: False} if repeats is None else {rollouts.path: repeats}
     contents: dict[Path, dict[str, Any]] = {
         record: {"repeats": rule, "results": {}, "references": references} for record, rule in rules.items()
     }
 
-    def search(surrogate: bayesopt.Surrogate, rule: bool, title: str) -> dict[str, Any]:
-        seed_torch(seed, title, 0, rollouts.model.device)
-        visited = bayesopt.optimise(surrogate, values, picks[:, 0], steps, title, repeats=rule)
-        result: dict[str, Any] = bayesopt.simple_regret(values, visited)
+    def search(surrogate: Surrogate, rule: bool, title: str) -> dict[str, Any]:
+        searches.repeats = rule
+        result: dict[str, Any] = simple_regret(searches, x := minimise(surrogate, searches, steps, title))
         if surrogate is network:
-            shown = [step for step in WALKTHROUGH_STEPS if step <= steps]
-            result["example"] = bayesopt.walkthrough(network, values[0], visited[0], shown)
+            result["example"] = searches.walkthrough(network, x, [step for step in WALKTHROUGH_STEPS if step <= steps])
         return result
 
     for kernel in kernels or KERNELS:
-        values, picks = bayesopt.draw_objectives(kernel, functions, seed)
-        references[RANDOM_SEARCH][kernel] = bayesopt.simple_regret(values, picks[:, : steps + 1])
+        searches = GridSearches.drawn(kernel, protocol["functions"], seed)
+        references[RANDOM_SEARCH][kernel] = simple_regret(searches, minimise(None, searches, steps))
         for record, rule in rules.items():
             title = f"{kernel}, model" if rule else f"{kernel}, model, no repeats"
             contents[record]["results"][kernel] = rollouts.part(title, partial(search, network, rule, title))

@@ -1,9 +1,12 @@
 """The classical surrogate: a GP whose hyperparameters are fitted to each function's own points."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
 from np_lightning.distributions import JointNormal
+from np_lightning.evaluation.bayesopt import Predict
 from np_lightning.priors.gp import KernelName, TaskGPs
 
 #: Lengthscale, signal std, period and noise std: the bounds of the search, well beyond the objectives' own.
@@ -25,7 +28,7 @@ class FittedGP:
         self.generator = torch.Generator().manual_seed(seed)
         self.log_parameters = MIDDLE[None]  # [B, 4] once fitted
 
-    def __call__(self, xc: Tensor, yc: Tensor, candidates: Tensor) -> tuple[Tensor, Tensor]:
+    def __call__(self, xc: Tensor, yc: Tensor) -> Predict:
         best = self.log_parameters.expand(len(xc), -1)
         best_score = self._log_posterior(best, xc, yc)
         # Early on the estimate moves most, and trying one costs least.
@@ -35,10 +38,12 @@ class FittedGP:
             score = self._log_posterior(proposal, xc, yc)
             best, best_score = torch.where((score > best_score)[:, None], proposal, best), score.maximum(best_score)
         self.log_parameters = best
+        return partial(self._predict, best, xc, yc)
 
+    def _predict(self, best: Tensor, xc: Tensor, yc: Tensor, candidates: Tensor) -> tuple[Tensor, Tensor]:
         parts = [
-            torch.cat(self._gps(own[None]).latent_marginals(x[None], y[None], candidates[None]))
-            for own, x, y in zip(best, xc, yc, strict=True)
+            torch.cat(self._gps(own[None]).latent_marginals(x[None], y[None], xt[None]))
+            for own, x, y, xt in zip(best, xc, yc, candidates, strict=True)
         ]
         mean, std = torch.stack(parts, dim=1)[..., 0]
         return mean, (std.square() + best[:, 3:].exp().square()).sqrt()

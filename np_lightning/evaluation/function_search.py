@@ -1,11 +1,9 @@
-"""Bayesian optimisation of BoTorch's test functions in two and three dimensions, many runs at once.
+"""Objectives for Bayesian optimisation in two and three dimensions: BoTorch's test functions.
 
-Everything minimises, and every function's domain is stretched onto the GP tasks' cube. BoTorch is an extra, so it is
-imported where it is used.
+Each one's domain is stretched onto the GP tasks' cube. BoTorch is an extra, so it is imported where it is used.
 """
 
 import warnings
-from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from typing import Any
 
@@ -14,10 +12,8 @@ import torch
 from torch import Tensor
 
 from np_lightning.errors import UsageError
-from np_lightning.evaluation.bayesopt import log_expected_improvement, tasks_at_once
-from np_lightning.models import NeuralProcess
+from np_lightning.evaluation.bayesopt import Acquisition, Predict
 from np_lightning.priors.gp import X_LIMIT
-from np_lightning.runtime.progress import progress_bar
 from np_lightning.runtime.seeding import stream_rng
 
 #: By the number of inputs. Dropwave exists only with two, and Hartmann not with two.
@@ -31,12 +27,7 @@ FIRST_POINTS = 5
 #: The std to which a run's values are scaled for its surrogate: about the middle of the GP tasks' signal stds.
 HISTORY_STD = 0.5
 #: The acquisition is maximised over uniform candidates, and then over Gaussian ones around the best, at each std.
-FAR_CANDIDATES, NEAR_CANDIDATES, NEAR_STDS = 256, 64, (0.3, 0.1, 0.03)
-
-#: Candidates [B, M, d] -> mean and std, each [B, M]
-Predict = Callable[[Tensor], tuple[Tensor, Tensor]]
-#: (xc [B, N, d], yc [B, N, 1]) -> its predictions
-Surrogate = Callable[[Tensor, Tensor], Predict]
+UNIFORM_CANDIDATES, GAUSSIAN_CANDIDATES, NEAR_STDS = 256, 64, (0.3, 0.1, 0.03)
 
 
 def require_botorch() -> None:
@@ -60,25 +51,6 @@ class Objective:
         return self.function((low + share * (high - low)).clamp(low, high))
 
 
-def model_surrogate(model: NeuralProcess) -> Surrogate:
-    at_once = tasks_at_once(model, FAR_CANDIDATES)
-
-    @torch.inference_mode()
-    def condition(xc: Tensor, yc: Tensor) -> Predict:
-        conditioned = [model.condition(x, y) for x, y in zip(xc.split(at_once), yc.split(at_once), strict=True)]
-
-        @torch.inference_mode()
-        def predict(candidates: Tensor) -> tuple[Tensor, Tensor]:
-            predictions = [query(part) for query, part in zip(conditioned, candidates.split(at_once), strict=True)]
-            mean = torch.cat([prediction.mean for prediction in predictions])
-            std = torch.cat([prediction.stddev for prediction in predictions])
-            return mean[..., 0].cpu(), std[..., 0].cpu()
-
-        return predict
-
-    return condition
-
-
 def fitted_gp(xc: Tensor, yc: Tensor) -> Predict:
     """BoTorch's default GP, fitted anew to each run. Its std includes the noise, as a model's does."""
     from botorch.exceptions import OptimizationWarning
@@ -98,44 +70,27 @@ def fitted_gp(xc: Tensor, yc: Tensor) -> Predict:
     return predict
 
 
-def search(surrogate: Surrogate | None, objective: Objective, runs: int, steps: int, seed: int, title: str) -> Tensor:
-    """The points that each run evaluates, [runs, FIRST_POINTS + steps, d]. Without a surrogate they are uniform.
+class FunctionSearches:
+    """A run has its own random stream, so every surrogate gets the same first points and uniform candidates."""
 
-    A run has its own random stream, so every surrogate gets the same first points and the same uniform candidates.
-    """
-    rngs = [stream_rng(seed, f"search {objective.name} {objective.dim}", run) for run in range(runs)]
-    x = _uniform(rngs, FIRST_POINTS, objective.dim)
-    if surrogate is None:
-        return torch.cat([x, _uniform(rngs, steps, objective.dim)], dim=1)
-    with progress_bar(title, steps, "step", enabled=bool(title)) as bar:
-        for _ in range(steps):
-            y = objective(x)
-            y = HISTORY_STD * (y - y.mean(dim=1, keepdim=True)) / y.std(dim=1, keepdim=True).clamp_min(1e-30)
-            chosen = most_promising(surrogate(x, y[..., None]), y.amin(dim=1, keepdim=True), rngs, objective.dim)
-            x = torch.cat([x, chosen], dim=1)
-            bar.update()
-    return x
+    def __init__(self, objective: Objective, runs: int, seed: int) -> None:
+        self.values, self.dim, self.minimum, self.ddof = objective, objective.dim, objective.minimum, min(1, runs - 1)
+        self.rngs = [stream_rng(seed, f"search {objective.name} {objective.dim}", run) for run in range(runs)]
+        self.first = self.random_points(FIRST_POINTS)
 
+    def history(self, x: Tensor) -> Tensor:
+        y = self.values(x)
+        return HISTORY_STD * (y - y.mean(dim=1, keepdim=True)) / y.std(dim=1, keepdim=True).clamp_min(1e-30)
 
-def most_promising(predict: Predict, best: Tensor, rngs: Sequence[np.random.Generator], dim: int) -> Tensor:
-    """Each run's candidate of the highest expected improvement on ``best`` [B, 1]: [B, 1, d]."""
+    def random_points(self, count: int) -> Tensor:
+        return torch.from_numpy(np.stack([rng.uniform(-X_LIMIT, X_LIMIT, (count, self.dim)) for rng in self.rngs]))
 
-    def highest(candidates: Tensor) -> Tensor:
-        index = log_expected_improvement(*predict(candidates), best).argmax(dim=1)
-        return candidates.take_along_dim(index[:, None, None], dim=1)
+    def next_points(self, acquisition: Acquisition, x: Tensor) -> Tensor:
+        def highest(candidates: Tensor) -> Tensor:
+            return candidates.take_along_dim(acquisition(candidates).argmax(dim=1)[:, None, None], dim=1)
 
-    chosen = highest(_uniform(rngs, FAR_CANDIDATES, dim))
-    for std in NEAR_STDS:
-        offsets = torch.from_numpy(np.stack([rng.normal(0, std, (NEAR_CANDIDATES, dim)) for rng in rngs]))
-        chosen = highest(torch.cat([chosen, (chosen + offsets).clamp(-X_LIMIT, X_LIMIT)], dim=1))
-    return chosen
-
-
-def simple_regret(objective: Objective, x: Tensor) -> dict[str, np.ndarray]:
-    """The best value so far less the minimum: its mean and std over the runs, before the first step and after each."""
-    regret = (objective(x).cummin(dim=1).values[:, FIRST_POINTS - 1 :] - objective.minimum).numpy()
-    return {"mean": regret.mean(axis=0), "std": regret.std(axis=0, ddof=min(1, len(x) - 1))}
-
-
-def _uniform(rngs: Sequence[np.random.Generator], count: int, dim: int) -> Tensor:
-    return torch.from_numpy(np.stack([rng.uniform(-X_LIMIT, X_LIMIT, (count, dim)) for rng in rngs]))
+        chosen = highest(self.random_points(UNIFORM_CANDIDATES))
+        for std in NEAR_STDS:
+            offsets = np.stack([rng.normal(0, std, (GAUSSIAN_CANDIDATES, self.dim)) for rng in self.rngs])
+            chosen = highest(torch.cat([chosen, (chosen + torch.from_numpy(offsets)).clamp(-X_LIMIT, X_LIMIT)], dim=1))
+        return chosen

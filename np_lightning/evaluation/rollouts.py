@@ -13,6 +13,7 @@ from np_lightning.errors import OutsideTraining, UsageError, require_positive
 from np_lightning.models import NeuralProcess
 from np_lightning.records.identity import identify
 from np_lightning.records.record import describe_model, listed, write_record
+from np_lightning.runtime.seeding import seed_torch
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.files import write_text
 from np_lightning.storage.restoring import restore
@@ -49,6 +50,7 @@ class Rollouts:
 
     def part(self, name: str, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         if name not in self.parts:
+            seed_torch(self.facts["rollout"]["seed"], name, 0, self.model.device)
             started = time.monotonic()
             with warnings.catch_warnings(action="ignore", category=OutsideTraining):  # a search starts from one point
                 found = compute()

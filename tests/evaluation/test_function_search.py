@@ -5,7 +5,8 @@ import pytest
 import torch
 
 from np_lightning.evaluation import function_search
-from np_lightning.evaluation.function_search import FIRST_POINTS, FUNCTIONS, Objective, search, simple_regret
+from np_lightning.evaluation.bayesopt import minimise, model_surrogate, simple_regret
+from np_lightning.evaluation.function_search import FIRST_POINTS, FUNCTIONS, FunctionSearches, Objective
 from np_lightning.models import TNPD
 from np_lightning.priors.gp import X_LIMIT
 
@@ -33,6 +34,10 @@ class Bowl:
         return 7 + 1000 * (x - self.centre).square().sum(dim=-1)
 
 
+def search(surrogate, runs, steps):
+    return minimise(surrogate, FunctionSearches(Bowl(), runs, seed=0), steps)
+
+
 def test_a_surrogate_gets_a_scaled_history_and_its_best_guess_is_found():
     histories = []
 
@@ -40,7 +45,7 @@ def test_a_surrogate_gets_a_scaled_history_and_its_best_guess_is_found():
         histories.append(yc)
         return lambda x: ((x - Bowl.centre).norm(dim=-1), torch.ones(x.shape[:2]))
 
-    visited = search(knows_the_answer, Bowl(), runs=6, steps=2, seed=0, title="")
+    visited = search(knows_the_answer, runs=6, steps=2)
     assert (visited[:, FIRST_POINTS:] - Bowl.centre).norm(dim=-1).median() < 0.03
     assert visited.abs().max() <= X_LIMIT
     assert [history.shape for history in histories] == [(6, 5, 1), (6, 6, 1)]
@@ -48,14 +53,13 @@ def test_a_surrogate_gets_a_scaled_history_and_its_best_guess_is_found():
     np.testing.assert_allclose(histories[1].std(dim=1), function_search.HISTORY_STD)
 
 
-def test_all_start_alike_and_a_run_does_not_depend_on_the_others(monkeypatch):
+def test_all_start_alike_and_a_run_does_not_depend_on_the_others():
     torch.manual_seed(0)
     model = TNPD(dim_x=3, width=8, num_layers=1).double().eval()
-    together = search(function_search.model_surrogate(model), Bowl(), 3, 3, 0, "")
-    monkeypatch.setattr(function_search, "tasks_at_once", lambda model, candidates: 1)
-    apart = search(function_search.model_surrogate(model), Bowl(), 2, 2, 0, "")
+    together = search(model_surrogate(model, candidates=1), 3, 3)
+    apart = search(model_surrogate(model, candidates=10**6), 2, 2)
     assert torch.equal(apart, together[:2, :-1])
-    assert torch.equal(search(None, Bowl(), 3, 3, 0, "")[:, :FIRST_POINTS], together[:, :FIRST_POINTS])
+    assert torch.equal(search(None, 3, 3)[:, :FIRST_POINTS], together[:, :FIRST_POINTS])
     assert not torch.equal(together[0], together[1])
 
 
@@ -66,7 +70,7 @@ def test_regret_counts_from_the_best_of_the_first_points():
         def __call__(self, x):
             return values
 
-    regret = simple_regret(Listed(), values)
+    regret = simple_regret(FunctionSearches(Listed(), 2, seed=0), values)
     np.testing.assert_allclose([regret["mean"], regret["std"] ** 2], [[2, 1.5, 1], [2, 0.5, 2]], rtol=1e-6)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from np_lightning.evaluation import function_search
+from np_lightning.evaluation import decisions, function_search
 from np_lightning.records import fingerprint
 from np_lightning.records.record import find_records
 from np_lightning.report import write_report
@@ -201,13 +201,13 @@ bo: {functions: 3, repeats: true, runs: 2, steps: 1, fitted_gp: false}
 
 def test_a_suite_searches_in_each_tasks_dimension_and_runs_the_references_once(cli, in_this_process, monkeypatch):
     pytest.importorskip("botorch")
-    searches, search = [], function_search.search
+    searches, search = [], decisions.minimise
 
-    def counted(*args, title, **sizes):
-        searches.append(title)
-        return search(*args, title=title, **sizes)
+    def counted(*args):
+        searches.append(args[-1])
+        return search(*args)
 
-    monkeypatch.setattr(function_search, "search", counted)
+    monkeypatch.setattr(decisions, "minimise", counted)
     monkeypatch.setattr(Study, "_report", lambda self, **options: None)  # after each job, which takes longer than they
     Path("suite.yaml").write_text(SEARCHES)
     cli("reproduce", "--suite=suite.yaml", "--workers=1")
@@ -241,13 +241,13 @@ def test_without_botorch_a_suite_says_so_before_it_trains(cli, refusal, monkeypa
     assert "Leaving out gp2d" in output and "2 jobs" in output
 
 
-def test_an_estimate_follows_the_order_of_the_jobs():
+def test_an_estimate_shares_the_jobs_among_the_workers():
     Path("suite.yaml").write_text(SUITE + "bo: {}\nscaling: {skip: [np]}")
     jobs = Suite("suite.yaml").jobs(Path("out"), None)
     assert [job.kind for job in jobs] == ["test", "bo", "scaling", "test", "bo"]
-    seconds = dict(zip(jobs, [10, 10, 7, 100, 20], strict=True))
-    for workers, expected in [(1, 140), (2, 130), (9, 120)]:
-        assert estimate.suite_seconds(seconds, workers) == estimate.SUITE_START_AND_REPORT + expected + 7
+    seconds = {job: each - estimate.AROUND_A_JOB for job, each in zip(jobs, [10, 10, 7, 100, 20], strict=True)}
+    for workers, expected in [(1, 140), (9, 120)]:
+        assert estimate.suite_seconds(seconds, workers) == estimate.AROUND_A_SUITE + expected + 7
 
 
 def test_a_sweep_tests_only_its_pick_and_follows_a_new_one(cli, in_this_process):
