@@ -1,12 +1,11 @@
 """A mixture of Gaussians over all targets and outputs, each with a covariance of low rank plus noise."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.distributions import LowRankMultivariateNormal, MultivariateNormal
+from torch.distributions import MultivariateNormal
 
 from np_lightning.distributions.base import Prediction
 from np_lightning.distributions.draws import log_mean_exp
@@ -74,22 +73,12 @@ class LowRankMixture(Prediction):
     def component_log_prob(self, value: Tensor) -> Tensor:
         """[B, M, dy] -> [K, B]. A gap or padding becomes a standard normal of its own, at zero, and is taken out."""
         value, seen = self._observed(value)
-        residual = value.to(self.loc.dtype) - self.loc
-        # Torch's factorisation raises on what a diverged model predicts, and training needs a loss of NaN.
-        is_sound = self.scale.isfinite() & (self.noise > 0)
-        kept = seen & is_sound
-        residual = _wide(residual.where(kept, 0)).flatten(2)  # [K, B, M dy]
-        variance = _wide(self.noise.where(kept, 1)).flatten(2).square()
-        factors = _wide(self.factors.where(kept[..., None], 0)).flatten(2, 3)
-        zero, (count, rank) = torch.zeros_like(residual), factors.shape[-2:]
-        normal: MultivariateNormal | LowRankMultivariateNormal
-        if count <= rank:  # the smaller matrix to factor
-            normal = MultivariateNormal(zero, factors @ factors.mT + variance.diag_embed(), validate_args=False)
-        else:
-            normal = LowRankMultivariateNormal(zero, factors, variance, validate_args=False)
-        log_prob = normal.log_prob(residual) + HALF_LOG_TWO_PI * _wide((~seen).sum(dim=(1, 2)))
-        log_prob = log_prob.to(self.loc.dtype).to(self.loc.device)
-        return log_prob.where((is_sound | ~seen).flatten(2).all(dim=-1), math.nan)
+        residual = _wide((value.to(self.loc.dtype) - self.loc).where(seen, 0)).flatten(2)  # [K, B, M dy]
+        noise = _wide(self.noise.where(seen, 1)).flatten(2)
+        factors = _wide(self.factors.where(seen[..., None], 0)).flatten(2, 3)
+        whitened = _log_density(residual / noise, factors / noise[..., None])
+        log_prob = whitened - noise.log().sum(dim=-1) + HALF_LOG_TWO_PI * _wide((~seen).sum(dim=(1, 2)))
+        return log_prob.to(self.loc.dtype).to(self.loc.device)
 
     def draw_weights(self, sample_shape: Sequence[int] = ()) -> PathWeights:
         shape = (*sample_shape, *self.batch_shape)
@@ -114,3 +103,20 @@ class LowRankMixture(Prediction):
 
 def _wide(values: Tensor) -> Tensor:
     return values.to(float64_device(values.device)).double()
+
+
+def _log_density(value: Tensor, factors: Tensor) -> Tensor:
+    """log N(value; 0, I + F Fᵀ), for [..., n] and [..., n, R]. It factors a matrix of size n or R, the smaller.
+
+    Torch's LowRankMultivariateNormal checks its factorisation. That makes a GPU wait at every step, and raises where a
+    diverged model should give NaN.
+    """
+    count, rank = factors.shape[-2:]
+    gram = factors @ factors.mT if count <= rank else factors.mT @ factors
+    lower = torch.linalg.cholesky_ex(gram + torch.eye(min(count, rank), dtype=gram.dtype, device=gram.device)).L
+    if count <= rank:
+        return MultivariateNormal(torch.zeros_like(value), scale_tril=lower, validate_args=False).log_prob(value)
+    # (I + F Fᵀ)⁻¹ = I - F (I + Fᵀ F)⁻¹ Fᵀ, and the two sums have the same determinant.
+    explained = torch.linalg.solve_triangular(lower, factors.mT @ value[..., None], upper=False)
+    distance = value.square().sum(dim=-1) - explained.square().sum(dim=(-2, -1))
+    return -0.5 * distance - lower.diagonal(dim1=-2, dim2=-1).log().sum(dim=-1) - count * HALF_LOG_TWO_PI

@@ -78,7 +78,7 @@ def trains_as_on_the_cpu(cls, optimizer="adam", **settings):
     (score, reads), (expected, _) = outcomes
     assert score == pytest.approx(expected, rel=1e-3, abs=1e-3)
     # What needs float64 may have to run on the CPU, and a model without static shapes has to read its sizes.
-    needs_float64 = settings.get("covariance") or settings.get("likelihood") == "negative_binomial"
+    needs_float64 = settings.get("covariance") or settings.get("likelihood") in ("negative_binomial", "low_rank")
     if cls.static_shapes and (backend.has_float64 or not needs_float64):
         assert reads == [0, 0], "a step that does not log has read from the device"
 
