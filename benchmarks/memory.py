@@ -15,7 +15,7 @@ from np_lightning import load, predict
 from np_lightning.batch import Batch
 from np_lightning.data import ImageFolderDataModule
 from np_lightning.models import ISANP
-from np_lightning.suites.stand_ins import smooth_image
+from np_lightning.suites.generated_images import smooth_image
 
 
 def celeba64_step(recompute=False):

@@ -18,7 +18,7 @@ import np_lightning
 from benchmarks.matmul_share import matmul_rate, now, step_operations
 from np_lightning.models import LocalISANP
 from np_lightning.runtime.cpu import tune_cpu
-from np_lightning.suites.stand_ins import write_emnist_layout
+from np_lightning.suites.generated_images import write_emnist_layout
 from np_lightning.training import board
 from tests.reference.plain import plain_model
 

@@ -19,7 +19,7 @@ from np_lightning.settings.components import data_for
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.ownership import require_free
 from np_lightning.storage.restoring import restore
-from np_lightning.training.sameness import require_same_split
+from np_lightning.training.run_checks import require_same_split
 from np_lightning.training.token_maps import token_maps
 
 FULL_BATCHES = 50

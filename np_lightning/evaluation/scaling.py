@@ -14,7 +14,7 @@ from torch.profiler import ProfilerActivity, profile
 from np_lightning.batch import Batch
 from np_lightning.models import NeuralProcess
 
-MIN_REPEATS, MIN_SECONDS = 3, 0.1
+MIN_TIMINGS, MIN_SECONDS = 3, 0.1
 PHASES = ("train", "condition", "query", "uncached_query")
 
 
@@ -53,7 +53,7 @@ def _jobs(model: NeuralProcess, batch: Batch) -> dict[str, Callable[[], Any]]:
 
 def _least_seconds(job: Callable[[], Any], device: torch.device) -> float:
     times: list[float] = []
-    while len(times) < MIN_REPEATS or sum(times) < MIN_SECONDS:
+    while len(times) < MIN_TIMINGS or sum(times) < MIN_SECONDS:
         started = time.perf_counter()
         job()
         if device.type != "cpu":

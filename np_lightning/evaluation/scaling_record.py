@@ -19,7 +19,7 @@ from np_lightning.storage.ownership import require_own_records
 TABLE_1_CONFIGS = [
     f"{name}_gp" for name in ("cnp", "canp", "np", "anp", "tnpd", "lbanp", "isanp", "isanp2", "local_isanp")
 ]
-CONTEXT_SIZES = [128, 256, 512, 1024, 2048, 4096, 8192]
+TIMED_SIZES = [128, 256, 512, 1024, 2048, 4096, 8192]
 
 
 def scaling(
@@ -40,7 +40,7 @@ def scaling(
         device: Such as cpu or cuda:1. auto takes a GPU if there is one.
         threads: CPU threads. By default torch chooses.
     """
-    sizes = sorted(set(context_sizes or CONTEXT_SIZES))
+    sizes = sorted(set(context_sizes or TIMED_SIZES))
     require_positive(targets=targets, context_sizes=sizes[0])
     if len(sizes) < 2:
         raise UsageError("context_sizes needs at least two sizes, to show growth.")
@@ -59,7 +59,7 @@ def scaling(
                 "run": {"name": config.stem},
                 "context_sizes": sizes,
             }
-            content |= {"targets": targets, "shortened_test": sizes[-1] < CONTEXT_SIZES[-1]}
+            content |= {"targets": targets, "shortened_test": sizes[-1] < TIMED_SIZES[-1]}
             content["identity"] = identify(content | {"kind": "scaling"}, None, None)
             write_record(path, "scaling", content | {"results": measure(model, sizes, targets)}, model.device)
             bar.update()

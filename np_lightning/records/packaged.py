@@ -11,7 +11,7 @@ from np_lightning.settings.schema import Flat, decisive, flatten, training_defau
 from np_lightning.storage.checkpoint_format import class_path_of, init_defaults
 
 
-class Config(NamedTuple):
+class PackagedConfig(NamedTuple):
     settings: dict[str, Any]
     model: Any  # the class that it names, or None
     data: Any
@@ -38,13 +38,13 @@ def prefixed(section: str, arguments: Mapping[str, Any]) -> Flat:
 
 
 @cache
-def configs_in(folder: str) -> dict[str, Config]:
+def configs_in(folder: str) -> dict[str, PackagedConfig]:
     """By name. Their classes are ours, even where a user has one of the same name."""
     configs = {}
     for path in sorted((config_files.PACKAGED / folder).glob("*.yaml")):
         settings = config_files.load(path)
         model_name, data_name = (settings.get(section, {}).get("class_path", "") for section in ("model", "data"))
-        configs[path.stem] = Config(settings, getattr(models, model_name, None), getattr(data, data_name, None))
+        configs[path.stem] = PackagedConfig(settings, getattr(models, model_name, None), getattr(data, data_name, None))
     return configs
 
 

@@ -22,7 +22,7 @@ from np_lightning.runtime.devices import device_name
 from np_lightning.storage import checkpoint_format
 from np_lightning.storage.files import write_text
 
-FORMAT_VERSION = 2
+RECORD_FORMAT = 2
 ARRAY_DECIMALS = 4
 
 
@@ -48,7 +48,7 @@ def describe_model(model: NeuralProcess) -> dict[str, Any]:
 
 def write_record(path: Path, kind: str, content: dict[str, Any], device: torch.device, devices: int = 1) -> None:
     record = {
-        "format_version": FORMAT_VERSION,
+        "format_version": RECORD_FORMAT,
         "kind": kind,
         "written": datetime.now(UTC).isoformat(timespec="seconds"),
         "hardware": {
@@ -79,7 +79,7 @@ def read_record(path: Path) -> dict[str, Any]:
         raise UsageError(f"{path} is not a result record: {error}") from error
     if not isinstance(record, dict) or not {"format_version", "kind"} <= set(record):
         raise UsageError(f"{path} is not a result record: another program wrote it.")
-    if record["format_version"] not in range(1, FORMAT_VERSION + 1):
+    if record["format_version"] not in range(1, RECORD_FORMAT + 1):
         raise UsageError(f"{path} has format version {record['format_version']}. Upgrade np-lightning to read it.")
     try:
         return upgraded(record)

@@ -20,16 +20,16 @@ from np_lightning.report.tables import general_tables
 from np_lightning.report.tokens import token_figures, token_tables
 from np_lightning.storage.figures import figure_bytes
 
-NOT_RUN = "These records have nothing for it."
+NO_RECORDS = "These records have nothing for it."
 NO_FACES = "CelebA's terms allow no copies, so its runs draw no faces unless they are given `--data.show_faces true`."
 
 
 class Report(NamedTuple):
-    tables: list[formats.Table]
+    tables: list[formats.ReportTable]
 
     def as_text(self) -> str:
         shown = [table for table in self.tables if table.on_page]
-        return "\n".join([*map(formats.as_text, shown), *_legend(shown), ""])
+        return "\n".join([*map(formats.as_console_text, shown), *_legend(shown), ""])
 
 
 def write_report(
@@ -67,15 +67,17 @@ def write_paper(records: Sequence[dict[str, Any]], folder: Path, draw: bool = Tr
         caption, *notes = table.notes
         heading, _, rest = formats.as_markdown(table._replace(notes=notes)).partition("\n")
         sections.append(
-            f"## {heading}\n\n{formats.escaped(caption)}\n{rest}" if table.rows else f"## {heading}\n\n{NOT_RUN}\n"
+            f"## {heading}\n\n{formats.markdown_text(caption)}\n{rest}"
+            if table.rows
+            else f"## {heading}\n\n{NO_RECORDS}\n"
         )
     for name, drawing, results in paper.drawings() if draw else []:
-        absent = f"## {drawing.title}\n\n{NO_FACES if name == 'figure2' else NOT_RUN}\n"
+        absent = f"## {drawing.title}\n\n{NO_FACES if name == 'figure2' else NO_RECORDS}\n"
         sections.append(_figure(name, drawing, results, files) or absent)
     write_files(folder, files | {"report.md": _page("The paper's tables and figures", sections)})
 
 
-def _tables(results: Results, coverage: bool) -> list[formats.Table]:
+def _tables(results: Results, coverage: bool) -> list[formats.ReportTable]:
     others = [task for task in results.tasks if task not in paper_tasks(results)]
     tables = [*paper_tables(results), *bandit_tables(results), bayesopt_table(results), function_search_table(results)]
     tables.append(later_work_table(results))
@@ -85,7 +87,7 @@ def _tables(results: Results, coverage: bool) -> list[formats.Table]:
     return [table for table in tables if table.rows]
 
 
-def _table_files(tables: list[formats.Table]) -> dict[str, bytes]:
+def _table_files(tables: list[formats.ReportTable]) -> dict[str, bytes]:
     tables, files = [table for table in tables if table.rows], {}
     for table in tables:
         files[f"{table.name}.csv"] = formats.as_csv(table)  # it has no notes, so whole labels
@@ -100,19 +102,19 @@ def _figure(name: str, drawing: Drawing, results: Results, files: dict[str, byte
     if not (figure := drawing.draw(results)):
         return ""
     files |= {f"{name}.{suffix}": figure_bytes(figure, suffix) for suffix in ("png", "pdf")}
-    title = formats.escaped(drawing.title)
-    return f"## {title}\n\n![{title}]({name}.png)\n\n{formats.escaped(drawing.caption)}\n"
+    title = formats.markdown_text(drawing.title)
+    return f"## {title}\n\n![{title}]({name}.png)\n\n{formats.markdown_text(drawing.caption)}\n"
 
 
 def _page(title: str, sections: list[str]) -> bytes:
-    return "\n".join([f"# {formats.escaped(title)}\n", *filter(None, sections)]).encode()
+    return "\n".join([f"# {formats.markdown_text(title)}\n", *filter(None, sections)]).encode()
 
 
-def _legend(tables: list[formats.Table]) -> list[str]:
+def _legend(tables: list[formats.ReportTable]) -> list[str]:
     notes = dict.fromkeys(note for table in tables for note in table.full_legend())
     return sorted(notes, key=lambda note: note[0] in MARKS)
 
 
 def _section(title: str, points: Iterable[str]) -> str:
-    lines = [f"- {formats.escaped(formats.one_line(point))}\n" for point in points]
+    lines = [f"- {formats.markdown_text(formats.one_line(point))}\n" for point in points]
     return "".join([f"## {title}\n\n", *lines]) if lines else ""

@@ -11,15 +11,15 @@ from matplotlib.scale import SymmetricalLogScale
 from matplotlib.ticker import FormatStrFormatter
 
 from np_lightning.evaluation.diagnostics import LEVELS
-from np_lightning.report.formats import Cell, Score, Table
+from np_lightning.report.formats import Cell, ReportTable, Score
 from np_lightning.report.rows import SHORT_TEST, Results, Row
 from np_lightning.report.scores import over_seeds
 from np_lightning.report.style import Drawing, finished, line_style, panels
-from np_lightning.report.tasks import KERNEL_NAMES, Task
+from np_lightning.report.tasks import KERNEL_NAMES, ScoredTask
 from np_lightning.storage.figures import literal
 
 #: By part: what varies, and how a column names its value.
-PARTS = {
+VARIED = {
     "shift": ("the shift of the inputs", "By {}"),
     "width": ("the width of the inputs' range, at a constant density", "{} times"),
     "context": ("the number of context points", "{} points"),
@@ -32,14 +32,14 @@ JOINT = "The score of each target by itself, and of all together, each given tho
 #: A figure's axis is linear this far below the best score. Beyond that it is logarithmic, to hold a model that fails.
 DEPTH = 4.0
 #: Room above the best score, for its marker.
-MARGIN = 0.3
+HEADROOM = 0.3
 
 
-def diagnosis_tables(results: Results) -> Iterator[Table]:
+def diagnosis_tables(results: Results) -> Iterator[ReportTable]:
     for task in results.diagnosed:
         rows, name = results.rows("diagnose", task), f"diagnose_{task.slug}"
         where = _first_split(task)
-        for part, (varied, column) in PARTS.items():
+        for part, (varied, column) in VARIED.items():
             keys = sorted({key for row in rows for key in row.first["results"][part]}, key=float)
             body: list[list[Cell]] = [
                 [label, *(_score(row, part, key, who) for key in keys)] for label, row, who in _lines(rows) if keys
@@ -47,26 +47,26 @@ def diagnosis_tables(results: Results) -> Iterator[Table]:
             title = f"{where}: log-likelihood per target against {varied}"
             header = ["Model", *map(column.format, keys)]
             # A figure shows it on the page.
-            yield Table(f"{name}_{part}", title, header, body, [_marginals(rows)], on_page=False, models=rows)
+            yield ReportTable(f"{name}_{part}", title, header, body, [_marginals(rows)], on_page=False, models=rows)
 
         body = []
         for label, row, who in _calibrated(rows):
             score = partial(over_seeds, row, "results", "calibration", who)
             body.append([label, score("crps", decimals=4), *(score("below", LEVELS.index(p)) for p in SHOWN_LEVELS)])
         header = ["Model", "CRPS", *(f"Below the {level:.0%} quantile" for level in SHOWN_LEVELS)]
-        yield Table(f"{name}_calibration", f"{where}: CRPS and calibration", header, body, models=rows)
+        yield ReportTable(f"{name}_calibration", f"{where}: CRPS and calibration", header, body, models=rows)
 
         splits = list(rows[0].first["results"]["joint"])
         header = ["Model", *(KERNEL_NAMES.get(split, split) for split in splits)]
         title = f"{task.title}: joint log-likelihood per target"
-        yield Table(f"{name}_joint", title, header, _joint_lines(rows, splits), [FEWER_TASKS], models=rows)
+        yield ReportTable(f"{name}_joint", title, header, _joint_lines(rows, splits), [FEWER_TASKS], models=rows)
 
 
 def diagnosis_figures(results: Results) -> dict[str, Drawing]:
     figures = {}
     for task in results.diagnosed:
         name, where = f"diagnose_{task.slug}", _first_split(task)
-        for part, (varied, _) in PARTS.items():
+        for part, (varied, _) in VARIED.items():
             title = f"{where}: the score against {varied}"
             figures[f"{name}_{part}"] = Drawing(title, AGAINST, partial(_against, task, part))
         figures[f"{name}_calibration"] = Drawing(f"{where}: calibration", CALIBRATION, partial(_calibration, task))
@@ -87,7 +87,7 @@ def _joint_lines(rows: list[Row], splits: list[str]) -> list[list[Cell]]:
     return lines + list(exact.values())
 
 
-def _first_split(task: Task) -> str:
+def _first_split(task: ScoredTask) -> str:
     return task.title_with(next(iter(task.records[0]["results"]["joint"])))
 
 
@@ -116,7 +116,7 @@ def _marginals(rows: list[Row]) -> str:
     return "Joint models are scored by their marginals." if any(row.joint for row in rows) else ""
 
 
-def _against(task: Task, part: str, results: Results) -> Figure | None:
+def _against(task: ScoredTask, part: str, results: Results) -> Figure | None:
     rows = [row for row in results.rows("diagnose", task) if row.first["results"][part]]
     if not rows:
         return None
@@ -129,18 +129,18 @@ def _against(task: Task, part: str, results: Results) -> Figure | None:
         axes.plot(list(map(float, keys)), scores, marker=marker, fillstyle="none", **line_style(row, rows))
     low, high = axes.dataLim.intervaly
     if high - low > 2 * DEPTH:
-        axes.set_yscale("symlog", linthresh=max(abs(high + MARGIN), abs(high - DEPTH)), linscale=3)
+        axes.set_yscale("symlog", linthresh=max(abs(high + HEADROOM), abs(high - DEPTH)), linscale=3)
         axes.set_yticks([*range(math.ceil(high - DEPTH), math.floor(high) + 1), *(-(10**n) for n in range(1, 9))])
-        axes.set_ylim(1.3 * low, high + MARGIN)
+        axes.set_ylim(1.3 * low, high + HEADROOM)
         axes.yaxis.set_major_formatter("{x:g}")
     axes.set_xticks(sorted({float(key) for row in rows for key in row.first["results"][part]}))
     axes.minorticks_off()
     axes.xaxis.set_major_formatter(FormatStrFormatter("%g"))
-    axes.set(xlabel=PARTS[part][0], ylabel="log-likelihood per target", title=literal(_first_split(task)))
+    axes.set(xlabel=VARIED[part][0], ylabel="log-likelihood per target", title=literal(_first_split(task)))
     return finished(figure, rows)
 
 
-def _calibration(task: Task, results: Results) -> Figure | None:
+def _calibration(task: ScoredTask, results: Results) -> Figure | None:
     rows = results.rows("diagnose", task)
     if not _calibrated(rows):
         return None
@@ -153,7 +153,7 @@ def _calibration(task: Task, results: Results) -> Figure | None:
     return finished(figure, rows)
 
 
-def _joint(task: Task, results: Results) -> Figure:
+def _joint(task: ScoredTask, results: Results) -> Figure:
     rows, (figure, ((axes,),)) = results.rows("diagnose", task), panels(1, 1, (7, 3.2))
     for _, row, who in _lines(rows):
         split, unshifted = next(iter(row.first["results"]["joint"])), _score(row, "shift", "0", who)

@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from np_lightning.report.common_settings import common_settings, without
 from np_lightning.report.rows import MARKS, Row, meanings
-from np_lightning.report.shared_words import shared_words, without
 
 #: Ends the title of a column of the paper's values.
 PUBLISHED = ", published"
@@ -40,7 +40,7 @@ class Score(NamedTuple):
 Cell = Score | str
 
 
-class Table(NamedTuple):
+class ReportTable(NamedTuple):
     name: str  # of its files
     title: str
     header: list[str]
@@ -79,10 +79,10 @@ class Table(NamedTuple):
         """That the code runs: most of its models stopped before they could show anything."""
         return 2 * sum(row.barely_ran for row in self.models) > len(self.models)
 
-    def for_reading(self) -> "Table":
+    def for_reading(self) -> "ReportTable":
         """With the words that hold for all of several models moved from their labels to a note."""
         scored = [row for row in self.models if not row.failed]
-        if len({row.label for row in scored}) < 2 or not (shared := shared_words(scored)):
+        if len({row.label for row in scored}) < 2 or not (shared := common_settings(scored)):
             return self
         shorter = {row.label: without(row, shared).label for row in scored if row.differences}
 
@@ -94,28 +94,28 @@ class Table(NamedTuple):
         return self._replace(rows=rows, notes=[f"Every model: {', '.join(shared.values())}.", *self.notes])
 
 
-def as_text(table: Table) -> str:
+def as_console_text(table: ReportTable) -> str:
     widths = [max(map(len, column)) for column in zip(*table.grid(), strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table.grid()]
     return "\n".join([table.title, *lines, *table.own_notes(), ""])
 
 
-def escaped(text: str) -> str:
+def markdown_text(text: str) -> str:
     """For Markdown."""
     return re.sub(r"([\\`*_\[\]<>|$~&])", r"\\\1", text)
 
 
-def as_markdown(table: Table, with_legend: bool = True) -> str:
-    header, *rows = ([escaped(cell) for cell in row] for row in table.grid())
+def as_markdown(table: ReportTable, with_legend: bool = True) -> str:
+    header, *rows = ([markdown_text(cell) for cell in row] for row in table.grid())
     for row, cells in zip(rows, table.rows, strict=True):
         if len(cells) == 1:
             row[0] = f"**{row[0]}**"
     lines = [f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows]]
-    notes = [f"- {escaped(note)}" for note in table.own_notes() + (table.full_legend() if with_legend else [])]
-    return "\n".join([escaped(table.title), "", *lines, "", *notes]).rstrip() + "\n"
+    notes = [f"- {markdown_text(note)}" for note in table.own_notes() + (table.full_legend() if with_legend else [])]
+    return "\n".join([markdown_text(table.title), "", *lines, "", *notes]).rstrip() + "\n"
 
 
-def as_csv(table: Table) -> str:
+def as_csv(table: ReportTable) -> str:
     """One line for each cell, with its numbers in fields of their own."""
 
     def text(value: Cell) -> str:

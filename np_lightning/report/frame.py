@@ -12,8 +12,8 @@ from np_lightning.report.preface import DECISIONS
 from np_lightning.report.rows import Results, Row
 from np_lightning.report.tasks import group_by_task
 
-FIRST_COLUMNS = ["kind", "task", "model", "label", "marks", "seed", "split"]
-LAST_COLUMNS = ["steps", "parameters", "train_seconds", "run", "path"]
+KEY_COLUMNS = ["kind", "task", "model", "label", "marks", "seed", "split"]
+RUN_COLUMNS = ["steps", "parameters", "train_seconds", "run", "path"]
 
 
 def tidy_frame(folder: str | Path) -> pd.DataFrame:
@@ -29,8 +29,8 @@ def tidy_frame(folder: str | Path) -> pd.DataFrame:
         for (title, row, record), own in zip(found, settings, strict=True)
         for line in _lines(row, record)
     ]
-    scores = [key for line in lines for key in line if key not in FIRST_COLUMNS + varying + LAST_COLUMNS]
-    return pd.DataFrame(lines, columns=[*FIRST_COLUMNS, *varying, *dict.fromkeys(scores), *LAST_COLUMNS])
+    scores = [key for line in lines for key in line if key not in KEY_COLUMNS + varying + RUN_COLUMNS]
+    return pd.DataFrame(lines, columns=[*KEY_COLUMNS, *varying, *dict.fromkeys(scores), *RUN_COLUMNS])
 
 
 def _settings(record: dict[str, Any]) -> dict[str, Hashable]:

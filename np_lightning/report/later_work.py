@@ -3,7 +3,7 @@
 import csv
 from pathlib import Path
 
-from np_lightning.report.formats import Cell, Score, Table
+from np_lightning.report.formats import Cell, ReportTable, Score
 from np_lightning.report.rows import Results, Row
 from np_lightning.report.scores import over_seeds
 
@@ -19,7 +19,7 @@ def published_cells() -> list[dict[str, str]]:
     return list(csv.DictReader(Path(__file__).with_suffix(".csv").read_text(encoding="utf-8").splitlines()))
 
 
-def later_work_table(results: Results) -> Table:
+def later_work_table(results: Results) -> ReportTable:
     """A line for each published cell that a row has been tested on, with the published likelihood."""
     body: list[list[Cell]] = []
     for cell in published_cells():
@@ -33,7 +33,7 @@ def later_work_table(results: Results) -> Table:
                     ours = _ours(row, split, cell["metric"])
                     body.append([row.label, row.budget, test, MEASURES[cell["metric"]], ours, theirs])
     header = ["Model", "Trained for", "Test", "Measure", "Ours", "Published"]
-    return Table("later_work", "Beside Huang et al. (2023)", header, body, NOTES)
+    return ReportTable("later_work", "Beside Huang et al. (2023)", header, body, NOTES)
 
 
 def _has_the_published_head(row: Row) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from np_lightning.report.formats import PUBLISHED, Cell, Score, Table, one_line
+from np_lightning.report.formats import PUBLISHED, Cell, ReportTable, Score, one_line
 from np_lightning.report.latex_text import escaped
 from np_lightning.report.rows import MARKS, meanings
 
@@ -13,7 +13,7 @@ LABEL_WIDTH, CELL_WIDTH, HEADING_WIDTH = 16, 7, 34
 ROWS_IN_A_FLOAT = 30
 
 
-def as_latex(table: Table) -> str:
+def as_latex(table: ReportTable) -> str:
     """Published values go on a line under ours. A long table continues in further floats."""
     table, notes = _plain_cells(table)
     title = escaped(re.sub(r"^Table \d\. ", "", one_line(table.title)))
@@ -35,7 +35,7 @@ def as_latex(table: Table) -> str:
     return "\n".join([*lines, ""])
 
 
-def _plain_cells(table: Table) -> tuple[Table, list[str]]:
+def _plain_cells(table: ReportTable) -> tuple[ReportTable, list[str]]:
     """Marks go to a row's label and its seeds to a column, or to the notes where all models have the same."""
     scores = [[cell for cell in row if isinstance(cell, Score)] for row in table.rows]
     trained = [score for score in table.scores() if score.seeds]
@@ -71,7 +71,7 @@ def _unmarked(cell: Cell, marks: Sequence[str]) -> Cell:
     return cell._replace(marks="".join(mark for mark in cell.marks if mark not in marks))
 
 
-def as_document(tables: list[Table]) -> str:
+def as_document(tables: list[ReportTable]) -> str:
     """An article that shows the tables beside it."""
     body = [rf"\input{{{table.name}.tex}}\clearpage" for table in tables]
     return "\n".join([r"\documentclass{article}", PREAMBLE, r"\begin{document}", *body, r"\end{document}", ""])

@@ -9,11 +9,11 @@ from np_lightning.report.paper.tables import paper_tasks
 from np_lightning.report.rows import Results, Row, meanings
 from np_lightning.report.scores import over_seeds
 from np_lightning.report.style import Drawing
-from np_lightning.report.tasks import Task
+from np_lightning.report.tasks import ScoredTask
 
 MAX_MODELS = 6
 #: In inches. A wider figure would print with tiny text.
-NARROWEST, WIDEST, TITLE_HEIGHT = 6.5, 9, 0.4
+MIN_WIDTH, MAX_WIDTH, TITLE_HEIGHT = 6.5, 9, 0.4
 
 
 def prediction_figures(results: Results) -> dict[str, Drawing]:
@@ -31,15 +31,15 @@ def prediction_figures(results: Results) -> dict[str, Drawing]:
     return figures
 
 
-def _precedence(task: Task, row: Row) -> tuple[bool, float]:
+def _precedence(task: ScoredTask, row: Row) -> tuple[bool, float]:
     """A user's own models come first, and then the best."""
     return row.model["packaged"], -over_seeds(row, "scores", task.splits[0], "log_likelihood").mean
 
 
 def _stacked(rows: list[Row], _: Results) -> Figure:
     sizes = [preview_size(row.first["preview"]) for row in rows]
-    heights = [height * min(1, WIDEST / width) + TITLE_HEIGHT for width, height in sizes]
-    width = min(max(NARROWEST, *(width for width, _ in sizes)), WIDEST)
+    heights = [height * min(1, MAX_WIDTH / width) + TITLE_HEIGHT for width, height in sizes]
+    width = min(max(MIN_WIDTH, *(width for width, _ in sizes)), MAX_WIDTH)
     figure = Figure(figsize=(width, sum(heights)), layout="constrained")
     for part, row in zip(figure.subfigures(len(rows), squeeze=False, height_ratios=heights).flat, rows, strict=True):
         draw_into(part, row.first["preview"])

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from np_lightning.errors import counted
-from np_lightning.report.formats import Table
+from np_lightning.report.formats import ReportTable
 from np_lightning.report.rows import IGNORES_CONTEXT, SHORT_TEST, SHORTENED, Results, Row
 
 #: The kinds of record that hold a model's decisions, and their titles.
@@ -14,7 +14,7 @@ SHORTCOMINGS = {SHORTENED: "shortened", SHORT_TEST: "on a shortened test"}
 SHORTCOMINGS |= {IGNORES_CONTEXT: "no better than ignoring the context"}
 
 
-def what_was_run(results: Results, tables: Sequence[Table]) -> Iterator[str]:
+def what_was_run(results: Results, tables: Sequence[ReportTable]) -> Iterator[str]:
     parts = {task.title: results.rows("test", task) for task in results.tasks}
     parts |= {f"{task.title}, diagnosed": results.rows("diagnose", task) for task in results.diagnosed}
     parts |= {title: results.rows(kind) for kind, title in KINDS.items()}

@@ -12,7 +12,7 @@ from np_lightning.records.migration import completed
 from np_lightning.records.record import is_shortened
 from np_lightning.records.user_code import callbacks_in_words
 from np_lightning.report.labels import as_setting, differences, qualified, varying
-from np_lightning.report.tasks import Task, group_by_task
+from np_lightning.report.tasks import ScoredTask, group_by_task
 from np_lightning.storage.figures import literal
 
 SHORTENED, SHORT_TEST, ALTERED, STAND_IN, OWN_PROTOCOL, RICHER_HEAD, IGNORES_CONTEXT = "†", "¶", "*", "‡", "§", "◇", "∅"
@@ -115,21 +115,21 @@ class Results:
         self.records = completed(records)
         self.tasks = group_by_task(self.of_kind("test"), self._failures("test"))
         self.diagnosed = group_by_task(self.of_kind("diagnose"), [])
-        self._rows: dict[tuple[str, Task | None], list[Row]] = {}
+        self._rows: dict[tuple[str, ScoredTask | None], list[Row]] = {}
 
     def of_kind(self, kind: str) -> list[dict[str, Any]]:
         return [record for record in self.records if record["kind"] == kind]
 
-    def benchmarks(self, *keys: str) -> list[Task]:
+    def benchmarks(self, *keys: str) -> list[ScoredTask]:
         return [task for key in keys for task in self.tasks if task.benchmark == key]
 
-    def rows(self, kind: str, task: Task | None = None) -> list[Row]:
+    def rows(self, kind: str, task: ScoredTask | None = None) -> list[Row]:
         """In the paper's order. Tests and diagnoses are asked for by their task."""
         if (kind, task) not in self._rows:
             self._rows[kind, task] = _make_rows(task.records if task else self.of_kind(kind), task)
         return self._rows[kind, task]
 
-    def failures(self, kind: str, task: Task | None = None) -> list[Row]:
+    def failures(self, kind: str, task: ScoredTask | None = None) -> list[Row]:
         """A row for each model that a job has failed for."""
         found = [each for each in self._failures(kind) if not task or task.has_failure(each)]
         rows = [Row(family_of(each["model"]), [each], {}, "", _latents(each)) for each in found]
@@ -159,7 +159,7 @@ def _latents(record: dict[str, Any]) -> int | None:
     return record["model"]["init_args"].get("num_latents")
 
 
-def _make_rows(records: list[dict[str, Any]], task: Task | None) -> list[Row]:
+def _make_rows(records: list[dict[str, Any]], task: ScoredTask | None) -> list[Row]:
     groups = by_experiment(records)
     identities = list(map(_latest_identity, groups))
     most_tasks = max(map(tested_tasks, records), default=0)
@@ -177,7 +177,7 @@ def _make_rows(records: list[dict[str, Any]], task: Task | None) -> list[Row]:
     return sorted((row for rows in by_label.values() for row in _told_apart(rows)), key=lambda row: row.order)
 
 
-def _marks(seeds: list[dict[str, Any]], task: Task | None, most_tasks: int) -> str:
+def _marks(seeds: list[dict[str, Any]], task: ScoredTask | None, most_tasks: int) -> str:
     first = seeds[0]
     short_training, short_test = shortcuts(first)
     tested_on_fewer = task and not task.benchmark and tested_tasks(first) < most_tasks

@@ -11,14 +11,14 @@ from np_lightning.metrics import COVERAGE_PERCENTS, OWN_SCORES
 from np_lightning.records.comparison import difference, size_of_test, unpaired
 from np_lightning.records.identity import BENCHMARKS
 from np_lightning.records.task_scores import read_task_scores
-from np_lightning.report.formats import PUBLISHED, Cell, Score, Table
+from np_lightning.report.common_settings import common_settings, packaged_recipe
+from np_lightning.report.formats import PUBLISHED, Cell, ReportTable, Score
 from np_lightning.report.labels import as_setting
 from np_lightning.report.rows import SHORTENED, STAND_IN, Results, Row, has_a_richer_head
-from np_lightning.report.shared_words import packaged_recipe, shared_words
-from np_lightning.report.tasks import KERNEL_NAMES, Task
+from np_lightning.report.tasks import KERNEL_NAMES, ScoredTask
 
-BASELINE_NAMES = {"exact_gp": "Exact GP", "exact_gp_joint": "Exact GP", "pooled": "Pooled baseline"}
-BASELINE_NAMES |= {"default": "Untrained default"}
+BASELINE_LABELS = {"exact_gp": "Exact GP", "exact_gp_joint": "Exact GP", "pooled": "Pooled baseline"}
+BASELINE_LABELS |= {"default": "Untrained default"}
 MIN_RANKED = 5
 MIXTURE, INTERVAL = ", mixture", ", 95% interval"
 #: The meanings of columns, by the ends of their titles.
@@ -33,7 +33,7 @@ BOLD_NOTE = "Bold: the best, and those that a 95% interval or the digits shown c
 
 Published = Mapping[tuple[str | None, str, str | None], Score]  # by benchmark, split and the model's name
 Line = tuple[bool, str]  # whether its score is joint, and its label
-Columns = dict[str, dict[Line, Cell]]  # by title
+CellsByColumn = dict[str, dict[Line, Cell]]  # by title
 
 
 def over_seeds(row: Row, *keys: Any, decimals: int = 2) -> Score:
@@ -69,7 +69,9 @@ def trained_for(rows: list[Row]) -> str:
     return f"Trained for {min(budgets)}." if len(budgets) == 1 and any(budgets) else ""
 
 
-def likelihoods(results: Results, name: str, title: str, task: Task, rows: list[Row], published: Published) -> Table:
+def likelihoods(
+    results: Results, name: str, title: str, task: ScoredTask, rows: list[Row], published: Published
+) -> ReportTable:
     """Of rows that share a test, with its baselines and each model's size and training time."""
     scored = [row for row in rows if not row.failed]
     columns = _score_columns(task, rows, published, "")
@@ -86,9 +88,9 @@ def likelihoods(results: Results, name: str, title: str, task: Task, rows: list[
     return _assembled(name, title, rows, columns, notes)._replace(remarks=remarks)
 
 
-def joined(name: str, title: str, rows: Mapping[Task, list[Row]], published: Published) -> Table:
+def joined(name: str, title: str, rows: Mapping[ScoredTask, list[Row]], published: Published) -> ReportTable:
     """Several tasks side by side. It is only a file, since the page has a table for each."""
-    columns: Columns = {}
+    columns: CellsByColumn = {}
     for task in rows:
         columns |= _score_columns(task, rows[task], published, f"{task.title} ")
     notes = [f"{task.title}. {scope(rows[task])}" for task in rows if scope(rows[task])]
@@ -96,22 +98,24 @@ def joined(name: str, title: str, rows: Mapping[Task, list[Row]], published: Pub
     return _assembled(name, title, every_row, columns, notes)._replace(on_page=False)
 
 
-def calibration(name: str, task: Task, rows: list[Row]) -> Table:
+def calibration(name: str, task: ScoredTask, rows: list[Row]) -> ReportTable:
     """On the task's first split."""
     keys, split = [f"coverage_{percent}" for percent in COVERAGE_PERCENTS], task.splits[0]
     body: list[list[Cell]] = [[row.label, *(_if_scored(row, key, split) for key in (*keys, "rmse"))] for row in rows]
     body = [line for line in body if any(line[1:])]  # classes have none of these
     header = ["Model", *(f"{percent}% interval" for percent in COVERAGE_PERCENTS), "RMSE"]
     title = f"Calibration on {task.title_with(split)}: the share of targets inside each interval"
-    return Table(name, title, header, body, models=rows)
+    return ReportTable(name, title, header, body, models=rows)
 
 
-def further_metrics(task: Task, rows: list[Row]) -> Table:
+def further_metrics(task: ScoredTask, rows: list[Row]) -> ReportTable:
     names = {name: None for record in task.records for scores in record["scores"].values() for name in scores}
     columns = [(name, split) for name in names if name not in OWN_SCORES for split in task.splits]
     body: list[list[Cell]] = [[row.label, *(_if_scored(row, *each) for each in columns)] for row in rows if columns]
     header = [f"{name}, {KERNEL_NAMES.get(split, split)}".removesuffix(", test") for name, split in columns]
-    return Table(f"task_{task.slug}_metrics", f"{task.title}: further metrics", ["Model", *header], body, models=rows)
+    return ReportTable(
+        f"task_{task.slug}_metrics", f"{task.title}: further metrics", ["Model", *header], body, models=rows
+    )
 
 
 def _if_scored(row: Row, name: str, split: str) -> Cell:
@@ -131,7 +135,7 @@ def _line(row: Row) -> Line:
     return row.joint, row.label
 
 
-def _assembled(name: str, title: str, rows: list[Row], columns: Columns, notes: list[str]) -> Table:
+def _assembled(name: str, title: str, rows: list[Row], columns: CellsByColumn, notes: list[str]) -> ReportTable:
     """Models in the paper's order and then baselines, first by marginal scores and then by joint ones."""
     columns = {title: cells for title, cells in columns.items() if cells}
     lines = [_line(row) for row in sorted(rows, key=lambda row: row.order)]
@@ -147,17 +151,17 @@ def _assembled(name: str, title: str, rows: list[Row], columns: Columns, notes: 
     if any(title.endswith(MIXTURE) for title in columns):
         notes.append(MIXTURE_NOTE)
     legend = [meaning for end, meaning in LEGEND.items() if any(title.endswith(end) for title in columns)]
-    return Table(
+    return ReportTable(
         name, f"{title}: log-likelihood per target", ["Model", *columns], body, notes, legend, BOLD_NOTE, models=rows
     )
 
 
-def _score_columns(task: Task, rows: list[Row], published: Published, prefix: str) -> Columns:
+def _score_columns(task: ScoredTask, rows: list[Row], published: Published, prefix: str) -> CellsByColumn:
     scored = [row for row in rows if not row.failed]
     failed: dict[Line, Cell] = {_line(row): "failed" for row in rows if row.failed}
     is_ours = task.identity["key"] in BENCHMARKS  # on a user's task, what counts is the score that they would get
     mixtures = [row for row in scored if is_ours and has_a_richer_head(row.first)]
-    columns: Columns = {}
+    columns: CellsByColumn = {}
     for split in task.splits:
         title = f"{prefix}{KERNEL_NAMES.get(split, split)}".removesuffix(" test") if prefix else _title(task, split)
         columns[title] = failed | _ranked(task, scored, split, mixtures) | _baselines(scored, split)
@@ -169,13 +173,13 @@ def _score_columns(task: Task, rows: list[Row], published: Published, prefix: st
     return columns
 
 
-def _title(task: Task, split: str) -> str:
+def _title(task: ScoredTask, split: str) -> str:
     if "new_places" in task.splits:
         return "Gaps" if split == "test" else "New places"
     return "Score" if split == "test" else KERNEL_NAMES.get(split, split)
 
 
-def _ranked(task: Task, rows: list[Row], split: str, as_gaussians: Sequence[Row] = ()) -> dict[Line, Cell]:
+def _ranked(task: ScoredTask, rows: list[Row], split: str, as_gaussians: Sequence[Row] = ()) -> dict[Line, Cell]:
     """Each row's score. The best and its ties are marked, unless that would be all of them."""
     keys = {_line(row): "gaussian_log_likelihood" if row in as_gaussians else "log_likelihood" for row in rows}
     rows = [row for row in rows if all(keys[_line(row)] in record["scores"][split] for record in row.records)]
@@ -214,11 +218,11 @@ def _baselines(rows: list[Row], split: str) -> dict[Line, Cell]:
         for name, value in row.first["scores"][split]["baselines"].items():
             if name.endswith("_joint") == row.joint and not name.endswith(("_rmse", "_coverage_90")):
                 marks = STAND_IN if STAND_IN in row.marks else ""
-                cells[row.joint, BASELINE_NAMES.get(name, name)] = Score(value, marks=marks)
+                cells[row.joint, BASELINE_LABELS.get(name, name)] = Score(value, marks=marks)
     return cells
 
 
-def _rank_correlation(task: Task, rows: list[Row], published: Published) -> str:
+def _rank_correlation(task: ScoredTask, rows: list[Row], published: Published) -> str:
     """Of shortened runs, on the first split."""
     split = task.splits[0]
     rows = [row for row in rows if (task.benchmark, split, row.published_name) in published]
@@ -234,7 +238,7 @@ def _rank_correlation(task: Task, rows: list[Row], published: Published) -> str:
 
 def _recipe_notes(rows: list[Row]) -> list[str]:
     """Of packaged configs that leave the paper's recipe, which their labels therefore do not name."""
-    if "recipe" in shared_words(rows):
+    if "recipe" in common_settings(rows):
         return []
     names: dict[str, dict[str, None]] = defaultdict(dict)
     for row in rows:

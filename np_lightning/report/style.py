@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
+from np_lightning.report.common_settings import common_settings, without
 from np_lightning.report.rows import Results, Row, meanings
-from np_lightning.report.shared_words import shared_words, without
 
 TAB20 = colormaps["tab20"]
 COLOURS = {"ISANP": 0, "ISANP-2": 2, "LBANP": 4, "TNP-D": 6, "LocalISANP": 8, "CNP": 10, "CANP": 12, "NP": 16}
@@ -56,7 +56,7 @@ def _dashes(row: Row) -> Any:
 
 def own_labels(rows: list[Row]) -> tuple[list[str], list[str]]:
     """Each row's label without the words that hold for all of them, and those words, which a title can say once."""
-    shared = shared_words(rows)
+    shared = common_settings(rows)
     return [without(row, shared).marked_label for row in rows], list(shared.values())
 
 

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from np_lightning.records.identity import BENCHMARKS
 from np_lightning.report import scores
 from np_lightning.report.budgets import Group, by_budget
-from np_lightning.report.formats import Cell, Score, Table
+from np_lightning.report.formats import Cell, ReportTable, Score
 from np_lightning.report.labels import as_setting
 from np_lightning.report.rows import Results
-from np_lightning.report.tasks import Task
+from np_lightning.report.tasks import ScoredTask
 
 
-def groups_of(results: Results, task: Task) -> list[Group]:
+def groups_of(results: Results, task: ScoredTask) -> list[Group]:
     """The jobs that failed stand in the first."""
     first, *others = by_budget(results.rows("test", task), task.benchmark) or [Group([])]
     return [first._replace(rows=first.rows + results.failures("test", task)), *others]
@@ -28,12 +28,14 @@ def named(name: str, title: str, groups: list[Group]) -> Iterator[tuple[str, str
             yield "_".join([name, *words]), title + group.qualifier, group
 
 
-def score_tables(results: Results, task: Task, name: str, title: str, published: scores.Published) -> Iterator[Table]:
+def score_tables(
+    results: Results, task: ScoredTask, name: str, title: str, published: scores.Published
+) -> Iterator[ReportTable]:
     for own_name, own_title, group in named(name, title, groups_of(results, task)):
         yield scores.likelihoods(results, own_name, own_title, task, group.rows, published)
 
 
-def general_tables(results: Results, tasks: list[Task]) -> Iterator[Table]:
+def general_tables(results: Results, tasks: list[ScoredTask]) -> Iterator[ReportTable]:
     """``tasks`` are those whose scores the paper's tables do not show."""
     lone = [task for task in tasks if _is_lone(results, task)]
     gathered = lone if len(lone) > 1 else []
@@ -50,7 +52,7 @@ def general_tables(results: Results, tasks: list[Task]) -> Iterator[Table]:
     yield _sweeps(results)
 
 
-def _is_lone(results: Results, task: Task) -> bool:
+def _is_lone(results: Results, task: ScoredTask) -> bool:
     """Whether its table would hold a single score."""
     (group, *others), (split, *more) = groups_of(results, task), task.splits
     if others or more or len(group.rows) != 1 or group.rows[0].failed:
@@ -58,17 +60,17 @@ def _is_lone(results: Results, task: Task) -> bool:
     return not group.rows[0].first["scores"][split]["baselines"]
 
 
-def _lone_runs(results: Results, tasks: list[Task]) -> Table:
+def _lone_runs(results: Results, tasks: list[ScoredTask]) -> ReportTable:
     body: list[list[Cell]] = []
     for task in tasks:
         (row,) = results.rows("test", task)
         score = scores.over_seeds(row, "scores", *task.splits, "log_likelihood")
         body.append([task.title, row.label, score, scores.interval(row, *task.splits)])
     title, note = "Tasks with one model each: log-likelihood per target", "Scores on different tasks do not compare."
-    return Table("single_runs", title, ["Task", "Model", "Score", "95% interval"], body, [note])
+    return ReportTable("single_runs", title, ["Task", "Model", "Score", "95% interval"], body, [note])
 
 
-def _sweeps(results: Results) -> Table:
+def _sweeps(results: Results) -> ReportTable:
     body: list[list[Cell]] = []
     for sweep in results.of_kind("sweep"):
         body.append([f"{sweep['label']} on {sweep['task']} ({sweep['name']}, seed {sweep['seed']})"])
@@ -78,4 +80,4 @@ def _sweeps(results: Results) -> Table:
             settings = ", ".join(as_setting(*each) for each in point["settings"].items())
             body.append([settings, score, "picked" if picked else ""])
     title, header = "Sweeps: validation log-likelihood per target", ["Settings", "Validation", "Outcome"]
-    return Table("sweeps", title, header, body, ["Only the pick is tested."], bold_note="Bold: the pick.")
+    return ReportTable("sweeps", title, header, body, ["Only the pick is tested."], bold_note="Bold: the pick.")

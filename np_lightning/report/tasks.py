@@ -18,7 +18,7 @@ BENCHMARK_SPLITS |= dict.fromkeys(("gp2d", "gp3d"), BENCHMARK_SPLITS["gp"])
 
 
 @dataclass(eq=False)
-class Task:
+class ScoredTask:
     identity: dict[str, Any]
     records: list[dict[str, Any]]
     title: str = ""
@@ -50,21 +50,21 @@ class Task:
         return not self.benchmark and failure.get("data", failure["task"]).rpartition(".")[2] == own_class
 
 
-def group_by_task(scored: list[dict[str, Any]], failures: list[dict[str, Any]]) -> list[Task]:
+def group_by_task(scored: list[dict[str, Any]], failures: list[dict[str, Any]]) -> list[ScoredTask]:
     tasks = []
     for records in by_task(scored):
         latest = max(records, key=lambda record: record["written"])
-        tasks.append(Task(latest["identity"]["task"] | {"arguments": task_arguments(latest)}, records))
+        tasks.append(ScoredTask(latest["identity"]["task"] | {"arguments": task_arguments(latest)}, records))
     for failure in failures:  # a task on which nothing has succeeded yet
         if not any(task.has_failure(failure) for task in tasks):
             name = failure["task"]
             identity = {"class_path": failure.get("data", name), "key": name, "name": name}
-            tasks.append(Task(identity | {"settings": {}, "arguments": {}}, []))
+            tasks.append(ScoredTask(identity | {"settings": {}, "arguments": {}}, []))
     _name(tasks)
     return sorted(tasks, key=lambda task: (not task.benchmark, task.title))
 
 
-def _name(tasks: list[Task]) -> None:
+def _name(tasks: list[ScoredTask]) -> None:
     """A benchmark's title has all that differs from it. Any other has what tells it from its namesakes."""
     names = {task: BENCHMARKS.get(task.identity["key"]) or task.identity["name"] for task in tasks}
     for task, name in names.items():

@@ -6,11 +6,11 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from np_lightning.report.formats import Cell, Table
+from np_lightning.report.formats import Cell, ReportTable
 from np_lightning.report.rows import Results, Row
 from np_lightning.report.scores import over_seeds
 from np_lightning.report.style import Drawing
-from np_lightning.report.tasks import Task
+from np_lightning.report.tasks import ScoredTask
 from np_lightning.training.token_drawing import draw_token_maps
 
 IN_USE = "The effective rank of the weights with which targets read the tokens. It is 1 if all targets read alike."
@@ -20,7 +20,7 @@ MAPS = (
 )
 
 
-def token_tables(results: Results) -> Iterator[Table]:
+def token_tables(results: Results) -> Iterator[ReportTable]:
     for task in results.diagnosed:
         rows = _with_tokens(results, task)
         layers = range(max((len(_maps(row)["in_use"]) for row in rows), default=0))
@@ -29,7 +29,7 @@ def token_tables(results: Results) -> Iterator[Table]:
             [row.label, str(_maps(row)["tokens"]), *(_in_use(row, layer) for layer in layers)] for row in rows
         ]
         title = f"{task.title}: pseudo-tokens in use"
-        yield Table(f"diagnose_{task.slug}_tokens", title, header, body, [IN_USE], models=rows)
+        yield ReportTable(f"diagnose_{task.slug}_tokens", title, header, body, [IN_USE], models=rows)
 
 
 def token_figures(results: Results) -> dict[str, Drawing]:
@@ -47,7 +47,7 @@ def _maps(row: Row) -> dict[str, Any]:
     return row.first["results"]["tokens"]
 
 
-def _with_tokens(results: Results, task: Task) -> list[Row]:
+def _with_tokens(results: Results, task: ScoredTask) -> list[Row]:
     return [row for row in results.rows("diagnose", task) if all(each["results"].get("tokens") for each in row.records)]
 
 

@@ -16,7 +16,7 @@ from np_lightning.metrics import OWN_SCORES
 from np_lightning.settings.classes import BASES, require_class
 from np_lightning.settings.flags import parser_mode, shielded, value_of
 from np_lightning.settings.messages import explain_refusal
-from np_lightning.settings.schema import OF_EVALUATION, OF_FIT, OF_RECIPE, OF_TRAINER, SETTINGS, SHARED, SIZES, flatten
+from np_lightning.settings.schema import OF_ALL, OF_EVALUATION, OF_FIT, OF_RECIPE, OF_TRAINER, SETTINGS, SIZES, flatten
 from np_lightning.storage.yaml_files import EXPONENT_FORM, number_from
 
 
@@ -47,7 +47,7 @@ class NeuralProcessCLI(LightningCLI):
         )
 
     def add_default_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        for key, setting in (SHARED | self.own).items():
+        for key, setting in (OF_ALL | self.own).items():
             flags = ["--seed_everything", "--seed"] if key == "seed_everything" else [f"--{key}"]
             parser.add_argument(*flags, type=setting.type, default=setting.default, help=setting.help)
 
@@ -72,7 +72,7 @@ class NeuralProcessCLI(LightningCLI):
             raise explain_refusal(str(error), parser, self.settings, args) from error
         for section in self.sections:
             require_class(self.settings, section)
-        for key, setting in (SHARED | OF_FIT | OF_RECIPE).items():  # the parser lets `key:` pass, whatever its type
+        for key, setting in (OF_ALL | OF_FIT | OF_RECIPE).items():  # the parser lets `key:` pass, whatever its type
             if key in self.config and self.config[key] is None and setting.default is not None:
                 raise UsageError(f"'{key}' has no value.")
         if not 0 <= self.config.seed_everything < 2**32:

@@ -8,7 +8,7 @@ from np_lightning.errors import UsageError, suggestion
 from np_lightning.settings.classes import BASES, check_keys, class_named, require_class
 from np_lightning.settings.schema import flatten
 
-NOISE = (
+PARSER_BOILERPLATE = (
     "Problem with given class",
     "Errors:",
     "Given value type",
@@ -40,5 +40,5 @@ def explain_refusal(message: str, parser: ArgumentParser, settings: dict[str, An
 def condensed(message: str) -> str:
     """jsonargparse lists every type that a value failed to be."""
     lines = [line.strip(" -") for line in message.splitlines() if line.strip()]
-    telling = [line for line in lines if not line.startswith(NOISE)]
+    telling = [line for line in lines if not line.startswith(PARSER_BOILERPLATE)]
     return " ".join(list(dict.fromkeys(telling))[:5])[:500]

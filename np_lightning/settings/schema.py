@@ -27,7 +27,7 @@ class Setting(NamedTuple):
 
 
 #: Of ``fit``, ``validate`` and ``test``.
-SHARED = {
+OF_ALL = {
     "seed_everything": Setting("training", 0, int, "Seed of the weights and training tasks."),
     "threads": Setting("operation", None, int | None, "CPU threads. By default torch's, or fewer on busy cores."),
     "eval_batches": Setting("operation", None, int | None, "Score at most this many batches of each split."),
@@ -80,7 +80,7 @@ OF_TRAINER = {
     "trainer.use_distributed_sampler": Setting(None, False),  # the batch stream shards itself
 }
 OF_RECIPE = {f"recipe.{name}": Setting("training", default) for name, default in asdict(Recipe()).items()}
-SETTINGS = SHARED | OF_FIT | OF_EVALUATION | OF_TRAINER | OF_RECIPE
+SETTINGS = OF_ALL | OF_FIT | OF_EVALUATION | OF_TRAINER | OF_RECIPE
 
 
 def role_of(key: str, data: type[TaskDataModule] = TaskDataModule) -> Role | None:

@@ -16,7 +16,7 @@ from np_lightning.optim.recipe import Recipe
 from np_lightning.settings.schema import flatten
 from np_lightning.suites.job import Job
 from np_lightning.suites.worker import MEASUREMENTS, options_of
-from np_lightning.training.fit import MIN_TEST_BATCHES, STEPS_PER_TEST_BATCH
+from np_lightning.training.fit import MIN_SHORT_TEST, STEPS_PER_TEST_BATCH
 
 TIMED_POINTS = {"cpu": 1200, "cuda": 60_000}  # larger batches are extrapolated
 #: In seconds, as they are typical of one core: what is not timed.
@@ -71,7 +71,7 @@ def steps_of(job: Job) -> int:
 def job_seconds(job: Job, data: TaskDataModule, pace: Pace) -> float:
     if job.kind not in MEASUREMENTS:
         steps = steps_of(job)
-        limit = _count(job, "eval_batches") or max(MIN_TEST_BATCHES, steps // STEPS_PER_TEST_BATCH)
+        limit = _count(job, "eval_batches") or max(MIN_SHORT_TEST, steps // STEPS_PER_TEST_BATCH)
         validations = math.ceil(steps / max(1, _count(job, "trainer.val_check_interval") or steps))
         batches = validations * min(limit, data.hparams.get("val_batches") or 100)
         batches += (job.kind == "test") * len(data.test_splits) * min(limit, data.hparams.get("test_batches") or 3000)

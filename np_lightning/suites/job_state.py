@@ -18,7 +18,7 @@ from np_lightning.storage.checkpoint_format import subclasses
 from np_lightning.storage.files import write_text
 from np_lightning.storage.run_folder import RunFolder
 from np_lightning.suites.job import RECORD_NAMES, Job
-from np_lightning.training.sameness import changed_files, stored_facts
+from np_lightning.training.run_checks import changed_files, stored_facts
 
 FINGERPRINT, FAILURE = ".fingerprint", "failure.json"
 

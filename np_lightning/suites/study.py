@@ -13,7 +13,7 @@ from np_lightning.settings.components import build, model_of
 from np_lightning.settings.config_files import PACKAGED
 from np_lightning.settings.imports import import_file
 from np_lightning.storage.run_folder import RunFolder
-from np_lightning.suites import estimate, job_state, stand_ins, sweeps
+from np_lightning.suites import estimate, generated_images, job_state, sweeps
 from np_lightning.suites.job import Job
 from np_lightning.suites.schedule import Worker, run_jobs
 from np_lightning.suites.suite import Selection, Suite
@@ -70,8 +70,8 @@ class Study:
         with RunFolder(self.folder).locked("--out"):
             self._report(draw=False)  # a file in its way shows before the jobs
             if self.stand_ins and not self.stand_ins.exists():
-                stand_ins.write_emnist_layout(self.stand_ins)
-                stand_ins.write_celeba_layout(self.stand_ins)
+                generated_images.write_emnist_layout(self.stand_ins)
+                generated_images.write_celeba_layout(self.stand_ins)
             try:
                 # The sweeps' grids come first, since other jobs take their settings from them.
                 yield from self._work_through({job: state for job, state in self.states.items() if job.point}, pool)

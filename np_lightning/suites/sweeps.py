@@ -19,7 +19,7 @@ from np_lightning.storage.files import write_bytes
 from np_lightning.storage.run_folder import RunFolder
 from np_lightning.suites.job import Job
 
-MAX_POINTS = 1000
+MAX_COMBINATIONS = 1000
 EVERY_BATCH = 10**9  # or runs of different lengths would be validated on different tasks
 NOT_SWEPT = ("model", "data", "model.class_path", "data.class_path", "seed", "seed_everything", "eval_batches", "test")
 
@@ -93,8 +93,8 @@ def _slug(point: dict[str, Any]) -> str:
 
 
 def _check(axes: dict[str, list], fit: Job) -> None:
-    if math.prod(map(len, axes.values())) > MAX_POINTS:
-        raise UsageError(f"{fit.entry} on {fit.task}: a sweep may have at most {MAX_POINTS:,} points.")
+    if math.prod(map(len, axes.values())) > MAX_COMBINATIONS:
+        raise UsageError(f"{fit.entry} on {fit.task}: a sweep may have at most {MAX_COMBINATIONS:,} points.")
     for key, values in axes.items():
         data: Any = classes_in(fit.settings).get("data")
         arguments = config_files.normalised({key: values[0]}).get("data", {}).get("init_args", {})

@@ -6,7 +6,7 @@ from typing import Any
 from np_lightning.data import TableDataModule
 from np_lightning.errors import UsageError
 from np_lightning.records.task_scores import KeepTaskScores, require_own_task_scores
-from np_lightning.runtime.surroundings import contained_lightning
+from np_lightning.runtime.isolation import contained_lightning
 from np_lightning.settings import config_files
 from np_lightning.settings.classes import BASES
 from np_lightning.settings.components import data_for, restore_model
@@ -20,7 +20,7 @@ from np_lightning.storage import checkpoint_format
 from np_lightning.storage.ownership import output_file
 from np_lightning.training.progress import StepProgress
 from np_lightning.training.reseed import Reseed
-from np_lightning.training.sameness import require_same_split
+from np_lightning.training.run_checks import require_same_split
 from np_lightning.training.scoring import score, write_scored
 
 

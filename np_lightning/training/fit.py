@@ -24,8 +24,8 @@ from np_lightning.records.record import describe_model, is_shortened, read_recor
 from np_lightning.records.task_scores import KeepTaskScores
 from np_lightning.records.user_code import beyond_settings
 from np_lightning.runtime.devices import device_name, why_no_gpu_is_used
+from np_lightning.runtime.isolation import contained_lightning
 from np_lightning.runtime.seeding import seed_torch
-from np_lightning.runtime.surroundings import contained_lightning
 from np_lightning.settings.plan import Config, Plan, make_plan
 from np_lightning.settings.schema import Flat, as_stored, decisive, role_of
 from np_lightning.settings.trainer import as_list, make_trainer, max_seconds
@@ -41,13 +41,13 @@ from np_lightning.training.learning_signs import LearningSigns
 from np_lightning.training.progress import StepProgress
 from np_lightning.training.refit import refit
 from np_lightning.training.reseed import Reseed
-from np_lightning.training.sameness import require_same_code, require_same_data, require_same_settings
+from np_lightning.training.run_checks import require_same_code, require_same_data, require_same_settings
 from np_lightning.training.scoring import score, write_scored
 from np_lightning.training.summary import summary, verdict
 from np_lightning.training.threads import YieldThreads
 
-STEPS_PER_TEST_BATCH, MIN_TEST_BATCHES = 10, 10
-SIZES = "data.batch_size, data.max_points, or the model's width or num_latents"
+STEPS_PER_TEST_BATCH, MIN_SHORT_TEST = 10, 10
+MEMORY_SETTINGS = "data.batch_size, data.max_points, or the model's width or num_latents"
 
 
 class Run(NamedTuple):
@@ -69,7 +69,7 @@ def fit(
     run_dir: str | Path | None,
 ) -> Run:
     """Behind ``np_lightning.fit``, which describes the arguments."""
-    with contained_lightning(), explaining_memory(SIZES):
+    with contained_lightning(), explaining_memory(MEMORY_SETTINGS):
         plan = make_plan(config, overrides, model, data, run_dir)
         training = Training(plan)
         try:
@@ -149,7 +149,7 @@ class Training:
             say(f"Continuing from step {self.guard.saved_step:,}.")
         data.seed, data.max_eval_batches = self.facts["seed"], config["eval_batches"]
         if not config["eval_batches"] and is_shortened(self.facts | {"steps": self.trainer.max_steps}):
-            data.max_eval_batches = max(MIN_TEST_BATCHES, self.trainer.max_steps // STEPS_PER_TEST_BATCH)
+            data.max_eval_batches = max(MIN_SHORT_TEST, self.trainer.max_steps // STEPS_PER_TEST_BATCH)
         if self.trainer.is_global_zero:
             self._try_data()
             self.folder.claim(config, self.plan.overwrite, keep_weights=self.plan.has_weights)

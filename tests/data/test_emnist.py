@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from np_lightning.data import DigitsDataModule, EMNISTDataModule, emnist
-from np_lightning.suites.stand_ins import write_emnist_layout
+from np_lightning.suites.generated_images import write_emnist_layout
 from tests.helpers import SHARED_DATA, fit_args, record_of
 
 

@@ -4,7 +4,7 @@ import torch
 from PIL import Image
 
 from np_lightning.data import EMNISTHolesDataModule, PatchDataModule, holes
-from np_lightning.suites.stand_ins import write_emnist_layout
+from np_lightning.suites.generated_images import write_emnist_layout
 
 
 def test_targets_are_unknown_pixels_and_contexts_range_from_a_few_to_nearly_all(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from np_lightning.data import CelebADataModule, ImageFolderDataModule, image_cache
-from np_lightning.suites.stand_ins import smooth_image, write_celeba_layout
+from np_lightning.suites.generated_images import smooth_image, write_celeba_layout
 from tests.helpers import fit_args, record_of
 
 IMAGES, TABLE = Path("clean/celeba/img_align_celeba"), Path("clean/celeba/list_eval_partition.txt")

@@ -17,8 +17,8 @@ from np_lightning.report.paper.decision_figures import function_regrets
 from np_lightning.report.paper.published import published_scores
 from np_lightning.report.rows import Results
 from np_lightning.suites import estimate
+from np_lightning.suites.generated_images import write_emnist_layout
 from np_lightning.suites.schedule import LocalWorker, run_jobs
-from np_lightning.suites.stand_ins import write_emnist_layout
 from np_lightning.suites.study import Study
 from np_lightning.suites.suite import Selection, Suite
 from tests.helpers import FIXTURES, SECOND_RELEASE, assert_same_weights, finish, record_of, start, wait_for

@@ -12,7 +12,7 @@ from np_lightning.data import TableDataModule
 from np_lightning.errors import UsageError
 from np_lightning.settings.plan import make_plan
 from np_lightning.storage.run_folder import RunFolder
-from np_lightning.suites.stand_ins import smooth_image
+from np_lightning.suites.generated_images import smooth_image
 from np_lightning.suites.suite import Suite
 from tests.helpers import SECOND_RELEASE, checkpoint_of
 

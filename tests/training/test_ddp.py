@@ -11,7 +11,7 @@ from np_lightning import data
 from np_lightning.data import GPDataModule
 from np_lightning.models import MODELS
 from np_lightning.settings import config_files
-from np_lightning.suites.stand_ins import write_celeba_layout, write_emnist_layout
+from np_lightning.suites.generated_images import write_celeba_layout, write_emnist_layout
 from tests.helpers import (
     FIXTURES,
     assert_same_weights,

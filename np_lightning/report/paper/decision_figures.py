@@ -10,12 +10,12 @@ from matplotlib.patches import Circle, Wedge
 
 from np_lightning.drawing import draw_band
 from np_lightning.report.budgets import by_budget
+from np_lightning.report.common_settings import common_settings, without
 from np_lightning.report.labels import qualified, rollout_size
 from np_lightning.report.paper.decision_tables import SEARCH_KINDS, references_of, with_references
 from np_lightning.report.paper.published import few
 from np_lightning.report.rows import Results, Row
 from np_lightning.report.scores import trained_for
-from np_lightning.report.shared_words import shared_words, without
 from np_lightning.report.style import Drawing, colour_of, finished, line_style, panels
 from np_lightning.report.tasks import KERNEL_NAMES
 from np_lightning.storage.figures import literal
@@ -64,7 +64,7 @@ def bandit_regrets(results: Results) -> Figure | None:
         disk.set(title=f"δ = {delta}", xlim=(-1, 1), ylim=(-1, 1), aspect="equal")
         disk.set_axis_off()
     for line, rows in zip(lines, groups, strict=True):
-        shared = shared_words(rows)
+        shared = common_settings(rows)
         shown = [without(row, shared)._replace(marks="") for row in rows + references_of(rows)]
         for (axes, delta), row in product(zip(line, deltas, strict=True), shown):
             if found := [record["results"][delta]["curve"] for record in row.records if delta in record["results"]]:

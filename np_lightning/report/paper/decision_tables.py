@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from np_lightning.report.budgets import Group, by_budget, size_of
-from np_lightning.report.formats import PUBLISHED, Cell, Score, Table
+from np_lightning.report.formats import PUBLISHED, Cell, ReportTable, Score
 from np_lightning.report.labels import rollout_size
 from np_lightning.report.paper.published import published_scores
 from np_lightning.report.rows import SHORT_TEST, Results, Row
@@ -16,7 +16,7 @@ from np_lightning.report.scores import failure_notes, trained_for
 from np_lightning.report.tables import named
 from np_lightning.report.tasks import KERNEL_NAMES
 
-BOLD_NOTE = (
+BOLD_REGRET = (
     "Bold: the best model of those that played the same runs, and any within the 95% interval of the difference."
 )
 
@@ -62,7 +62,7 @@ def bandit_cell(row: Row, delta: str, key: str = "regret_percent") -> Cell:
     return Score(float(np.mean(means)), spread, len(found) if row.first["run"] else None, row.marks)
 
 
-def bandit_tables(results: Results) -> Iterator[Table]:
+def bandit_tables(results: Results) -> Iterator[ReportTable]:
     rows, failed = results.rows("bandit"), results.failures("bandit")
     deltas = sorted({delta for row in rows for delta in row.first["results"]}, key=float)
     titles = [f"δ = {delta}" for delta in deltas] or ["Regret"]
@@ -85,7 +85,7 @@ def bandit_tables(results: Results) -> Iterator[Table]:
             body += [[row.label, "failed"] for row in failed]
             notes += failure_notes(failed)
         title += ": cumulative regret in percent of the uniform policy's"
-        yield Table(name, title, ["Policy", *columns], body, notes, bold_note=BOLD_NOTE, models=own)
+        yield ReportTable(name, title, ["Policy", *columns], body, notes, bold_note=BOLD_REGRET, models=own)
 
     gain = "The share of the disk on which the policy picks a wrong arm: after its first step, less after its last."
     radius = (
@@ -98,7 +98,7 @@ def bandit_tables(results: Results) -> Iterator[Table]:
     ]:
         body = _sections(results, "bandit", [partial(bandit_cell, delta=delta, key=key) for delta in deltas])
         header, on_page = ["Policy", *titles], key == "radius"
-        yield Table(f"bandit_{key}", f"Wheel bandit: {title}", header, body, [note], on_page=on_page, models=rows)
+        yield ReportTable(f"bandit_{key}", f"Wheel bandit: {title}", header, body, [note], on_page=on_page, models=rows)
 
 
 def _final_regret(row: Row, objective: str) -> Cell:
@@ -112,17 +112,17 @@ def _final_regret(row: Row, objective: str) -> Cell:
     return Score(float(np.mean([each["mean"][-1] for each in found])), float(error), seeds, row.marks, 3)
 
 
-def bayesopt_table(results: Results) -> Table:
+def bayesopt_table(results: Results) -> ReportTable:
     def seconds(row: Row) -> Cell:
         return Score(sum(each.get("seconds", 0) for each in row.first["results"].values()), decimals=0)
 
     body = _sections(results, "bo", [partial(_final_regret, objective=kernel) for kernel in KERNEL_NAMES], seconds)
     notes = ["± is the standard error over the objectives.", *failure_notes(results.failures("bo"))]
     title, header = "Bayesian optimisation: final simple regret", ["Surrogate", *KERNEL_NAMES.values(), "Seconds"]
-    return Table("bo", title, header, body, notes, bold_note=BOLD_NOTE, models=results.rows("bo"))
+    return ReportTable("bo", title, header, body, notes, bold_note=BOLD_REGRET, models=results.rows("bo"))
 
 
-def function_search_table(results: Results) -> Table:
+def function_search_table(results: Results) -> ReportTable:
     rows = [row for kind in SEARCH_KINDS for row in results.rows(kind)]
     functions = sorted({function for row in rows for function in row.first["results"]})
     columns = [partial(_final_regret, objective=function) for function in functions]
@@ -135,7 +135,7 @@ def function_search_table(results: Results) -> Table:
     ]
     title = "Bayesian optimisation of test functions: final simple regret"
     header = ["Surrogate", *(functions or ["Regret"])]
-    return Table("bo_functions", title, header, body, notes, bold_note=BOLD_NOTE, models=rows)
+    return ReportTable("bo_functions", title, header, body, notes, bold_note=BOLD_REGRET, models=rows)
 
 
 def _sections(

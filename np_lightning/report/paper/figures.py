@@ -12,13 +12,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter
 
 from np_lightning.drawing import draw_curve, image_panels, image_title, show_image
+from np_lightning.report.common_settings import common_settings, without
 from np_lightning.report.labels import qualified
 from np_lightning.report.paper.published import ABLATED, few, in_paper
 from np_lightning.report.rows import Results, Row
 from np_lightning.report.scores import over_seeds
-from np_lightning.report.shared_words import shared_words, without
 from np_lightning.report.style import Drawing, colour_of, finished, line_style, own_labels, panels
-from np_lightning.report.tasks import Task
+from np_lightning.report.tasks import ScoredTask
 from np_lightning.storage.figures import literal
 
 PHASE_NAMES = {
@@ -90,7 +90,7 @@ def ablation(results: Results) -> Figure | None:
     figure, grid = panels(1, len(ablated), (4.5, 3.2))
     shown: list[Row] = []
     for axes, (task, rows) in zip(grid.flat, ablated.items(), strict=True):
-        split, common = task.splits[0], shared_words(rows)
+        split, common = task.splits[0], common_settings(rows)
         for family, training in product((*ABLATED, "TNP-D"), sorted(set(map(_training, rows)))):
             if not (own := [row for row in rows if (row.family, _training(row)) == (family, training)]):
                 continue
@@ -110,7 +110,7 @@ def ablation(results: Results) -> Figure | None:
     return finished(figure, shown)
 
 
-def ablated_rows(results: Results) -> dict[Task, list[Row]]:
+def ablated_rows(results: Results) -> dict[ScoredTask, list[Row]]:
     """Those that trained alike with a model at several sizes, of which the paper's tables lack one."""
     found = {}
     for task in results.tasks:

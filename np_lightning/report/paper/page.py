@@ -6,7 +6,7 @@ from typing import Any
 from np_lightning.records.identity import BENCHMARKS
 from np_lightning.records.packaged import configs_in
 from np_lightning.report.budgets import by_budget
-from np_lightning.report.formats import PUBLISHED, Cell, Table
+from np_lightning.report.formats import PUBLISHED, Cell, ReportTable
 from np_lightning.report.labels import rollout_size
 from np_lightning.report.paper import decision_figures, figures, findings
 from np_lightning.report.paper.decision_tables import bandit_cell, references_of
@@ -19,7 +19,7 @@ from np_lightning.report.style import Drawing
 from np_lightning.report.tasks import BENCHMARK_SPLITS, KERNEL_NAMES
 from np_lightning.storage.checkpoint_format import init_defaults
 
-IMAGES = ("celeba32", "celeba64", "celeba128", "emnist")
+IMAGE_BENCHMARKS = ("celeba32", "celeba64", "celeba128", "emnist")
 FIGURE_NUMBERS = {f"figure{n}": f"Figure {n}" for n in (*range(2, 9), "9a")} | {"figure9bc": "Figures 9b and 9c"}
 NOT_RUN = "–"
 SCORES = "Log-likelihood per target: higher is better. A published ± is the std over the paper's training seeds."
@@ -30,7 +30,7 @@ class Paper:
 
     def __init__(self, results: Results) -> None:
         self.results = Results([each for each in results.records if _is_of_the_paper(each)])
-        self.rows = {key: _nearest(self._tested(key), key) for key in ("gp", *IMAGES)}
+        self.rows = {key: _nearest(self._tested(key), key) for key in ("gp", *IMAGE_BENCHMARKS)}
         self.rows["wheel"] = _nearest(self.results.rows("bandit"), "wheel")
         others = [
             *_nearest([row for row in self.results.rows("bo") if row.repeats], "gp"),
@@ -39,13 +39,13 @@ class Paper:
         chosen = [row for rows in self.rows.values() for row in rows] + others
         self.shown = Results([record for row in chosen for record in row.records])
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[ReportTable]:
         made = [
             complexities(self.shown),
             self._scores("GP regression", ("gp",), main_text=True),
-            self._scores("Image completion", IMAGES, main_text=True),
+            self._scores("Image completion", IMAGE_BENCHMARKS, main_text=True),
             self._scores("GP regression, all models", ("gp",)),
-            self._scores("Image completion, all models", IMAGES),
+            self._scores("Image completion, all models", IMAGE_BENCHMARKS),
             self._regrets(),
         ]
         return [each._replace(name=f"table{n}", title=f"Table {n}. {each.title}") for n, each in enumerate(made, 1)]
@@ -68,7 +68,7 @@ class Paper:
     def _tested(self, key: str) -> list[Row]:
         return [row for task in self.results.benchmarks(key) for row in self.results.rows("test", task)]
 
-    def _scores(self, title: str, keys: tuple[str, ...], main_text: bool = False) -> Table:
+    def _scores(self, title: str, keys: tuple[str, ...], main_text: bool = False) -> ReportTable:
         rows = {key: [row for row in self.rows[key] if not (main_text and row.family in APPENDIX)] for key in keys}
         columns, notes = {}, [SCORES]
         for key in keys:
@@ -81,7 +81,7 @@ class Paper:
             notes.append("TNP-ND and TNP-A score a joint density, which does not compare with the others' marginals.")
         return _table(title, columns, notes)
 
-    def _regrets(self) -> Table:
+    def _regrets(self) -> ReportTable:
         def played(rows: list[Row]) -> str:
             return f"{trained_for(rows)} Played {rollout_size(rows[0].first['rollout'])}."
 
@@ -136,7 +136,7 @@ def _how(key: str, rows: list[Row], describe: Callable[[list[Row]], str]) -> Ite
         yield f"On {BENCHMARKS[key]} the paper trains for {task.settings['full_steps']:,} steps of {batch} tasks."
 
 
-def _table(title: str, columns: dict[str, dict[str, Any]], notes: list[str]) -> Table:
+def _table(title: str, columns: dict[str, dict[str, Any]], notes: list[str]) -> ReportTable:
     """``columns`` hold cells by the model's name. The published ones set the order of the rows."""
     columns = {heading: cells for heading, cells in columns.items() if cells}
     ordered = sorted(columns, key=lambda heading: (not heading.endswith(PUBLISHED), -len(columns[heading])))
@@ -145,4 +145,4 @@ def _table(title: str, columns: dict[str, dict[str, Any]], notes: list[str]) -> 
     body: list[list[Cell]] = [[name, *(columns[each].get(name, blanks[each]) for each in columns)] for name in names]
     if any(NOT_RUN in line for line in body):
         notes = [*notes, "A dash: there is no run of that length."]
-    return Table("", title, ["Model", *columns], body, notes)
+    return ReportTable("", title, ["Model", *columns], body, notes)

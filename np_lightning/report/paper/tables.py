@@ -8,24 +8,24 @@ from np_lightning.errors import counted
 from np_lightning.evaluation.scaling import PHASES
 from np_lightning.records.grouping import tested_tasks
 from np_lightning.report import scores
-from np_lightning.report.formats import PUBLISHED, Cell, Table
+from np_lightning.report.formats import PUBLISHED, Cell, ReportTable
 from np_lightning.report.paper.published import COMPLEXITIES, in_main_text, published_scores
 from np_lightning.report.paper.verification import on_the_authors_wheel
 from np_lightning.report.rows import Results, Row
 from np_lightning.report.tables import groups_of, score_tables
-from np_lightning.report.tasks import IMAGE_SPLITS, Task
+from np_lightning.report.tasks import IMAGE_SPLITS, ScoredTask
 
 #: Kinds of growth, by the largest exponent that counts as each. A fixed cost keeps a linear one's far below 1.
 GROWTH = {"constant": 0.15, "linear": 1.5, "quadratic": math.inf}
 
 
-def paper_tasks(results: Results) -> list[Task]:
+def paper_tasks(results: Results) -> list[ScoredTask]:
     """Those whose scores ``paper_tables`` shows."""
     wheels = [task for task in results.tasks if task.identity["key"] == "wheel"]
     return results.benchmarks("gp")[:1] + results.benchmarks(*IMAGE_SPLITS) + wheels
 
 
-def paper_tables(results: Results) -> Iterator[Table]:
+def paper_tables(results: Results) -> Iterator[ReportTable]:
     """Tables 2 and 3 are excerpts of 4 and 5, so they are only files."""
     published = published_scores()
     yield complexities(results)
@@ -46,12 +46,12 @@ def paper_tables(results: Results) -> Iterator[Table]:
     yield from _wheel_likelihoods(results)
 
 
-def _on_the_same_test(results: Results, task: Task, rows: list[Row]) -> list[Row]:
+def _on_the_same_test(results: Results, task: ScoredTask, rows: list[Row]) -> list[Row]:
     sizes = {tested_tasks(row.first) for row in rows}
     return [row for row in results.rows("test", task) if tested_tasks(row.first) in sizes]
 
 
-def _wheel_likelihoods(results: Results) -> Iterator[Table]:
+def _wheel_likelihoods(results: Results) -> Iterator[ReportTable]:
     """The paper judges these models by their regret alone, so that takes their place on the page."""
     for task in paper_tasks(results):
         if task.identity["key"] == "wheel":
@@ -63,7 +63,7 @@ def _wheel_likelihoods(results: Results) -> Iterator[Table]:
                 yield table._replace(notes=[*table.notes, *notes], on_page=not results.rows("bandit"))
 
 
-def complexities(results: Results) -> Table:
+def complexities(results: Results) -> ReportTable:
     rows, body = results.rows("scaling"), []
     for row in rows:
         stated = [f"O({text})" if text else "" for text in COMPLEXITIES.get(row.family, [""] * 3)]
@@ -85,7 +85,7 @@ def complexities(results: Results) -> Table:
         *(f"Timed on {each}." for each in sorted({_hardware(row.first["hardware"]) for row in rows})),
     ]
     header = ["Model", *header, "Uncached query"]
-    return Table("table1", "Growth with the context's size", header, body, notes, remarks=remarks)
+    return ReportTable("table1", "Growth with the context's size", header, body, notes, remarks=remarks)
 
 
 def _growth(row: Row, phase: str) -> str:

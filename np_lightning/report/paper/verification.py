@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import permutations
 
 from np_lightning.records.identity import BENCHMARKS
-from np_lightning.report.formats import Cell, Table
+from np_lightning.report.formats import Cell, ReportTable
 from np_lightning.report.paper.published import published_scores
 from np_lightning.report.rows import Results, Row
 from np_lightning.report.scores import over_seeds
@@ -13,7 +13,7 @@ from np_lightning.report.tasks import KERNEL_NAMES
 
 AGREEMENT = 0.05
 #: The last digit of a published score.
-ROUNDING = 0.01
+LAST_DIGIT = 0.01
 VERIFIED, FELL_SHORT, ONE_SEED = "Verified", "Fell short", "One seed cannot tell"
 OTHERWISE, NEVER_RUN = "Shortened, stand-in or altered only", "Never run"
 NOTES = [
@@ -25,7 +25,7 @@ NOTES = [
 ]
 
 
-def verification_table(results: Results) -> Table:
+def verification_table(results: Results) -> ReportTable:
     header = [VERIFIED, FELL_SHORT, ONE_SEED, OTHERWISE, NEVER_RUN]
 
     def cell(found: dict[str, list[str]], verdict: str) -> str:
@@ -44,7 +44,7 @@ def verification_table(results: Results) -> Table:
     for task in results.benchmarks(*BENCHMARKS):
         notes += disagreements(task.benchmark, results.rows("test", task))
     title = "Published cells that have been checked"
-    return Table("verification", title, ["Task", *header], body, notes, on_page=False)
+    return ReportTable("verification", title, ["Task", *header], body, notes, on_page=False)
 
 
 def disagreements(task: str | None, rows: list[Row]) -> Iterator[str]:
@@ -56,7 +56,7 @@ def disagreements(task: str | None, rows: list[Row]) -> Iterator[str]:
         ours = {row.name: round(over_seeds(row, "scores", split, "log_likelihood").mean, 2) for row in known}
         theirs = {name: published_scores()[task, split, name] for name in ours}
         where = f"On {KERNEL_NAMES.get(split, split)}" if task == "gp" else f"On {BENCHMARKS[str(task)]}, {split}"
-        lowest = {name: round(each.mean - 2 * max(each.spread or 0, ROUNDING), 2) for name, each in theirs.items()}
+        lowest = {name: round(each.mean - 2 * max(each.spread or 0, LAST_DIGIT), 2) for name, each in theirs.items()}
         if low := [f"{name}, {ours[name]:.2f} against {theirs[name]}" for name in ours if ours[name] < lowest[name]]:
             yield f"{where}, below the published score by over twice its spread: {'; '.join(low)}."
         pairs = [(a, b) for a, b in permutations(ours, 2) if ours[a] > ours[b] and theirs[a].mean < theirs[b].mean]

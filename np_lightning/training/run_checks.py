@@ -1,4 +1,4 @@
-"""Whether the run in a folder is the one that is asked for, so that it may be continued or shown."""
+"""Whether a folder's run is the one that is asked for, and whether a test would leak its training tasks."""
 
 from contextlib import suppress
 from pathlib import Path

@@ -6,7 +6,7 @@ from np_lightning.report.labels import as_setting, recipe_words
 from np_lightning.report.rows import Row
 
 
-def shared_words(rows: Sequence[Row]) -> dict[str, str]:
+def common_settings(rows: Sequence[Row]) -> dict[str, str]:
     """By setting. A row whose label lacks them counts if its packaged config has that value."""
     said = {key: words for row in rows for key, words in row.differences.items()}
     shared = {key: words for key, words in said.items() if all(_words_of(row, key) == words for row in rows)}
