@@ -64,6 +64,8 @@ def imports_of(file):
 
 def room_of(file):
     own = file.with_suffix("").as_posix()
+    if own == "migrations/records":  # it works an old record's identity out with today's code, as that reads it
+        return "records"
     return own if own in HEIGHTS else file.parts[0].removesuffix(".py")
 
 

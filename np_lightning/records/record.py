@@ -13,10 +13,10 @@ import torch
 
 from np_lightning import __version__
 from np_lightning.errors import UsageError
+from np_lightning.migrations.records import upgraded
 from np_lightning.models import NeuralProcess
 from np_lightning.records.fingerprint import fingerprint
 from np_lightning.records.identity import own_name
-from np_lightning.records.migration import upgraded
 from np_lightning.runtime.cores import allowed_cores
 from np_lightning.runtime.devices import device_name
 from np_lightning.storage import checkpoint_format

@@ -13,7 +13,7 @@ from lightning.pytorch import Callback, Trainer
 from torch import Tensor, distributed
 
 from np_lightning.data.base import TaskDataModule, digest_of
-from np_lightning.records.migration import former_origins
+from np_lightning.migrations.records import former_origins
 from np_lightning.storage.files import write_bytes
 from np_lightning.storage.ownership import refuse_foreign
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 from pathlib import Path
 
+from np_lightning.migrations.reports import files_of_an_unlisted_report
 from np_lightning.storage.files import write_bytes, write_text
 from np_lightning.storage.ownership import refuse_foreign
 
@@ -31,20 +32,7 @@ def write_files(folder: Path, contents: dict[str, bytes]) -> None:
 def _written_hashes(folder: Path) -> dict[str, list[str]]:
     if (folder / MANIFEST).exists():
         return json.loads((folder / MANIFEST).read_bytes())
-    return {file.name: [_hash(file.read_bytes())] for file in _files_of_an_unlisted_report(folder)}
-
-
-def _files_of_an_unlisted_report(folder: Path) -> list[Path]:
-    """Format 1 kept no manifest. Its report.md is a heading, the tables that lie beside it, and figures."""
-    page = folder / "report.md"
-    heading, *sections = (page.read_bytes() if page.is_file() else b"").replace(b"\r\n", b"\n").split(b"\n## ")
-    tables = {file.read_bytes().replace(b"\r\n", b"\n"): file for file in folder.glob("*.md") if file != page}
-    if heading != b"# Results\n" or not all(text in tables or text.startswith(b"Figure") for text in sections):
-        return []
-    shown = [tables[text] for text in sections if text in tables]
-    formats = [file.with_suffix(suffix) for file in shown for suffix in (".md", ".tex", ".csv")]
-    figures = [file for file in folder.glob("figure*.png") if any(f"({file.name})".encode() in s for s in sections)]
-    return [page, *filter(Path.exists, formats), *figures]
+    return {file.name: [_hash(file.read_bytes())] for file in files_of_an_unlisted_report(folder)}
 
 
 def _hash(content: bytes) -> str:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from np_lightning.errors import counted
+from np_lightning.migrations.records import completed
 from np_lightning.records.grouping import by_experiment, tested_tasks
 from np_lightning.records.identity import NAMES, experiment_settings, family_of, shortcuts
-from np_lightning.records.migration import completed
 from np_lightning.records.record import is_shortened
 from np_lightning.records.user_code import callbacks_in_words
 from np_lightning.report.labels import as_setting, differences, qualified, varying
