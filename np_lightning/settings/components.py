@@ -13,6 +13,7 @@ from np_lightning.pretrained import pretrained_names
 from np_lightning.settings.classes import BASES, check_keys, class_named, require_class
 from np_lightning.settings.defaults import with_defaults
 from np_lightning.settings.flags import arguments_for
+from np_lightning.settings.new_head import with_likelihood
 from np_lightning.settings.options import parsed
 from np_lightning.settings.schema import SIZES
 from np_lightning.storage import checkpoint_format
@@ -34,7 +35,9 @@ def new_model(cls: type, arguments: dict[str, Any], data: TaskDataModule, given:
 def model_of(settings: dict[str, Any], data: TaskDataModule) -> NeuralProcess:
     """As ``fit`` builds it for that data: the model of ``init``, if that is there yet, or else a new one."""
     if (init := settings.get("init")) and (Path(init).expanduser().exists() or init in pretrained_names()):
-        return restore(checkpoint_format.read(checkpoint_format.locate(init, tested=True)), NeuralProcess)
+        model = restore(checkpoint_format.read(checkpoint_format.locate(init, tested=True)), NeuralProcess)
+        likelihood = (settings.get("model") or {}).get("init_args", {}).get("likelihood")
+        return with_likelihood(model, likelihood) if likelihood else model
     cls = _class_in(given := settings.get("model") or {}, "model")
     return new_model(cls, _arguments(cls, "model", given, set(SIZES)), data, given)
 

@@ -164,6 +164,11 @@ class Suite:
         layers += [for_task, for_model, {"name": f"{name}_{task}", "seed_everything": seed}]
         settings = reduce(config_files.merge, layers)
         saved: dict[str, Any] = {}
+        head = {
+            key: value
+            for key, value in (settings.get("model") or {}).get("init_args", {}).items()
+            if key == "likelihood"
+        }
         if settings.get("init") and not names_class(settings, "model"):
             saved = checkpoint_format.read(settings["init"])[checkpoint_format.KEY]["model"]
             checkpoint_format.imported_class(saved["class_path"], NeuralProcess)  # in settings, it would be imported
@@ -171,7 +176,11 @@ class Suite:
         for section, culprit in {"model": name, "data": task}.items():
             if not names_class(settings, section):
                 raise UsageError(f"In {self.path}, '{culprit}' names no {section} class, and nor does its config.")
-        return with_defaults(settings), saved
+        settings = with_defaults(settings)
+        if saved:  # its entry may give it another likelihood, and nothing else changes it
+            saved = reduce(config_files.merge, [settings["model"], saved, {"init_args": head}])
+            settings["model"] = {"class_path": saved["class_path"], "init_args": head}
+        return settings, saved
 
     def _joint_file(self, name: str, entry: dict[str, Any], task: str) -> Path | None:
         """MODEL_TASK.yaml beside the suite. A packaged one, whose recipe the other models lack, must be asked for."""

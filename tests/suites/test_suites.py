@@ -16,6 +16,7 @@ from np_lightning.report import write_report
 from np_lightning.report.paper.decision_figures import function_regrets
 from np_lightning.report.paper.published import published_scores
 from np_lightning.report.rows import Results
+from np_lightning.settings.plan import make_plan
 from np_lightning.suites import estimate
 from np_lightning.suites.generated_images import write_emnist_layout
 from np_lightning.suites.schedule import LocalWorker, run_jobs
@@ -87,6 +88,16 @@ def test_a_suite_trains_every_model_by_its_tasks_recipe_unless_it_names_another(
         *["100,000 steps of 16 tasks, adam"] * 5,
         "24,000 steps of 32 tasks, muon",
     ]
+
+
+def test_an_entry_that_starts_from_weights_has_their_model_and_its_own_likelihood():
+    models = {"same": {"init": "isanp-gp"}, "head": {"init": "isanp-gp", "model.likelihood": "student_t"}}
+    Path("suite.yaml").write_text(json.dumps({"tasks": {"gp": {}}, "models": models}))
+    study = Study(Suite("suite.yaml"), None, Path("data"), None, Selection(), [])
+    planned = [study.built[job.parts][0].hparams for job in study.jobs]
+    assert planned == [make_plan(job.settings, {}, None, None, None).model.hparams for job in study.jobs]
+    assert [each["likelihood"] for each in planned] == [None, "student_t"]
+    assert len({job.fingerprint for job in study.jobs}) == 2
 
 
 def test_a_selection_keeps_the_trainings_that_it_needs():
