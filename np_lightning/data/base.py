@@ -90,7 +90,7 @@ class TaskDataModule(LightningDataModule):
             if cls._has_outgrown(claim, MAKE_BATCHES):
                 setattr(cls, claim, vars(TaskDataModule)[claim])
         if cls._has_outgrown("source", MAKE_BATCHES | LOAD_DATA):
-            cls.source = _unofficial(cls.source)  # type: ignore[method-assign]
+            cls.source = _unofficial(cls.source)  # type: ignore[method-assign, assignment]
 
     @classmethod
     def changes_data_of(cls, parent: type, methods: set[str] = MAKE_BATCHES) -> bool:

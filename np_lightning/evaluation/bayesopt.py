@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -27,7 +27,7 @@ class Searches(Protocol):
     """B objectives, and how each one's next point is looked for. Points are [B, N, d] and their values [B, N]."""
 
     first: Tensor  # the points that they start from
-    minimum: Tensor | float
+    minimum: Any  # a number, or each one's [B, 1]
     ddof: int  # of the regret's std over them
 
     def values(self, x: Tensor) -> Tensor: ...

@@ -167,7 +167,7 @@ def _function_regret(
 ) -> dict[str, Any]:
     if name == KERNEL_NP:
         model = NeuralProcess.load_from_checkpoint("kernel")
-    surrogate = function_search.fitted_gp if name == FITTED_GP else None
+    surrogate: Surrogate | None = function_search.fitted_gp if name == FITTED_GP else None
     if model is not None:
         surrogate = model_surrogate(model, function_search.UNIFORM_CANDIDATES)
     searches = function_search.FunctionSearches(function_search.Objective(function, dim), runs, seed)

@@ -74,6 +74,7 @@ def diagnose(
 
     tests = Diagnostics(network, data, batches)
     measures: dict[str, Any] = {"shift": tests.shifted, "width": tests.widened, "context": tests.with_context}
+    work: list[tuple[str, str, Any, Any]]
     work = [(part, f"{value:g}", measures[part], value) for part in values for value in sorted(set(values[part]))]
     work += [("joint", split, tests.joint, split) for split in data.test_splits]
     results: dict[str, Any] = {part: {} for part in (*values, "joint")}

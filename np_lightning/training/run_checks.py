@@ -84,7 +84,7 @@ def require_same_split(checkpoint: Path, entry: dict[str, Any], data: TaskDataMo
             f"{checkpoint} has trained on every row of its table, which {data.path} repeats. Name its run's folder, "
             "whose best.ckpt has not, or a file of new tasks with --data.path."
         )
-    if same_file:
+    if saved and same_file:
         as_trained: Any = restore_data(saved, TaskDataModule)
         if (changed := changed_files(RunFolder(checkpoint.parent), as_trained)) and as_trained.is_dealt_anew():
             raise UsageError(

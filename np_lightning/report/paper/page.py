@@ -70,7 +70,8 @@ class Paper:
 
     def _scores(self, title: str, keys: tuple[str, ...], main_text: bool = False) -> ReportTable:
         rows = {key: [row for row in self.rows[key] if not (main_text and row.family in APPENDIX)] for key in keys}
-        columns, notes = {}, [SCORES]
+        columns: dict[str, dict[str, Any]] = {}
+        notes = [SCORES]
         for key in keys:
             for split in BENCHMARK_SPLITS[key]:
                 heading = KERNEL_NAMES[split] if key == "gp" else f"{BENCHMARKS[key]} {split}".removesuffix(" test")
@@ -85,7 +86,8 @@ class Paper:
         def played(rows: list[Row]) -> str:
             return f"{trained_for(rows)} Played {rollout_size(rows[0].first['rollout'])}."
 
-        rows, columns = self.rows["wheel"], {}
+        rows = self.rows["wheel"]
+        columns: dict[str, dict[str, Any]] = {}
         for delta in dict.fromkeys(split for task, split, _ in published_scores() if task == "wheel"):
             ours = {row.name: bandit_cell(row, delta) for row in rows + references_of(rows[:1])}
             columns |= {f"δ = {delta}": ours, f"δ = {delta}{PUBLISHED}": _published("wheel", delta)}
