@@ -47,7 +47,7 @@ class PredatorPreyDataModule(TaskDataModule):
     """
 
     has_gaps = True
-    origin_name = "series"
+    origin_name = "data sets"
 
     def __init__(
         self,

@@ -23,7 +23,7 @@ class Scoreboard:
         loaders = model.trainer.test_dataloaders if model.trainer.testing else model.trainer.val_dataloaders
         count = len(loaders) if isinstance(loaders, list | tuple) else 1
         self.splits = list(loaders) if isinstance(loaders, dict) else [str(index) for index in range(count)]
-        of_task = getattr(getattr(model.trainer, "datamodule", None), "task_metrics", dict)()
+        of_task: dict[str, Metric] = getattr(getattr(model.trainer, "datamodule", None), "task_metrics", dict)()
         self.ours = [TaskScores().to(model.device) for _ in self.splits]
         self.theirs = [UserMetrics({**of_task, **extra_metrics}, model.device, dim_y) for _ in self.splits]
 

@@ -15,8 +15,8 @@ def simulate(count: int, rng: np.random.Generator) -> np.ndarray:
     dX = X (a - b Y) dt + s X^(1/6) dW₁ and dY = Y (g X - d) dt - s Y^(1/6) dW₂, by Euler steps that reflect at zero.
     """
     a, b, g, d, s, size = (
-        rng.uniform(*limits, count).astype(np.float32)
-        for limits in ((0.2, 0.8), (0.04, 0.08), (0.04, 0.08), (0.8, 1.2), (0.5, 10), (1, 5))
+        rng.uniform(low, high, count).astype(np.float32)
+        for low, high in ((0.2, 0.8), (0.04, 0.08), (0.04, 0.08), (0.8, 1.2), (0.5, 10), (1, 5))
     )
     dt = (END - START) / STEPS
     growth, coupling, spread = dt * np.stack([a, -d]), dt * np.stack([-b, g]), math.sqrt(dt) * s
