@@ -1,17 +1,11 @@
-# Trains the shipped weights `photos`: pass --data.root. The grid's nodes are the pixels of a patch, and four more on each side.
+# Trains the shipped weights `photos`: pass --data.root.
 include: [recipes/fast.yaml]
-data: PatchDataModule
-model:
-  class_path: ConvCNP
-  points_per_unit: 11.5
-  margin: 0.347
-  width: 48
-  num_layers: 3
-  kernel_size: 3
-  std_floor: 0.005
-  std_transform: softplus
+data:
+  class_path: DamagedPatchDataModule
+  batch_size: 8
+model: GridConvCNP
 recipe:
   others_lr_factor: 1
-full_steps: 3500
+full_steps: 6800
 trainer:
-  val_check_interval: 500
+  val_check_interval: 1700

@@ -2,6 +2,7 @@
 
 from np_lightning.data.base import TaskDataModule
 from np_lightning.data.celeba import CelebADataModule
+from np_lightning.data.damaged_patches import DamagedPatchDataModule
 from np_lightning.data.digits import DigitsDataModule
 from np_lightning.data.emnist import EMNISTDataModule
 from np_lightning.data.gp import GPDataModule
@@ -16,6 +17,7 @@ from np_lightning.data.wheel_history import WheelHistoryDataModule
 
 __all__ = [
     "CelebADataModule",
+    "DamagedPatchDataModule",
     "DigitsDataModule",
     "EMNISTDataModule",
     "EMNISTHolesDataModule",

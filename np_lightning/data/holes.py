@@ -20,8 +20,6 @@ ONLY_HOLES = 0.15
 #: Of the other batches' images, this share has holes too.
 WITH_HOLES = 0.4
 MAX_HOLES = 3
-#: Patches that are cut for each split.
-PATCHES = {TRAIN: 50_000, VAL: 320, "test": 4_000}
 #: One pixel of a patch averages so many along each side of the picture.
 ZOOMS = (1, 1, 2, 4)
 GREY_PATCHES = 0.1
@@ -116,6 +114,8 @@ class PatchDataModule(WithHoles, ImageFolderDataModule):
     """
 
     of_patches = True
+    #: Patches that are cut for each split.
+    patch_counts = {TRAIN: 50_000, VAL: 320, "test": 4_000}
 
     def __init__(
         self,
@@ -157,7 +157,7 @@ class PatchDataModule(WithHoles, ImageFolderDataModule):
     def _patches(self, split: str) -> ImageSet:
         """Patch i is of picture i modulo their number."""
         pictures, rng = self.pictures[split], stream_rng(EVALUATION_SEED, f"{split} patches")
-        patches = np.empty((PATCHES[split], self.size, self.size, self.dim_y), np.uint8)
+        patches = np.empty((self.patch_counts[split], self.size, self.size, self.dim_y), np.uint8)
         for number in range(min(len(pictures.rows), len(patches))):
             picture = pictures.take(np.array(number))
             zoomed = {zoom: _zoomed_out(picture, zoom) for zoom in set(ZOOMS)}
@@ -175,7 +175,10 @@ def _zoomed_out(picture: np.ndarray, zoom: int) -> np.ndarray:
     return blocks.mean(axis=(1, 3)).round().astype(np.uint8)
 
 
+def turned(patch: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return np.rot90(patch, int(rng.integers(4)))[:: rng.choice([-1, 1])]
+
+
 def _varied(patch: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    turned = np.rot90(patch, int(rng.integers(4)))[:: rng.choice([-1, 1])]
-    channels = rng.permutation(patch.shape[-1])
-    return turned[..., channels[:1] if rng.random() < GREY_PATCHES else channels]
+    patch, channels = turned(patch, rng), rng.permutation(patch.shape[-1])
+    return patch[..., channels[:1] if rng.random() < GREY_PATCHES else channels]

@@ -6,6 +6,7 @@ from np_lightning.models.bootstrap import BANP, BNP
 from np_lightning.models.conditional import CANP, CNP, IPNP
 from np_lightning.models.convcnp import ConvCNP, ConvGNP
 from np_lightning.models.equivariant import TEISANP, TETNP
+from np_lightning.models.grid_convcnp import GridConvCNP
 from np_lightning.models.kernel import KernelNP
 from np_lightning.models.latent import ANP, NP
 from np_lightning.models.lattice import LatticeISANP
@@ -15,7 +16,7 @@ from np_lightning.models.pseudo_token import EQTNP, ISANP, ISANP2, LBANP
 from np_lightning.models.stream import StreamISANP
 from np_lightning.models.transformer import TNPA, TNPD, TNPND
 
-#: In the order of the paper's tables, and then those that it lacks.
+#: In the order of the paper's tables, and then those that it lacks. GridConvCNP, which takes only images, is left out.
 MODELS = (
     *(CNP, CANP, NP, ANP, BNP, BANP, IPNP, TNPD, TNPND, TNPA, EQTNP, LBANP, ISANP, ISANP2),
     *(ConvCNP, ConvGNP, TETNP, TEISANP, LocalISANP, LatticeISANP, StreamISANP, KernelNP, PooledNP),
@@ -41,6 +42,7 @@ __all__ = [
     "TNPND",
     "ConvCNP",
     "ConvGNP",
+    "GridConvCNP",
     "KernelNP",
     "LatticeISANP",
     "LocalISANP",

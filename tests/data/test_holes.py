@@ -3,7 +3,7 @@ import pytest
 import torch
 from PIL import Image
 
-from np_lightning.data import EMNISTHolesDataModule, PatchDataModule, holes
+from np_lightning.data import EMNISTHolesDataModule, PatchDataModule
 from np_lightning.suites.generated_images import write_emnist_layout
 
 
@@ -22,7 +22,7 @@ def test_targets_are_unknown_pixels_and_contexts_range_from_a_few_to_nearly_all(
 
 
 def test_patches_come_from_the_pictures_of_their_own_split(tmp_path, monkeypatch):
-    monkeypatch.setattr(holes, "PATCHES", {"train": 50, "val": 16, "test": 32})
+    monkeypatch.setattr(PatchDataModule, "patch_counts", {"train": 50, "val": 16, "test": 32})
     for level in range(10):
         Image.new("L", (40, 30), 20 * level).save(tmp_path / f"{level}.png")
     data = PatchDataModule(str(tmp_path), size=8, picture_size=32, cache_dir=str(tmp_path / ".cache"))

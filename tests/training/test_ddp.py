@@ -74,6 +74,7 @@ def packaged_tasks():
     tasks["kernel"] = "kernel", {}
     tasks["images"] = "tasks/images.yaml", cnp | folder
     tasks["patches"] = {"data": "PatchDataModule"}, cnp | folder | {"data.picture_size": 96}
+    tasks["damaged"] = "complete_photos", folder | {"data.size": 8, "data.picture_size": 32, "model.size": 8}
     tasks["holes"] = {"data": "EMNISTHolesDataModule"}, cnp
     tasks["history"] = {"data": "WheelHistoryDataModule"}, cnp
     tasks["table"] = "table", {"data.path": "net.csv", "data.task": "date", "data.x": "lon,lat", "data.y": "tmax"}
