@@ -1,17 +1,19 @@
-"""`complete` on held-out images, beside the nearest known pixel and linear interpolation.
+"""`complete` on held-out images, beside simple methods. Times are CPU seconds of one thread.
 
-python -m benchmarks.completion --emnist ROOT --photos FOLDER [--picture docs/completed.png]
+python -m benchmarks.completion [--emnist ROOT] [--photos FOLDER] [--picture docs/completed.png]
 """
 
 import argparse
 import time
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from PIL import Image
+from PIL import Image, ImageDraw
 from scipy.interpolate import griddata
-from scipy.ndimage import distance_transform_edt
+from scipy.ndimage import distance_transform_edt, gaussian_filter
+from skimage.restoration import inpaint_biharmonic
 
 import np_lightning
 from np_lightning.completion.complete import kept_pixels
@@ -34,6 +36,14 @@ def all_but_a_square(shape, seed):
     return known
 
 
+def all_but_scratches(shape, seed):
+    """Straight lines of 3 pixels' width between random points, one for each 30 pixels of the shorter side."""
+    rng, known = np.random.default_rng(seed), Image.new("1", shape[::-1], True)
+    for ends in rng.integers(shape[::-1] * 2, size=(min(shape) // 30, 4)):
+        ImageDraw.Draw(known).line(ends.tolist(), False, width=3)
+    return np.asarray(known)
+
+
 def nearest(image, known):
     return image[tuple(distance_transform_edt(~known, return_distances=False, return_indices=True))]
 
@@ -46,19 +56,36 @@ def linear(image, known):
     return filled
 
 
-def measure(name, model, images, hide):
-    squares, inside, seconds = [], [], 0.0
+def biharmonic(image, known):
+    return inpaint_biharmonic(image, ~known, channel_axis=-1)
+
+
+def measure(name, model, images, hide, peers):
+    """The images are [H, W, C], as bytes or as a raster. RMSEs pool the images, and times are their means."""
+    squares, seconds, inside = [], [], []
     for seed, levels in enumerate(images):
-        image, known = levels / 255, hide(levels.shape[:2], seed)
-        started = time.process_time()
+        image, known = levels / 255 if levels.dtype == np.uint8 else levels, hide(levels.shape[:2], seed)
+        times = [time.process_time()]
         done = np_lightning.complete(levels, model, mask=~known, device="cpu", threads=1)
-        seconds += time.process_time() - started
-        answers = (done.mean, nearest(image, known), linear(image, known))
+        answers = [done.mean]
+        for peer in peers:
+            times.append(time.process_time())
+            answers.append(peer(image * known[..., None], known))
+        seconds.append(np.diff([*times, time.process_time()]))
         squares.append([np.mean((answer - image)[~known] ** 2) for answer in answers])
         inside.append(np.mean((np.abs(done.mean - image) <= NORMAL_95TH * done.std)[~known]))
-    ours, near, line = np.sqrt(np.mean(squares, axis=0))
-    cells = f"{ours:.4f} | {near:.4f} | {line:.4f} | {ours / near:.2f} | {np.mean(inside):.0%}"
-    print(f"| {len(images)} {name} | {hide.__name__.replace('_', ' ')} | {cells} | {seconds / len(images):.2f} |")
+    print(f"{len(images)} {name}, {hide.__name__.replace('_', ' ')}: {np.mean(inside):.1%} within 1.645 std")
+    errors, wins = np.sqrt(np.mean(squares, axis=0)), np.sum(np.less(squares, np.array(squares)[:, :1]), axis=0)
+    for method, error, won, taken in zip([None, *peers], errors, wins, np.mean(seconds, axis=0), strict=True):
+        beside = f"; ours has {errors[0] / error:.3f} times that, and loses on {won}" if method else ""
+        print(f"  {method.__name__ if method else 'complete'}: RMSE {error:.4f} in {taken:.2f} s{beside}", flush=True)
+
+
+def fields(count, smoothness):
+    """Made-up rasters of 96 x 96 with a std of 100: noise, blurred by a Gaussian of so many pixels."""
+    noise = np.random.default_rng(0).normal(size=(count, 96, 96, 1))
+    smooth = gaussian_filter(noise, smoothness, mode="wrap", axes=(1, 2))
+    return 500 + 100 * smooth / smooth.std()
 
 
 def draw(examples, path):
@@ -79,30 +106,35 @@ def draw(examples, path):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--emnist", required=True)
-    parser.add_argument("--photos", type=Path, required=True)
-    parser.add_argument("--picture", help="draw the first images there, and measure nothing")
+    parser.add_argument("--emnist")
+    parser.add_argument("--photos", type=Path)
+    parser.add_argument("--model", default="photos", help="for the photos and the rasters")
+    parser.add_argument("--picture", help="draw the first images of both sets there, and measure nothing")
     options = parser.parse_args()
-    emnist = EMNISTDataModule(options.emnist)
-    emnist.setup()
-    digits, letters = (
-        images.take(np.random.default_rng(0).permutation(len(images.rows))[:CHARACTERS])
-        for images in (emnist.sets["seen"], emnist.sets["unseen"])
-    )
-    photos = [np.asarray(Image.open(file).convert("RGB")) for file in sorted(options.photos.rglob("*.jpg"))]
+    characters, photos = {}, []
+    if options.emnist:
+        emnist = EMNISTDataModule(options.emnist)
+        emnist.setup()
+        for name, images in {"digits": emnist.sets["seen"], "letters": emnist.sets["unseen"]}.items():
+            characters[name] = images.take(np.random.default_rng(0).permutation(len(images.rows))[:CHARACTERS])
+    if options.photos:
+        photos = [np.asarray(Image.open(file).convert("RGB")) for file in sorted(options.photos.rglob("*.jpg"))]
     if options.picture:
         middles = [photo[110:238, 110:238] for photo in photos[:: len(photos) // 3 + 1]]
-        hidings = (a_fifth, a_fifth, all_but_a_square)
-        examples = [("emnist", digit, hide) for digit, hide in zip(digits, hidings, strict=False)]
+        examples = [*zip(repeat("emnist"), characters["digits"], (a_fifth, a_fifth, all_but_a_square))]
         draw(
-            examples + [("photos", photo, hide) for photo, hide in zip(middles, hidings, strict=True)], options.picture
+            [*examples, *zip(repeat(options.model), middles, (a_fifth, all_but_scratches, all_but_a_square))],
+            options.picture,
         )
         return
-    print("| Images | Known | RMSE | Nearest pixel | Linear | Ratio to nearest | Within 1.645 std | CPU seconds each |")
-    for hide in (a_fifth, all_but_a_square):
-        measure("digits", "emnist", digits, hide)
-        measure("letters", "emnist", letters, hide)
-        measure("photos", "photos", photos, hide)
+    for name, images in characters.items():
+        for hide in (a_fifth, all_but_a_square):
+            measure(name, "emnist", images, hide, [nearest, linear])
+    if photos:
+        np_lightning.complete(photos[0], options.model, keep=0.5, threads=1)  # loads the weights, which is not timed
+        for name, images in {"photos": photos, "smooth rasters": fields(10, 6)}.items():
+            for hide in (a_fifth, all_but_a_square, all_but_scratches):
+                measure(name, options.model, images, hide, [biharmonic])
 
 
 if __name__ == "__main__":

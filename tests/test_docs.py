@@ -27,7 +27,7 @@ QUICKER = {"fit": ["--trainer.max_steps=3", *QUICK], "test": QUICK, "reproduce":
             ["runs/pooled_sines/seed0/result.json", "runs/study/report/task_sines.tex", "runs/tnpd_visits"]
             + ["runs/ablation/qk_norm_sines/seed1/result.json"],
         ),
-        ("images.md", ["filled.png", "try.png"]),
+        ("images.md", ["filled.png", "try.png", "heights.tif"]),
         ("api.md", []),
         ("parts.md", []),
         ("tuning.md", ["runs/grid/1e-3/val_result.json"]),

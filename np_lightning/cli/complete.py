@@ -15,6 +15,7 @@ def run(command: str, args: list[str]) -> None:
     unknown = ~completion.known
     print(f"Filled in {unknown.sum():,} of {unknown.size:,} pixels")
     if completion.rmse is not None:
-        print(f"RMSE at the hidden pixels: {completion.rmse:.3f}, where black to white is 1")
+        units = "in the image's units" if completion.image.mode == "F" else "where black to white is 1"
+        print(f"RMSE at the hidden pixels: {completion.rmse:.3g}, {units}")
     for file in filter(None, (options["out"], options["plot"])):
         print(f"Wrote {file}")

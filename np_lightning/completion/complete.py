@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -12,6 +11,7 @@ from np_lightning.completion.filling import Filler
 from np_lightning.completion.pictures import (
     Source,
     as_image,
+    check_depth,
     check_ending,
     files_behind,
     read_mask,
@@ -30,13 +30,21 @@ MAX_PLOTTED_PIXELS = 1000  # along a side
 
 
 class Completion(NamedTuple):
-    """The arrays are on a scale from 0 for black to 1 for white. Known pixels are unchanged, and their std is 0."""
+    """The arrays run from 0 for black to 1 for white, or are in a raster's own units.
+
+    Attributes:
+        image: The filled picture: 8-bit grey or RGB, 16-bit grey, or a raster's 32-bit floats.
+        mean: [H, W, 1 or 3]. Known pixels are unchanged.
+        std: [H, W, 1 or 3], which is 0 at known pixels.
+        known: [H, W]
+        rmse: At the pixels that ``keep`` has hidden.
+    """
 
     image: Image.Image
-    mean: np.ndarray  # [H, W, 1 or 3]
-    std: np.ndarray  # [H, W, 1 or 3]
-    known: np.ndarray  # [H, W]
-    rmse: float | None  # at the pixels that ``keep`` has hidden
+    mean: np.ndarray
+    std: np.ndarray
+    known: np.ndarray
+    rmse: float | None
 
 
 def complete(
@@ -50,10 +58,10 @@ def complete(
     device: str = "auto",
     threads: int | None = None,
 ) -> Completion:
-    """Fill in the unknown pixels of a picture: those that are transparent, and any that mask or keep add.
+    """Fill in the unknown pixels of a picture: those that are transparent or NaN, and any that mask or keep add.
 
     Args:
-        image: A picture of up to 25 million pixels.
+        image: A picture of up to 25 million pixels, or one band of measurements in any units.
         model: photos for any picture, emnist for one handwritten character, or a run that trained on images.
         mask: A picture of the same size, white at the unknown pixels and black elsewhere.
         keep: A share of the pixels, such as 0.1. The rest are hidden at random.
@@ -71,18 +79,19 @@ def complete(
     out = unused_file(out, "--out", model, *inputs)
     plot = picture_file(plot, model, *inputs, out)
     picture = read_picture(image)
+    if out:
+        check_depth(picture, out)
     given = picture.known if mask is None else picture.known & ~read_mask(mask, picture.known.shape)
     if not given.any():
-        raise UsageError("No pixel is known: all are transparent, or white in the mask.")
+        raise UsageError("No pixel is known: all are transparent or NaN, or white in the mask.")
     known = given if keep is None else kept_pixels(given, keep, seed)
     if known.all():
         raise UsageError("No pixel is unknown. Make some transparent, mark them with --mask, or hide some with --keep.")
 
     with using_device(device, threads) as chosen:
-        network, values = shared_model(model, chosen), torch.from_numpy(picture.values).permute(2, 0, 1)
+        network = shared_model(model, chosen)
         with seeded(seed, "complete", network.device):
-            answer = Filler.of(network).fill(values, torch.from_numpy(known))
-    mean, std = answer.permute(0, 2, 3, 1).numpy()
+            mean, std = Filler.of(network).fill_picture(picture._replace(known=known))
     errors = (mean - picture.values)[given & ~known]
     rmse = float(np.sqrt(np.mean(errors**2))) if errors.size else None
     completion = Completion(as_image(mean, picture.white), mean, std, known, rmse)
@@ -105,6 +114,9 @@ def draw_completion(completion: Completion) -> Figure:
     height, width = completion.known.shape
     every = slice(None, None, -(-max(height, width) // MAX_PLOTTED_PIXELS))
     mean, std, known = (part[every, every] for part in (completion.mean, completion.std, completion.known))
+    if completion.image.mode not in ("L", "RGB"):  # 16 bits and rasters are shown in their own range
+        low, high = np.quantile(mean, [0.005, 0.995])
+        mean = np.clip((mean - low) / ((high - low) or 1), 0, 1)
     panels = {
         f"Known pixels ({completion.known.mean():.1%})": np.where(known[..., None], mean, UNOBSERVED_RGB),
         "Mean": mean * np.ones(3),
@@ -114,5 +126,7 @@ def draw_completion(completion: Completion) -> Figure:
     for axes, (title, pixels) in zip(figure.subplots(1, 3), panels.items(), strict=True):
         shown = show_image(axes, pixels, float(completion.std.max()))
         axes.set_title(title)
-    figure.colorbar(shown, ax=axes, label="black to white is 1")
+    figure.colorbar(
+        shown, ax=axes, label="in the image's units" if completion.image.mode == "F" else "black to white is 1"
+    )
     return figure

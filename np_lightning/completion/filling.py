@@ -1,29 +1,39 @@
 """A model that knows squares of one size answers for a picture of any size.
 
-Values are [C, H, W] from 0 to 1, and ``known`` is [H, W]. An answer is the mean and the std, stacked: [2, C, H, W].
+Values are [C, H, W] from about 0 to 1, and ``known`` is [H, W]. An answer stacks the mean and the std: [2, C, H, W].
 """
 
 import math
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
+import numpy as np
 import torch
 from scipy.ndimage import distance_transform_edt
 from torch import Tensor
 from torch.nn import functional as F
 
+from np_lightning.completion.pictures import Picture
 from np_lightning.data import TaskDataModule
 from np_lightning.data.images import ImageDataModule
 from np_lightning.errors import UsageError
-from np_lightning.models import NeuralProcess
+from np_lightning.models import GridConvCNP, NeuralProcess
 from np_lightning.models.queries import in_chunks
 from np_lightning.runtime.progress import progress_bar
 from np_lightning.storage.checkpoint_format import imported_class
 
-TILES_AT_ONCE, MIN_TILES_FOR_A_BAR = 16, 2000
+TILES_AT_ONCE, MIN_TILES_FOR_A_BAR, MIN_REGIONS_FOR_A_BAR = 16, 2000, 20
 #: In tiles' sides, from the nearest known pixel: where a picture of half the size starts to answer, and answers alone.
 #: Tiles overlap by a third, so within the first distance some tile holds both pixels.
 NEAR, FAR = 1 / 8, 3 / 16
+#: The same for a GridConvCNP, in sides of its training patches. They were chosen on validation photos.
+GRID_NEAR, GRID_FAR = 3 / 32, 1 / 4
+#: In pixels: the most that a GridConvCNP fills at once along a side, and what it reads around that.
+REGION, MARGIN = 512, 64
+#: For a GridConvCNP, a picture's range leaves out this share at either end, such as a camera's hot pixels.
+OUTLIERS = 0.005
+#: The most pixels that the range is taken from, and how many ranges away a value can count as lying.
+RANGE_SAMPLE, MAX_RANGES = 1_000_000, 1e6
 
 
 class Filler(NamedTuple):
@@ -38,6 +48,26 @@ class Filler(NamedTuple):
             raise UsageError("This model was not trained on images. Use `photos`, `emnist`, or a run on images.")
         return cls(model, task_class(**trained_on["init_args"]))
 
+    def fill_picture(self, picture: Picture) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the std on the picture's scale, each [H, W, C]."""
+        low, span = self._range_of(picture)
+        stretched = np.clip((picture.values - low) / span, -MAX_RANGES, MAX_RANGES).astype(np.float32)
+        answer = self.fill(torch.from_numpy(stretched).permute(2, 0, 1), torch.from_numpy(picture.known))
+        mean, std = span * answer.permute(0, 2, 3, 1).numpy().astype(picture.values.dtype, copy=False)
+        return np.where(picture.known[..., None], picture.values, np.clip(low + mean, *picture.limits)), std
+
+    def _range_of(self, picture: Picture) -> tuple[float, float]:
+        """What the model gets as black, and from there to white."""
+        is_grid, may_be_measured = isinstance(self.model, GridConvCNP), picture.is_float and self.task.of_patches
+        if picture.white == 255 and not (is_grid or may_be_measured):  # the others have learned what a level means
+            return 0, 1
+        seen = picture.values[picture.known]
+        low, high = seen.min(), seen.max()
+        if is_grid:
+            inner = np.quantile(seen[:: 1 + len(seen) // RANGE_SAMPLE], [OUTLIERS, 1 - OUTLIERS])
+            low, high = inner if inner[0] < inner[1] else (low, high)
+        return float(low), float(high) - float(low) or 1
+
     @torch.no_grad()
     def fill(self, values: Tensor, known: Tensor) -> Tensor:
         """At a known pixel the mean is its value, and the std 0."""
@@ -50,7 +80,7 @@ class Filler(NamedTuple):
             channels, places = values.unique(dim=0, return_inverse=True)
             answer = torch.cat([self.fill(channel[None], known) for channel in channels], dim=1)[:, places]
         mean, std = answer
-        return torch.stack([values.where(known, mean.clamp(0, 1)), std.masked_fill(known, 0)])
+        return torch.stack([values.where(known, mean), std.masked_fill(known, 0)])
 
     def _whole(self, values: Tensor, known: Tensor) -> Tensor:
         """The picture is resized to the model's square, as its training pictures were."""
@@ -64,9 +94,12 @@ class Filler(NamedTuple):
 
     def _tiled(self, values: Tensor, known: Tensor) -> Tensor:
         """Tiles answer near known pixels. Deep in a hole the answer is that of the picture at half the size."""
-        answer = self._overlapping_tiles(values, known)
+        if isinstance(self.model, GridConvCNP):
+            answer, near, far = _by_regions(self.model, values, known), GRID_NEAR, GRID_FAR
+        else:
+            answer, near, far = self._overlapping_tiles(values, known), NEAR, FAR
         distance = torch.from_numpy(distance_transform_edt(~known.numpy())).float() / self.task.size
-        depth = ((distance - NEAR) / (FAR - NEAR)).clamp(0, 1)
+        depth = ((distance - near) / (far - near)).clamp(0, 1)
         if not depth.any():
             return answer
         height, width = known.shape
@@ -106,6 +139,29 @@ class Filler(NamedTuple):
         parts = [part for part, _ in in_chunks(predict, coordinates.expand(len(squares), -1, -1))]
         answer = torch.cat([torch.stack([part.mean + 0.5, part.stddev], dim=1) for part in parts], dim=2)
         return answer.mT.unflatten(-1, known.shape[1:]).cpu().float()
+
+
+def _by_regions(model: GridConvCNP, values: Tensor, known: Tensor) -> Tensor:
+    """The model reads only the box around each region's unknown pixels, so a small hole is quick in any picture."""
+    answer = values.new_zeros(2, *values.shape)
+    corners = list(product(*(range(0, length, REGION) for length in known.shape)))
+    with progress_bar("Filling in", len(corners), "region", enabled=len(corners) >= MIN_REGIONS_FOR_A_BAR) as bar:
+        for top, left in corners:
+            wanted = ~known[top : top + REGION, left : left + REGION]
+            if wanted.any():
+                down, across = _span(wanted.any(dim=1), top), _span(wanted.any(dim=0), left)
+                read, kept, written = ((..., *pair) for pair in zip(down, across, strict=True))
+                box = values[read][None].to(model.device, cast(torch.dtype, model.dtype))
+                answer[written] = model.inpaint(box, known[read][None, None].to(model.device))[0].cpu()[kept]
+            bar.update()
+    return answer
+
+
+def _span(wanted: Tensor, offset: int) -> tuple[slice, slice, slice]:
+    """Along one side: what is read of the picture, what is kept of that, and where this lies in the picture."""
+    first, last = (offset + wanted.nonzero()[[0, -1], 0]).tolist()
+    start = max(0, first - MARGIN)
+    return slice(start, last + 1 + MARGIN), slice(first - start, last + 1 - start), slice(first, last + 1)
 
 
 def _resized(values: Tensor, known: Tensor, shape: tuple[int, int]) -> tuple[Tensor, Tensor]:

@@ -26,16 +26,27 @@ WRITTEN: dict[str, tuple[str, dict[str, Any]]] = {
 SIXTEEN_BIT_FORMATS = ("PNG", "TIFF")
 #: A mask's edges may be soft, but with a larger share of middle tones it is a picture.
 MAX_MIDDLE_TONES = 0.25
+#: A GeoTIFF's tags: those that place it on the earth, and the one whose text is the value of a missing pixel.
+GEO_TAGS, NO_DATA_TAG = (33550, 33922, 34264, 34735, 34736, 34737), 42113
 
 Source = str | Path | Image.Image | np.ndarray
 
 
 class Picture(NamedTuple):
-    values: np.ndarray  # [H, W, 1 or 3], float32 from 0 to 1
-    known: np.ndarray  # [H, W], False where it is transparent
-    white: int = 255  # 65535 for 16-bit grey
+    """A *raster* is one band of measurements, which has no black or white. Its values are in its own units."""
+
+    values: np.ndarray  # [H, W, 1 or 3], floats from 0 to 1 unless it is a raster
+    known: np.ndarray  # [H, W], False where it is transparent or missing
+    white: int | None = 255  # 65535 for 16-bit grey, and None for a raster
     colour_profile: bytes | None = None
     dpi: tuple[float, float] | None = None  # across and down
+    is_float: bool = False  # whether it came as one band of floats, which a TIFF then holds
+    geo_tags: dict[int, Any] | None = None
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """Of a filled pixel. A raster that has no negative value gets none."""
+        return (0, 1) if self.white else (0 if self.values[self.known].min() >= 0 else -np.inf, np.inf)
 
 
 def read_picture(source: Source, role: str = "image") -> Picture:
@@ -89,20 +100,27 @@ def _from_image(image: Image.Image, name: str) -> Picture:
     _check_size(image.height, image.width, name)  # from the header, before anything is decoded
     if getattr(image, "is_animated", False) and image.format != "MPO":  # a camera's JPEG with its previews
         raise UsageError(f"{name} holds several frames. Save one of them as a picture.")
-    dpi, image = _upright_dpi(image), ImageOps.exif_transpose(image)
+    tags, dpi, image = getattr(image, "tag_v2", {}), _upright_dpi(image), ImageOps.exif_transpose(image)
     profile = image.info.get("icc_profile")
-    if image.mode == "F":
-        return _from_array(np.asarray(image), "image")._replace(dpi=dpi)
-    if image.mode.startswith("I"):  # 16-bit grey, which convert() would clip at 255
-        levels = np.asarray(image)
-        if levels.min() < 0 or levels.max() > 65535:
-            raise UsageError(f"{name} has more than 16 bits a pixel.")
-        known = levels != image.info.get("transparency", -1)
-        return Picture(levels[..., None] / np.float32(65535), known, 65535, profile, dpi)
     if image.mode in ("CMYK", "LAB"):  # whose profile says nothing of RGB
         image, profile = _in_srgb(image, profile), None
-    levels = np.asarray(image.convert("LA" if image.mode in ("1", "L", "LA") else "RGBA"))
-    return Picture(levels[..., :-1] / np.float32(255), levels[..., -1] >= 128, 255, profile, dpi)
+    if image.mode[0] in "FI":  # more than 8 bits, which convert() would clip at 255
+        picture = _from_band(np.asarray(image), float(tags.get(NO_DATA_TAG, image.info.get("transparency", "nan"))))
+    else:
+        levels = np.asarray(image.convert("LA" if image.mode in ("1", "L", "LA") else "RGBA"))
+        picture = Picture(levels[..., :-1] / np.float32(255), levels[..., -1] >= 128)
+    return picture._replace(
+        colour_profile=profile, dpi=dpi, geo_tags={tag: tags[tag] for tag in GEO_TAGS if tag in tags}
+    )
+
+
+def _from_band(levels: np.ndarray, no_data: float) -> Picture:
+    """Pillow reads 16 bits from some formats as 32."""
+    missing = levels == (np.float32(no_data) if levels.dtype == np.float32 else no_data)
+    levels = np.where(missing, 0, levels)
+    if levels.dtype.kind in "iu" and levels.min() >= 0 and levels.max() <= 65535:
+        levels = levels.astype(np.uint16)
+    return _from_array(np.ma.array(levels, mask=missing), "image")
 
 
 def _upright_dpi(image: Image.Image) -> tuple[float, float] | None:
@@ -132,19 +150,33 @@ def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
 
 
 def _from_array(array: np.ndarray, role: str) -> Picture:
-    """Bytes, or numbers from 0 to 1 with NaN for the unknown. A second or fourth channel is the opacity."""
+    """Levels of 8 or 16 bits, numbers from 0 to 1, or a raster. A second or fourth channel is the opacity.
+
+    A value that is masked or not finite is unknown.
+    """
     channels = array[..., None] if array.ndim == 2 else array
     if channels.ndim != 3 or not 1 <= channels.shape[2] <= 4:
         raise UsageError(f"The {role} must have shape [H, W] or [H, W, 1 to 4], got {list(array.shape)}.")
+    if array.dtype.kind not in "biuf":
+        raise UsageError(f"The {role} must hold real numbers, got {array.dtype}.")
     _check_size(channels.shape[0], channels.shape[1], f"The {role}")
-    white = 65535 if array.dtype == np.uint16 else 255
-    values = channels.astype(np.float32) / (white if array.dtype in (np.uint8, np.uint16) else 1)
-    if (values < 0).any() or (values > 1).any():
-        raise UsageError(f"The {role} is of type {array.dtype}, so its values must lie between 0 and 1. Or use uint8.")
-    known = np.isnan(values).sum(axis=-1) == 0
+    values = np.ma.getdata(channels).astype(np.promote_types(array.dtype, np.float32))
+    known = (np.isfinite(values) & ~np.ma.getmaskarray(channels)).all(axis=-1)
+    values[~known] = 0
+    white = 255
+    if array.dtype.kind == "u" and array.itemsize <= 2:
+        values /= (white := np.iinfo(array.dtype).max)
+    elif values.min() < 0 or values.max() > 1:
+        if values.shape[2] == 1:
+            return Picture(values, known, white=None, is_float=True)
+        raise UsageError(
+            f"The {role} has several channels of type {array.dtype}, so its values must lie between 0 and 1. "
+            "Use uint8, or fill one band at a time."
+        )
+    is_float = array.dtype.kind == "f" and values.shape[2] == 1
     if values.shape[2] in (2, 4):
         values, known = values[..., :-1], known & (values[..., -1] >= 0.5)
-    return Picture(np.nan_to_num(values), known, white if values.shape[2] == 1 else 255)
+    return Picture(values, known, white if values.shape[2] == 1 else 255, is_float=is_float)
 
 
 def read_mask(source: Source, shape: tuple[int, ...]) -> np.ndarray:
@@ -153,7 +185,7 @@ def read_mask(source: Source, shape: tuple[int, ...]) -> np.ndarray:
     if mask.known.shape != shape:
         (height, width), (wanted_height, wanted_width) = mask.known.shape, shape
         raise UsageError(f"The mask has {width} x {height} pixels, and the image {wanted_width} x {wanted_height}.")
-    brightness = mask.values.max(axis=-1) * mask.known
+    brightness = mask.values.max(axis=-1, initial=0) * mask.known
     if not brightness.any():
         raise UsageError("The mask marks no pixel. Paint the unknown ones white, on black.")
     brightness /= brightness.max()
@@ -164,7 +196,9 @@ def read_mask(source: Source, shape: tuple[int, ...]) -> np.ndarray:
     return brightness >= 0.5
 
 
-def as_image(values: np.ndarray, white: int) -> Image.Image:
+def as_image(values: np.ndarray, white: int | None) -> Image.Image:
+    if white is None:
+        return Image.fromarray(values[..., 0].astype(np.float32))
     levels = (values * white).round().astype(np.uint8 if white == 255 else np.uint16)
     return Image.fromarray(levels[..., 0] if levels.shape[2] == 1 else levels)
 
@@ -174,9 +208,17 @@ def check_ending(path: Path) -> None:
         raise UsageError(f"Cannot write {path}: its name must end in one of {', '.join(WRITTEN)}.")
 
 
+def check_depth(picture: Picture, path: Path) -> None:
+    if picture.white is None and WRITTEN[path.suffix.lower()][0] != "TIFF":
+        raise UsageError(f"Cannot write {path}: the image holds measurements, whose units only a .tif keeps.")
+
+
 def write_picture(picture: Picture, path: Path) -> None:
     file_format, options = WRITTEN[path.suffix.lower()]
-    image = as_image(picture.values, picture.white if file_format in SIXTEEN_BIT_FORMATS else 255)
+    white = picture.white if file_format in SIXTEEN_BIT_FORMATS else 255
+    if file_format == "TIFF":
+        white, options = None if picture.is_float else white, options | {"tiffinfo": picture.geo_tags or {}}
+    image = as_image(picture.values, white)
     profile, content = picture.colour_profile, io.BytesIO()
     # A BMP gets no profile, and WebP stores grey as RGB, which a grey profile does not fit.
     if profile and (file_format == "BMP" or (file_format == "WEBP" and image.mode == "L")):

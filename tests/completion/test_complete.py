@@ -6,12 +6,15 @@ from scipy.ndimage import gaussian_filter
 import np_lightning
 from benchmarks.completion import nearest
 from np_lightning.cli import main
-from np_lightning.completion import pictures
+from np_lightning.completion import filling, pictures
 from np_lightning.data import DigitsDataModule
 from np_lightning.errors import UsageError
 from np_lightning.models import ANP, TNPD
 from np_lightning.storage.checkpoint_format import spec_of
-from tests.helpers import small
+from tests.helpers import THIRD_RELEASE, small
+
+#: A ConvCNP, which fills a picture tile by tile.
+RELEASED_PHOTOS = THIRD_RELEASE.with_name("photos_of_51e90e3.ckpt")
 
 
 def scene(height=30, width=41):
@@ -36,7 +39,10 @@ def with_holes(levels, unknown):
     return Image.fromarray(np.dstack([levels, np.where(unknown, 0, 255).astype(np.uint8)]))
 
 
-@pytest.mark.parametrize(("model", "levels", "most"), [("photos", scene(), 0.7), ("emnist", a_zero()[..., None], 0.7)])
+@pytest.mark.parametrize(
+    ("model", "levels", "most"),
+    [("photos", scene(), 0.7), (RELEASED_PHOTOS, scene(), 0.7), ("emnist", a_zero()[..., None], 0.7)],
+)
 def test_the_shipped_weights_beat_the_nearest_pixel(model, levels, most):
     done = np_lightning.complete(levels, model, keep=0.2)
     errors, truth = (done.mean - levels / 255)[~done.known], levels / 255
@@ -58,12 +64,21 @@ def test_any_size_keeps_its_size_and_its_known_pixels(model, shape, channels):
     assert np.isfinite(done.std).all() and (done.std[~done.known] > 0).all()
 
 
-def test_a_hole_wider_than_a_tile_takes_its_surroundings_colour_and_is_least_sure_inside():
+@pytest.mark.parametrize("model", ["photos", RELEASED_PHOTOS])
+def test_a_hole_wider_than_a_tile_takes_its_surroundings_colour_and_is_least_sure_inside(model):
     levels, unknown = np.full((90, 90, 3), (200, 120, 40), np.uint8), np.zeros((90, 90), bool)
     unknown[15:75, 15:] = True
-    done = np_lightning.complete(levels, mask=unknown)
+    done = np_lightning.complete(levels, model, mask=unknown)
     assert np.abs(done.mean - levels / 255).max() < 0.1
     assert done.std[45, 60].mean() > done.std[15, 60].mean()
+
+
+def test_regions_leave_no_seams(monkeypatch):
+    levels = scene(70, 150)
+    whole = np_lightning.complete(levels, keep=0.3)
+    monkeypatch.setattr(filling, "REGION", 80)
+    parts = np_lightning.complete(levels, keep=0.3)
+    assert 0 < np.abs(parts.mean - whole.mean).max() < 0.01
 
 
 def test_dark_ink_on_paper_is_read_as_light_on_dark_is():
@@ -144,7 +159,10 @@ def test_the_command_writes_what_the_function_returns(tmp_path, capsys):
         ({"image": "absent.png"}, "There is no image"),
         ({"image": "film.gif"}, "several frames"),
         ({"image": "large.png"}, "6,000 x 5,000 pixels"),
-        ({"image": 255.0 * np.ones((4, 4))}, "between 0 and 1"),
+        ({"image": 255.0 * np.ones((4, 4, 3))}, "between 0 and 1"),
+        ({"image": 255.0 * np.ones((4, 4))}, "only a .tif keeps"),
+        ({"image": np.ones((4, 4), complex)}, "real numbers"),
+        ({"image": np.full((4, 4), np.nan)}, "No pixel is known"),
         ({"keep": None}, "No pixel is unknown"),
         ({"keep": 20}, "keep must lie between"),
         ({"mask": np.ones((30, 41), bool)}, "No pixel is known"),

@@ -3,7 +3,7 @@ import pytest
 import torch
 from PIL import Image
 
-from np_lightning.data import EMNISTHolesDataModule, PatchDataModule
+from np_lightning.data import DamagedPatchDataModule, EMNISTHolesDataModule, PatchDataModule
 from np_lightning.suites.generated_images import write_emnist_layout
 
 
@@ -34,3 +34,16 @@ def test_patches_come_from_the_pictures_of_their_own_split(tmp_path, monkeypatch
     assert len(set(zip(data.origins("test", 0), shown, strict=True))) == len(set(shown)) == 2
     with pytest.raises(ValueError, match="picture_size must be at least 4 times"):
         PatchDataModule(str(tmp_path), size=8, picture_size=16)
+
+
+def test_a_damaged_patch_hides_its_targets_from_the_context_and_repeats(tmp_path, monkeypatch):
+    monkeypatch.setattr(DamagedPatchDataModule, "patch_counts", {"train": 20, "val": 16, "test": 16})
+    for seed in range(5):
+        noise = np.random.default_rng(seed).integers(256, size=(64, 64, 3), dtype=np.uint8)
+        Image.fromarray(noise).save(tmp_path / f"{seed}.png")
+    data = DamagedPatchDataModule(str(tmp_path), 16, 64, cache_dir=str(tmp_path / ".cache"), batch_size=100)
+    data.setup()
+    batch, shares = data.batch("train", 0), data.batch("train", 0).context_mask.float().mean(dim=1)
+    assert torch.equal(batch.yt, data.batch("train", 0).yt) and torch.equal(batch.context_mask, ~batch.target_mask)
+    assert torch.equal(batch.yc, batch.yt * batch.context_mask[..., None])
+    assert 0 < shares.min() < 0.1 and 0.9 < shares.max() < 1

@@ -109,7 +109,7 @@ def test_a_suite_and_a_test_hold_a_checkpoint_to_the_same_rules(refusal, monkeyp
 def test_a_checkpoints_data_is_held_to_the_same_rules():
     spec = npl.load("photos").trained_on
     data = restore_data(spec, TaskDataModule, {"batch_size": 3})
-    assert (data.size, data.batch_size) == (24, 3)
+    assert (data.size, data.batch_size) == (64, 3)
     for change, cause in [
         ({"size": 10**5, "picture_size": 10**6}, "256 MiB"),
         ({"root": {"class_path": "x"}}, "names"),
