@@ -2,20 +2,13 @@
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from np_lightning.batch import Batch, full_mask
 from np_lightning.distributions import IndependentNormal
 from np_lightning.distributions.normal import normal_log_density
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.models.base import NeuralProcess
-from np_lightning.nn.pixels import ResidualUNet, block_sums, blurred, enlarged, interpolated
-
-#: The local level and contrast are taken in blocks of so many pixels a side, and then blurred.
-BLOCK = 8
-#: One level of an 8-bit picture.
-MIN_CONTRAST = 1 / 255
-MAX_LOG_STD = 8
+from np_lightning.nn.pixels import InpaintingUNet
 
 
 class GridConvCNP(NeuralProcess):
@@ -37,25 +30,11 @@ class GridConvCNP(NeuralProcess):
         require_positive(size=size, width=width, num_layers=num_layers)
         if dim_x != 2:
             raise UsageError(f"GridConvCNP is for images, which have two inputs, not {dim_x}.")
-        self.size, self.stride = size, max(BLOCK, 2**num_layers)
-        self.unet = ResidualUNet(2 * dim_y + 1, width, 2 * dim_y, num_layers)
+        self.size, self.unet = size, InpaintingUNet(dim_y, width, num_layers)
 
     def inpaint(self, values: Tensor, known: Tensor) -> Tensor:
         """Pictures [B, dy, H, W] and their known pixels [B, 1, H, W] -> the mean and the std, [B, 2, dy, H, W]."""
-        height, width = values.shape[-2:]
-        room = (0, -width % self.stride, 0, -height % self.stride)
-        total, count = F.pad(values.where(known, 0), room), F.pad(known.to(values.dtype), room)
-
-        first = interpolated(total, count, sweeps=2, coarse_sweeps=6)
-        detail = first - enlarged(blurred(block_sums(first, BLOCK) / BLOCK**2), BLOCK)
-        squares = count * detail.square().mean(dim=1, keepdim=True)
-        variance = blurred(interpolated(block_sums(squares, BLOCK), block_sums(count, BLOCK), 0, 0))
-        contrast = enlarged((variance + MIN_CONTRAST**2).sqrt(), BLOCK)
-
-        detail = detail / contrast
-        correction, log_std = self.unet(torch.cat([detail, count * detail, count], dim=1)).to(first.dtype).chunk(2, 1)
-        answer = [first + contrast * correction, contrast * log_std.clamp(-MAX_LOG_STD, MAX_LOG_STD).exp()]
-        return torch.stack(answer, dim=1)[..., :height, :width]
+        return self.unet(values, known)
 
     def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> Tensor:
         """The mean and the std of every pixel: [B, 2 dy, pixels]. Points in one pixel are averaged."""

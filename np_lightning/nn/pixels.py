@@ -8,6 +8,11 @@ from np_lightning.nn.repeated import stack
 
 #: Of ``interpolated``, chosen on validation photos.
 TENSION, MOMENTUM = 0.1, 0.7
+#: The local level and contrast are taken in blocks of so many pixels a side, and then blurred.
+BLOCK = 8
+#: One level of an 8-bit picture.
+MIN_CONTRAST = 1 / 255
+MAX_LOG_STD = 8
 
 
 def blurred(values: Tensor) -> Tensor:
@@ -83,3 +88,29 @@ class ResidualUNet(nn.Module):
         for block in self.up:
             h = block(skipped.pop() + enlarged(h, 2).to(h.dtype))
         return F.pixel_shuffle(self.output(h).contiguous(), 2)
+
+
+class InpaintingUNet(ResidualUNet):
+    """It corrects an interpolation of the known pixels, and gives the std, both relative to the local contrast."""
+
+    def __init__(self, channels: int, width: int, levels: int) -> None:
+        super().__init__(2 * channels + 1, width, 2 * channels, levels)
+        self.stride = max(BLOCK, 2**levels)
+
+    def forward(self, values: Tensor, known: Tensor) -> Tensor:  # type: ignore[override]
+        """[B, C, H, W] and [B, 1, H, W] -> the mean and the std, [B, 2, C, H, W]"""
+        height, width = values.shape[-2:]
+        room = (0, -width % self.stride, 0, -height % self.stride)
+        total, count = F.pad(values.where(known, 0), room), F.pad(known.to(values.dtype), room)
+
+        first = interpolated(total, count, sweeps=2, coarse_sweeps=6)
+        detail = first - enlarged(blurred(block_sums(first, BLOCK) / BLOCK**2), BLOCK)
+        squares = count * detail.square().mean(dim=1, keepdim=True)
+        variance = blurred(interpolated(block_sums(squares, BLOCK), block_sums(count, BLOCK), 0, 0))
+        contrast = enlarged((variance + MIN_CONTRAST**2).sqrt(), BLOCK)
+
+        detail = detail / contrast
+        features = torch.cat([detail, count * detail, count], dim=1)
+        correction, log_std = super().forward(features).to(first.dtype).chunk(2, dim=1)
+        answer = [first + contrast * correction, contrast * log_std.clamp(-MAX_LOG_STD, MAX_LOG_STD).exp()]
+        return torch.stack(answer, dim=1)[..., :height, :width]

@@ -4,13 +4,20 @@ from lightning.pytorch import Trainer
 
 from np_lightning.data import DigitsDataModule, GPDataModule
 from np_lightning.errors import UsageError
-from np_lightning.models import GridConvCNP, grid_convcnp
+from np_lightning.models import GridConvCNP
+from np_lightning.nn import pixels
+from np_lightning.records.fingerprint import fingerprint
 from np_lightning.testing import check_model
 from tests.helpers import SILENT
 
 
 def test_it_keeps_the_contract():
     check_model(GridConvCNP, size=12, width=16)
+
+
+def test_it_computes_what_it_did_when_photos_was_trained():
+    recorded = [-2.7643896159390295, 0.23109536813824183, -140.24594558352192, 3.2100924953413514, 113.93353555914582]
+    assert fingerprint(GridConvCNP()) == pytest.approx(recorded, rel=1e-7)
 
 
 def test_points_give_what_the_picture_does():
@@ -22,7 +29,7 @@ def test_points_give_what_the_picture_does():
 
 
 def test_a_dim_picture_is_filled_as_a_bright_one(monkeypatch):
-    monkeypatch.setattr(grid_convcnp, "MIN_CONTRAST", 0)
+    monkeypatch.setattr(pixels, "MIN_CONTRAST", 0)
     model, picture = GridConvCNP(width=8).double(), torch.rand(1, 3, 20, 30, dtype=torch.float64)
     known = torch.rand(1, 1, 20, 30) < 0.3
     (mean, std), dim = model.inpaint(picture, known)[0], model.inpaint(0.1 * picture + 0.3, known)[0]
