@@ -1,7 +1,7 @@
 """Forecasts of real series beside other forecasters: `python -m benchmarks.forecasts FOLDER`.
 
-docs/forecasting.md describes the files, the method and the results. Each method's deciles are kept under ``--cache``
-and computed only if they are not there, so each may run in an environment of its own, by ``--methods``.
+docs/benchmarks.md describes the files, the method and the results. Each method's deciles are kept under ``--cache``
+and computed only if they are not there.
 """
 
 import argparse
@@ -14,12 +14,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from benchmarks import ablations
+from np_lightning.tabular.options import predicting
+
 DECILES = np.arange(1, 10) / 10
 #: The steps in a year.
 SHORT = {"m3_monthly": 12, "m3_quarterly": 4, "m3_yearly": 1, "tourism_monthly": 12, "tourism_quarterly": 4}
 #: The output, and the steps in a day.
 LONG = {"vic_elec_halfhourly": ("demand", 48), "bike_hourly": ("cnt", 24)}
-ENDS, WEEKS_OF_CONTEXT = 8, 8
+DAILY = ["chicago_l_daily"]
+ENDS, WEEKS_OF_CONTEXT, STATIONS = 8, 8, 6
 
 
 class Series(NamedTuple):
@@ -28,6 +32,7 @@ class Series(NamedTuple):
     past: pd.Series
     future: pd.Series
     periods: list[int]
+    holidays: pd.Series | None = None  # 1 on those of the United States
 
     @property
     def filled(self):
@@ -53,13 +58,26 @@ def long_series(folder, name, earlier):
         yield Series(y[end - context : end], y[end : end + week], [day, week])
 
 
-def kernel(series):
-    """It is told the dates, and no period."""
-    from np_lightning.integrations.sklearn import NPRegressor
+def daily_series(folder, name, earlier):
+    """Four weeks ahead from three years, at six stations, from 10 November and 10 May."""
+    table = pd.read_csv(folder / f"{name}.csv.gz", parse_dates=["date"]).pivot(index="date", columns="station")
+    for station in table.rides.columns[:: len(table.rides.columns) // STATIONS][:STATIONS]:
+        y = table.rides[station].asfreq("D")
+        for end in y.index.get_indexer(["2011-11-10", "2012-05-10"] if earlier else ["2015-11-10", "2016-05-10"]):
+            yield Series(y[end - 3 * 365 : end], y[end : end + 28], [7], table.holiday[station])
 
-    past = series.past.dropna()
-    regressor = NPRegressor().fit(past.index.to_frame(), past)
-    return regressor.predict_quantiles(series.future.index.to_frame(), DECILES)
+
+def kernel(series, holidays=None):
+    """It is told the dates, and no period."""
+    past, future = series.past.dropna().rename_axis("t").reset_index(name="y"), series.future.index.to_frame(False, "t")
+    options = {"x": "t", "y": "y", "model": "kernel", "device": "cpu", "threads": 1, "holidays": holidays}
+    with predicting(options | {"context": past}) as predictor:
+        predictive = predictor.predict(future, shares=DECILES.tolist())
+        return np.hstack([predictive.icdf(share) for share in DECILES])
+
+
+def with_holidays(method, series):
+    return method(series) if series.holidays is not None else np.full((len(series.future), len(DECILES)), np.nan)
 
 
 def last_cycle(series):
@@ -83,22 +101,25 @@ def statsforecast(name, series):
 
 @functools.cache
 def chronos_pipeline():
-    from chronos import BaseChronosPipeline
+    from chronos import Chronos2Pipeline
 
-    return BaseChronosPipeline.from_pretrained("amazon/chronos-bolt-small")
+    return Chronos2Pipeline.from_pretrained("amazon/chronos-2", use_kernels=False)
 
 
-def chronos(series):
-    import torch
-
-    past = torch.tensor(series.past.to_numpy(dtype="float32"))
-    return chronos_pipeline().predict_quantiles(past, len(series.future), DECILES.tolist())[0][0].numpy()
+def chronos(series, holidays=False):
+    given = {"target": series.past.to_numpy("float32")}
+    if holidays:
+        for name, part in {"past_covariates": series.past, "future_covariates": series.future}.items():
+            given[name] = {"holiday": series.holidays.reindex(part.index).to_numpy("float32")}
+    return chronos_pipeline().predict_quantiles([given], len(series.future), DECILES.tolist())[0][0][0].numpy()
 
 
 METHODS = {
     "kernel": kernel,
     **{name: functools.partial(statsforecast, name) for name in ("AutoETS", "AutoTheta", "MSTL")},
-    "chronos-bolt-small": chronos,
+    "chronos-2": chronos,
+    "kernel-holidays": functools.partial(with_holidays, functools.partial(kernel, holidays="US")),
+    "chronos-2-holidays": functools.partial(with_holidays, functools.partial(chronos, holidays=True)),
     "last-cycle": last_cycle,
 }
 
@@ -129,19 +150,23 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--cache", type=Path, default=Path("runs/forecasts"))
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
-    parser.add_argument("--sets", nargs="+", choices=[*SHORT, *LONG], default=[*SHORT, *LONG])
+    parser.add_argument("--sets", nargs="+", choices=[*SHORT, *LONG, *DAILY], default=[*SHORT, *LONG, *DAILY])
     parser.add_argument("--earlier", action="store_true", help="for choosing designs: reads no reported future")
     parser.add_argument("--most", type=int, default=100, help="series of each set")
+    ablations.add_option(parser)
     options = parser.parse_args()
+    ablations.switch_off(options.without)
     warnings.simplefilter("ignore")
     print("| Set | Method | Loss | Minus the first's | Median's error | In the 80% interval | CPU seconds a series |")
     print("|---" * 7 + "|")
     for name in options.sets:
-        read = short_series if name in SHORT else long_series
+        read = short_series if name in SHORT else long_series if name in LONG else daily_series
         every_series = list(read(options.folder, name, options.earlier))[: options.most]
         part, losses = f"{name}-{len(every_series)}-{'earlier' if options.earlier else 'reported'}.npz", []
         for method in options.methods:
-            deciles, seconds = forecasts(method, every_series, options.cache / method / part)
+            deciles, seconds = forecasts(
+                method, every_series, options.cache / "-".join([method, *options.without]) / part
+            )
             if np.isnan(deciles).all():
                 continue
             loss, error, inside = np.transpose([scores(*pair) for pair in zip(every_series, deciles, strict=True)])

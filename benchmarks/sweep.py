@@ -15,10 +15,12 @@ import warnings
 import numpy as np
 import pandas as pd
 import torch
+from scipy.signal import lfilter
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.neighbors import KNeighborsRegressor
 
+from benchmarks import ablations
 from np_lightning.integrations.sklearn import NPRegressor
 
 SEEDS = {30: 40, 100: 20, 300: 10, 1000: 6, 3000: 6}  # by the number of rows
@@ -69,6 +71,35 @@ def walk_ahead(rng, rows):
     return np.arange(steps)[:, None] / rows, rng.normal(size=steps).cumsum()
 
 
+def ahead(values):
+    """A series of so many rows, and up to 15 more."""
+
+    def draw(rng, rows):
+        t = np.arange(rows + min(rows // 5, 15))
+        return t[:, None].astype(float), values(rng, t - rows)
+
+    return draw
+
+
+def jump(rng, t):
+    """Of 8 to 80 times the noise, either way, with 1 to 15 rows at the new level. The context ends at t = -1."""
+    return 100 + rng.choice([-8, 8]) * 10 ** rng.random() * (t >= -rng.integers(1, 16)) + rng.normal(size=len(t))
+
+
+def odd_last_row(rng, t):
+    return 100 + rng.choice([-8, 8]) * 10 ** rng.random() * (t == -1) + rng.normal(size=len(t))
+
+
+def autoregressive(rng, t):
+    return lfilter([1], [1, -rng.uniform(0.3, 0.8)], rng.normal(size=len(t) + 50))[50:]
+
+
+def slanted_field(rng, rows):
+    x, angle = rng.random((rows + NEW_ROWS, 2)), rng.uniform(0, np.pi)
+    along, across = ((x - 0.5) @ [np.cos(each), np.sin(each)] for each in (angle, angle + np.pi / 2))
+    return x, (1 + along) * np.exp(-((across / 0.15) ** 2)) + rng.normal(0, 0.03, len(x))
+
+
 FAMILIES = {
     "plain noise": table(lambda rng, x: smooth(x) + rng.normal(0, 0.3, len(x))),
     "noise alone": table(lambda rng, x: rng.normal(100, 1, len(x)), inputs=1),
@@ -86,6 +117,10 @@ FAMILIES = {
     "fine detail": fine_detail,
     "walk, gaps": walk_with_gaps,
     "walk, ahead": walk_ahead,
+    "jump, ahead": ahead(jump),
+    "odd last row, ahead": ahead(odd_last_row),
+    "autoregressive, ahead": ahead(autoregressive),
+    "slanted field": slanted_field,
 }
 DISCRETE = ("rare events", "counts", "amounts or zero", "shares")
 
@@ -93,6 +128,8 @@ DISCRETE = ("rare events", "counts", "amounts or zero", "shares")
 def scored(family, rows, seed, model):
     x, y = FAMILIES[family](np.random.default_rng([rows, seed]), rows)
     (x, new_x), (y, truth) = np.split(x, [rows]), np.split(y, [rows])
+    if family == "slanted field":  # whose inputs are known for coordinates by their names
+        x, new_x = (pd.DataFrame(each, columns=["easting", "northing"]) for each in (x, new_x))
     regressor = NPRegressor(model).fit(x, y)
     errors, (low, high) = regressor.predict(new_x) - truth, regressor.predict_quantiles(new_x, [0.05, 0.95]).T
     baselines = {"mean": DummyRegressor(), "line": LinearRegression()}
@@ -125,7 +162,9 @@ if __name__ == "__main__":
     parser.add_argument("--rows", nargs="+", type=int, choices=SEEDS, default=SEEDS)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--share", type=float, default=1, help="Of the seeds, for a shorter run.")
+    ablations.add_option(parser)
     options = parser.parse_args()
+    ablations.switch_off(options.without)
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     print("Each cell: the share held, the bias in stds, and the squared error over the best baseline's.\n")
@@ -134,7 +173,7 @@ if __name__ == "__main__":
     for family in options.families:
         texts = []
         for rows in options.rows:
-            count = options.share * SEEDS[rows] * (SEEDS_OF_A_FORECAST if family == "walk, ahead" else 1)
+            count = options.share * SEEDS[rows] * (SEEDS_OF_A_FORECAST if family.endswith("ahead") else 1)
             seeds = range(options.first_seed, options.first_seed + max(2, round(count)))
             held, bias, ratio, failures = cell(family, rows, seeds, options.model)
             text = f"{held:.0%}, {bias:+.2f}, {ratio:.2f}"

@@ -34,7 +34,7 @@ FLAGS = {
     "fit": "config run_dir name overwrite init start test compile recompute keep_best metrics eval_batches threads",
     "test": "ckpt_path config out",
     "predict": "context x y task grid targets horizon check interval log out plot model decimal date_format categories "
-    "missing encoding fill only period limits angles step absent station sheet",
+    "missing encoding fill only period holidays limits angles step absent station sheet",
     "suggest": "context x y maximize minimize count bounds candidates out explore targets task only plot",
     "complete": "image model mask keep out plot",
     "bandit": "model runs seed deltas",

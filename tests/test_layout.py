@@ -23,10 +23,11 @@ ROOMS = """
     settings
     completion integrations proposals
     tabular
+    timeseries
     testing migrations/general_isanp
     models data
     checks drawing loops priors
-    tables
+    tables imputation
     gp
     nn
     metrics optim

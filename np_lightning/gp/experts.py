@@ -29,7 +29,7 @@ class Views(NamedTuple):
         """[B, P, d] -> [B, E, P, ·]"""
         standard = self.x_warp.forward(x[:, None])
         inside = standard.clamp(-STRAIGHT_WITHIN, STRAIGHT_WITHIN)
-        fourier_terms = self.periodicity.fourier_terms(x)[:, None] * self.is_periodic[:, None, None]
+        fourier_terms = self.periodicity.columns(x)[:, None] * self.is_periodic[:, None, None]
         return Points.of(inside + (standard - inside).asinh(), fourier_terms)
 
     def outputs(self, y: Tensor) -> Tensor:

@@ -56,6 +56,8 @@ class KernelLayer(nn.Module):
     """It takes x [B, N, d], y [B, N], and ``weights`` [B, N] that are zero for padding. Above ``max_exact`` rows that
     is one task, with no padding, and its rows weigh alike."""
 
+    aperiodic_inputs: tuple[int, ...] = ()
+
     def __init__(self, width: int, rounds: int, num_components: int, max_exact: int) -> None:
         super().__init__()
         self.max_exact = max_exact
@@ -107,7 +109,9 @@ class KernelLayer(nn.Module):
         seen = weights > 0
         with torch.no_grad():
             y_warp = Warp.plain_and_warped(y[..., None], seen, 0).select(WARPS_Y)
-            periodicity = find_periodicity(x, y, seen, 2 ** math.ceil(math.log2(max(x.shape[1], self.max_exact))))
+            periodicity = find_periodicity(
+                x, y, seen, 2 ** math.ceil(math.log2(max(x.shape[1], self.max_exact))), self.aperiodic_inputs
+            )
             x, y, seen = x[:, sample], y[:, sample], seen[:, sample]
             x_warp = Warp.plain_and_warped(x, seen, MIN_GAIN_OF_A_WARP).select(WARPS_X)
         views = Views(x_warp, y_warp, periodicity, x.new_tensor(IS_PERIODIC))

@@ -1,6 +1,7 @@
 """Finding a period along one input, by a periodogram of the detrended outputs."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -30,18 +31,23 @@ class Periodicity(NamedTuple):
     present: Tensor  # [B, HARMONICS], those that the sampling can resolve
     strength: Tensor  # [B, 1], the log of the peak's power over the threshold
 
-    def fourier_terms(self, x: Tensor) -> Tensor:
+    def columns(self, x: Tensor) -> Tensor:
         """[B, P, d] -> [B, P, 2 (HARMONICS + DRIFTING_HARMONICS)]. The last ones let size and phase drift."""
         t = (x.take_along_dim(self.axis, dim=-1)[..., 0] - self.middle) / self.span
         waves = _fourier_terms(t, self.frequency, HARMONICS) * self.present[:, None, :, None]
         return torch.cat([waves, 2 * t.clamp(-5, 5)[..., None, None] * waves[:, :, :DRIFTING_HARMONICS]], 2).flatten(2)
 
 
-def find_periodicity(x: Tensor, y: Tensor, seen: Tensor, resolution: int) -> Periodicity:
-    """In x [B, N, d] and standardised y [B, N]. ``resolution`` is at least N, and the same for tasks to be alike."""
+def find_periodicity(x: Tensor, y: Tensor, seen: Tensor, resolution: int, skipped: Sequence[int] = ()) -> Periodicity:
+    """In x [B, N, d] and standardised y [B, N], along any input but the ``skipped``.
+
+    ``resolution`` is at least N, and the same for tasks to be alike.
+    """
     ordered = x.where(seen[..., None], torch.inf).sort(dim=1).values
     values = 1 + ((ordered[:, 1:] > ordered[:, :-1]) & ordered[:, 1:].isfinite()).sum(dim=1)  # [B, d]
     values = values * ((values >= MIN_VALUES).sum(dim=-1, keepdim=True) <= MAX_AXES)
+    for axis in skipped:
+        values[:, axis] = 0
     zeros = torch.zeros_like(y[:, :1])
     best = Periodicity(zeros.long()[..., None], zeros, zeros + 1, zeros, zeros.expand(-1, HARMONICS), zeros)
     counts, axes = values.sort(dim=-1, descending=True, stable=True)

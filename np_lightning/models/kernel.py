@@ -1,6 +1,7 @@
 """KernelNP: exact kernel algebra as a layer, with the choice of kernel and the shape of the errors learned."""
 
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -73,6 +74,12 @@ class KernelNP(NeuralProcess):
         super().__init__(dim_x, dim_y)
         require_positive(width=width, num_rounds=num_rounds, num_components=num_components, max_exact=max_exact)
         self.layer = KernelLayer(width, num_rounds, num_components, max_exact)
+
+    def without_periods_along(self, inputs: Iterable[int]) -> "KernelNP":
+        """A view of this model, with the same weights, that looks for no periodicity along those inputs."""
+        view, layer = copy.copy(self), copy.copy(self.layer)
+        view._modules, layer.aperiodic_inputs = self._modules | {"layer": layer}, tuple(inputs)
+        return view
 
     def condition(self, xc: Tensor, yc: Tensor, mask: Tensor | None = None, **extras: Tensor) -> Conditioned:
         """The warning of outliers comes last, since only a fit tells whether the inputs explain them."""

@@ -55,6 +55,7 @@ def suggest(
     model: Weights = DEFAULT_WEIGHTS,
     interval: float = 0.9,
     period: Periods = None,
+    holidays: str | None = None,
     limits: Ranges = None,
     angles: Names | None = None,
     step: float | str | None = None,

@@ -33,6 +33,7 @@ class TimeAxis(NamedTuple):
     holds_dates: bool = False  # which the model reads as days since 1970, in UTC
     zone: tzinfo | None = None  # whose wall clock they follow
     periods: tuple[float, ...] | None = ()  # of seasons that were stated. None means that it has no seasonality
+    holidays: str | None = None  # the country whose holidays count
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,10 +66,16 @@ class Description(TypedTable):
         """Whether each task is a series along one input."""
         return self.time is not None and self.curve_inputs == [self.time.name]
 
+    @property
+    def map_axes(self) -> list[int]:
+        """The coordinates' places among the model's inputs, if there are any."""
+        names = [name for name in (self.coordinates or ())[:2] if name not in self.logged]
+        return [self.encoding.sources.tolist().index(self.columns.x.index(name)) for name in names] * (len(names) == 2)
+
     def with_tasks(self, tasks: dict[Task, np.ndarray]) -> Self:
         """Such as one of its own, or the folds of a check. They share the numbers that the model reads."""
         other = replace(self, tasks=tasks)
-        vars(other).update(_x=self._x, _y=self._y)
+        vars(other).update(x=self.x, y=self.y)
         return other
 
     def as_one_task(self) -> Self:
@@ -95,22 +102,22 @@ class Description(TypedTable):
 
     def points(self, task: Task) -> tuple[np.ndarray, np.ndarray]:
         """As the model reads them: x [N, dx] and y [N, dy]."""
-        x, y = self._x[self.tasks[task]], self._y[self.tasks[task]]
+        x, y = self.x[self.tasks[task]], self.y[self.tasks[task]]
         for output in map(self.columns.y.index, self.angles):
             y[:, output] = around_their_mean(y[:, output])
         return x, y
 
     @cached_property
-    def _x(self) -> np.ndarray:
+    def x(self) -> np.ndarray:
         return self.encode(self.inputs)
 
     @cached_property
-    def _y(self) -> np.ndarray:
-        """Readings below a detection limit are spread evenly under it. As one value, they would seem free of noise."""
+    def y(self) -> np.ndarray:
+        """Of every row. Readings below a detection limit are spread evenly under it, or they would seem noiseless."""
         y = self.outputs.to_numpy(dtype=float, copy=True)
         for output, name in enumerate(self.columns.y):
             below = np.flatnonzero(self.censored[name])
-            y[below[np.lexsort(self._x[below].T)], output] *= 2 * ((0.5 + GOLDEN_RATIO * np.arange(len(below))) % 1)
+            y[below[np.lexsort(self.x[below].T)], output] *= 2 * ((0.5 + GOLDEN_RATIO * np.arange(len(below))) % 1)
             if name in self.logged:
                 with np.errstate(divide="ignore", invalid="ignore"):
                     y[:, output] = np.log(y[:, output])

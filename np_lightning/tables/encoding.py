@@ -63,7 +63,8 @@ class Encoding:
             widths = np.bincount(self.sources)
             raise UsageError(
                 f"The column '{self.names[widths.argmax()]}' holds {widths.max():,} categories, which makes "
-                f"{len(self.sources):,} inputs, and the model takes {most}. Leave it out, or merge rare ones."
+                f"{len(self.sources):,} inputs, and the model takes {most}. Leave it out, merge rare ones, "
+                "or name it in --task."
             )
 
     def typed_alike(self, table: Table) -> pd.DataFrame:

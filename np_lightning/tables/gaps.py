@@ -109,14 +109,8 @@ def _silent_stations(description: Description, stations: np.ndarray) -> pd.DataF
 
 def _absent_dates(description: Description, stations: np.ndarray) -> tuple[pd.DataFrame, list[Assumption]]:
     """Every station, on each date that the tasks skip."""
-    name, *others = description.columns.task
-    ends = _last_rows(description.task_numbers())
-    try:
-        dates = typed(replace(description.table, cells=description.table.cells.iloc[ends]), name, "numbers or dates")
-    except UsageError:  # the tasks have names
-        return pd.DataFrame(), []
-    dates = dates.set_axis(ends).dropna()
-    if others or not kind_of(dates).startswith("times") or not (schedule := description.schedule(dates)):
+    name, dates = description.columns.task[0], task_dates(description)
+    if dates is None or not (schedule := description.schedule(dates := dates.dropna())):
         return pd.DataFrame(), []
     absent, places = schedule.absent(dates), _station_rows(description, stations)
     if not len(absent) or description.stated.step is None and not max(len(absent), MIN_REPEATS) < len(dates):
@@ -125,6 +119,22 @@ def _absent_dates(description: Description, stations: np.ndarray) -> tuple[pd.Da
     rows = pd.DataFrame({"of_task": NO_ROW, "after": _preceding(dates, absent), "time": absent})
     rows = rows.merge(pd.DataFrame({"of_place": places}), how="cross")
     return rows, [description.about_steps(name, [schedule], len(absent))]
+
+
+def task_dates(whole: TypedTable) -> pd.Series | None:
+    """If one column of dates tells the tasks apart. The index has each task's last row."""
+    if len(whole.columns.task) != 1:
+        return None
+    ends = _last_rows(whole.task_numbers())
+    try:
+        dates = typed(
+            replace(whole.table, cells=whole.table.cells.iloc[ends].set_axis(ends)),
+            whole.columns.task[0],
+            "numbers or dates",
+        )
+    except UsageError:  # the tasks have names
+        return None
+    return dates if kind_of(dates).startswith("times") else None
 
 
 def _last_rows(numbers: np.ndarray) -> np.ndarray:
@@ -169,7 +179,7 @@ def with_rows(
     labelled = rows_by_task(replace(table, cells=pd.DataFrame(cells)), columns.task, known=description.labelled)
     outputs, censored = taken(description.outputs, rows["own"]), taken(description.censored, rows["own"])
     censored = censored.fillna(False).astype(bool)
-    return TypedTable(table, columns, pd.DataFrame(inputs), outputs, censored, labelled, assumptions, rows["own"] < 0)
+    return TypedTable(table, columns, pd.DataFrame(inputs), outputs, censored, labelled, assumptions, rows)
 
 
 def _source_of(column: pd.Series, rows: pd.DataFrame, groups: dict[str, np.ndarray]) -> np.ndarray:

@@ -37,9 +37,19 @@ class Stated:
     angles: Names | None = None
     limits: Ranges = None
     period: Periods = None
+    holidays: str | None = None
     step: float | str | None = None
     absent: Literal["zero", "unknown"] | None = None
     station: str | None = None
+
+    @property
+    def periods(self) -> list[str]:
+        given = np.ravel([] if self.period is None else self.period)
+        return [word.strip() for each in given for word in str(each).split(",")]
+
+    @property
+    def has_no_seasons(self) -> bool:
+        return NONE in self.periods
 
     @classmethod
     def among(cls, options: Mapping[str, Any]) -> Self:

@@ -38,7 +38,7 @@ class TypedTable:
     censored: pd.DataFrame  # whether an output is below a detection limit. Its value is then half of that
     labelled: dict[Task, np.ndarray]  # every row of each task, whatever it lacks
     assumptions: tuple[Assumption, ...] = ()
-    is_added: pd.Series | None = None  # the rows that the user's table lacks
+    sources: pd.DataFrame | None = None  # once rows are added: which of the user's each comes from, as in gaps.py
 
     def place(self, row: int) -> str:
         return self.table.place(self.table.cells.index[row])

@@ -13,6 +13,7 @@ from np_lightning.tables.coordinates import Coordinates, coordinates_in
 from np_lightning.tables.description import Description, TimeAxis, check_logged
 from np_lightning.tables.encoding import Encoding, Levels, as_numbers
 from np_lightning.tables.gaps import absent_steps, with_rows
+from np_lightning.tables.holidays import holidays_in
 from np_lightning.tables.labels import labels, spelt_like
 from np_lightning.tables.limits import ends_in_a_pile, inferred_limits, stated_limits
 from np_lightning.tables.reading import column_list
@@ -57,7 +58,9 @@ def _rows_and_inputs(typed: TypedTable, stated: Stated, levels: Levels, is_train
     largest = inputs.iloc[max(tasks.values(), key=len)].drop(columns=own)
     time = _time_axis(largest, encoding, stated, coordinates, logged)
     if time and time.periods:
-        assumptions.append(Assumption("seasonality", f"'{time.name}' has seasons of {', '.join(_periods(stated))}."))
+        assumptions.append(Assumption("seasonality", f"'{time.name}' has seasons of {', '.join(stated.periods)}."))
+    if time and time.holidays:
+        assumptions.append(Assumption("special days", f"The holidays are those of {time.holidays}."))
     return Description(
         **vars(replace(typed, inputs=inputs, assumptions=tuple(assumptions))),
         stated=stated,
@@ -99,11 +102,6 @@ def _task_inputs(typed: TypedTable) -> list[str]:
     return list(varies.index[~varies]) if varies.any() else []
 
 
-def _periods(stated: Stated) -> list[str]:
-    given = np.ravel([] if stated.period is None else stated.period)
-    return [word.strip() for each in given for word in str(each).split(",")]
-
-
 def _time_axis(
     series: pd.DataFrame, encoding: Encoding, stated: Stated, coordinates: Coordinates | None, logged: dict[str, float]
 ) -> TimeAxis | None:
@@ -111,7 +109,7 @@ def _time_axis(
 
     Otherwise it is the one with the most values among those that count in even steps. A coordinate is no time.
     """
-    words = [word for word in _periods(stated) if word != NONE]
+    words = [word for word in stated.periods if word != NONE]
     dated = [name for name, column in series.items() if kind_of(column).startswith("times")]
     if dated or words or series.shape[1] == 1:
         name = (dated or list(series))[0]
@@ -121,6 +119,10 @@ def _time_axis(
         name = max(
             set(even) - set((coordinates or ())[:2]), key=lambda n: (len(numbers[n]), -even.index(n)), default=""
         )
+    if stated.holidays is not None:
+        holidays_in(stated.holidays, 2000, 2000)  # which refuses an unknown code
+        if not dated or stated.has_no_seasons:
+            raise UsageError("--holidays needs an input of dates, the weights `kernel`, and no --period none.")
     if words and (is_discrete(series[name]) or name in logged):
         raise UsageError("--period runs along the dates, or else the first input, which must be numbers without --log.")
     if not name or is_discrete(series[name]):
@@ -134,7 +136,7 @@ def _time_axis(
             raise UsageError(f"--period {word} is shorter than a step of '{name}'. Minutes are 5min, and months 5mo.")
     axis = int(np.flatnonzero(encoding.sources == encoding.names.index(name))[0])
     zone = times.dt.tz if dated else None
-    return TimeAxis(name, axis, bool(dated), zone, None if NONE in _periods(stated) else tuple(periods))
+    return TimeAxis(name, axis, bool(dated), zone, None if stated.has_no_seasons else tuple(periods), stated.holidays)
 
 
 def _ask_about_zeros(description: Description) -> None:
@@ -158,7 +160,8 @@ def _with_zeros(typed: TypedTable, description: Description) -> TypedTable:
     stated = Assumption("absent rows", "A step that has no row counts as zero.")
     steps = absent_steps(description, as_zeros=True)[0]
     whole = with_rows(description, [steps], description.time.name, (*typed.assumptions, stated))
-    return replace(whole, outputs=whole.outputs.mask(whole.is_added, 0.0, axis=0))
+    assert whole.sources is not None
+    return replace(whole, outputs=whole.outputs.mask(whole.sources["own"] < 0, 0.0, axis=0))
 
 
 def _with_outputs(description: Description) -> Description:

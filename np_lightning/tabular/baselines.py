@@ -5,8 +5,8 @@ from scipy.special import ndtri, stdtrit
 
 from np_lightning.tables.description import TimeAxis
 from np_lightning.tables.steps import median_gap
-from np_lightning.tabular.seasonality.decomposition import find_seasonality
-from np_lightning.tabular.seasonality.fourier import DAY, WEEK, YEAR
+from np_lightning.timeseries.decomposition import decompose
+from np_lightning.timeseries.fourier import DAY, WEEK, YEAR
 
 #: 52 weeks keep the weekday, and a year of 365.25 days the date.
 OF_THE_CALENDAR = (DAY, WEEK, 52 * WEEK, YEAR)
@@ -51,6 +51,6 @@ def periods_to_copy(t: np.ndarray, y: np.ndarray, time: TimeAxis) -> list[float]
     periods = list(time.periods or ())
     if time.holds_dates:
         periods += OF_THE_CALENDAR
-    elif not periods and (found := find_seasonality(t[:, None], y, time._replace(axis=0))):
+    elif not periods and (found := decompose(t[:, None], y, time._replace(axis=0))):
         periods = [season.period for season in found.seasons]
     return [period for period in periods if 1.9 * median_gap(t) < period < np.ptp(t)]

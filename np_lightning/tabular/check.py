@@ -1,34 +1,34 @@
 """``predict --check``: cross-validation on the context, beside simple baselines."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from np_lightning.errors import UsageError, require_positive
-from np_lightning.runtime.seeding import stream_rng
 from np_lightning.tables.angles import turned
-from np_lightning.tables.description import TimeAxis
+from np_lightning.tables.description import Description, TimeAxis
+from np_lightning.tables.steps import median_gap
+from np_lightning.tables.tasks import Task
 from np_lightning.tabular.baselines import copied, least_squares, periods_to_copy
 from np_lightning.tabular.predictive import Predictive, Tabulated, ends_of
 from np_lightning.tabular.predictor import Place, Predictor
+from np_lightning.tabular.splits import MIN_KEPT, ORIGINS, Split, blocked_folds, forward, in_folds, random_folds
+from np_lightning.tabular.targets import Targets
 
-FOLDS, ORIGINS, MIN_KEPT = 10, 3, 3
-#: A context above this size gets half as many folds.
-LARGE = 1000
+#: With no targets, coordinates are checked for a map of so many places each way.
+MAP_SIZE = 15
 MODEL, MEAN, LINE = "this model", "the mean", "a straight line"
 LAST_VALUE, LAST_CYCLE = "the last value", "the last cycle"
-
-#: Which rows are kept, and which are held out.
-Split = tuple[np.ndarray, np.ndarray]
 
 
 class Check(NamedTuple):
     method: str  # in words
     interval: float
     outputs: list[str]
+    answers: list[str]  # the outputs of yes or no
     truth: np.ndarray  # [rows, dy], in the table's units
     predicted: dict[str, np.ndarray]  # by method: the mean, the lower and the upper end, [3, rows, dy]
     warned: dict[str, list[Place]]  # by most of a task's splits. The others' warnings come from splitting
@@ -42,34 +42,49 @@ class Check(NamedTuple):
             for method, parts in self.predicted.items():
                 mean, lower, upper = parts[:, known, output]
                 rmse, inside = np.sqrt(np.square(truth - mean).mean()), truth.between(lower - slack, upper + slack)
-                rows.append((name, method, len(truth), rmse, inside.mean()))
-        return pd.DataFrame(rows, columns=["output", "method", "held_out", "rmse", "coverage"])
+                rows.append(
+                    {"output": name, "method": method, "held_out": len(truth), "rmse": rmse, "coverage": inside.mean()}
+                )
+                if name in self.answers:  # the mean is the probability of yes
+                    rows[-1]["log_loss"] = -np.log(1 - np.abs(truth - mean)).mean()
+        return pd.DataFrame(rows)
 
     def as_text(self) -> str:
         lines = [f"Checked on the context, {self.method}."]
         for name, scores in self.scores().set_index("method").groupby("output", sort=False):
             lines.append(f"{name}: {scores.held_out[MODEL]:,} held-out values")
-            if scores.held_out[MODEL]:
+            if scores.held_out[MODEL] and name in self.answers:
+                lines.append(f"{'':19}{'Brier score':>12}{'log loss':>11}")
+                lines += [f"  {row.Index:<17}{row.rmse**2:12.4f}{row.log_loss:11.4f}" for row in scores.itertuples()]
+                lines.append(_verdict(scores.log_loss, "log loss"))
+            elif scores.held_out[MODEL]:
                 lines.append(f"{'':19}{'RMSE':>10}   in {100 * self.interval:g}% interval")
                 lines += [f"  {row.Index:<17}{row.rmse:10.4g}{row.coverage:18.0%}" for row in scores.itertuples()]
                 lines += self._verdicts(scores)
         return "\n".join(lines)
 
     def _verdicts(self, scores: pd.DataFrame) -> list[str]:
-        ours, best = scores.loc[MODEL], scores.rmse.drop(MODEL).idxmin()
-        if ours.rmse < 0.95 * scores.rmse[best]:
-            verdicts = [f"  Its error is {1 - ours.rmse / scores.rmse[best]:.0%} below that of {best}."]
-        else:
-            verdicts = [f"  It does no better here than {best}."]
+        ours, verdicts = scores.loc[MODEL], [_verdict(scores.rmse, "error")]
         if ours.coverage < self.interval - 2 * np.sqrt(self.interval * (1 - self.interval) / ours.held_out):
             verdicts.append("  Its intervals are too narrow here.")
         return verdicts
 
 
-def cross_validate(predictor: Predictor, interval: float, horizon: int | None = None) -> Check:
+def _verdict(errors: pd.Series, name: str) -> str:
+    best = errors.drop(MODEL).idxmin()
+    if errors[MODEL] < 0.95 * errors[best]:
+        return f"  Its {name} is {1 - errors[MODEL] / errors[best]:.0%} below that of {best}."
+    return f"  It does no better here than {best}."
+
+
+def cross_validate(
+    predictor: Predictor, interval: float, horizon: int | None = None, targets: Targets | None = None
+) -> Check:
     """Each split is a task of its own, whose label is its task's and a number."""
     description, ends = predictor.description, ends_of(interval)
-    time = description.time if horizon is not None else None
+    wanted = _inputs_by_task(description, targets)
+    horizon = _steps_ahead(description, wanted) if horizon is None else horizon
+    time, method = description.time if horizon is not None else None, "by cross-validation"
     if horizon is not None:
         require_positive(horizon=horizon)
         if time is None:
@@ -77,7 +92,15 @@ def cross_validate(predictor: Predictor, interval: float, horizon: int | None = 
     contexts, held_out, baselines = {}, {}, []
     for task, rows in description.tasks.items():
         x, y = description.points(task)
-        splits = list(_forward(x[:, time.axis], horizon) if time and horizon else _folds(x))
+        if time and horizon:
+            splits = list(forward(x[:, time.axis], horizon))
+            method = f"forecasting up to {horizon:,} steps from up to {ORIGINS} earlier ends"
+        elif (blocks := _blocks(description, x, wanted.get(task), fold := random_folds(x))) is not None:
+            splits, kind = in_folds(blocks), "areas" if description.map_axes else "stretches"
+            like = "the targets are" if targets else "a map's places are"
+            method = f"holding out whole {kind}, as far from the other rows as {like}"
+        else:
+            splits = in_folds(fold)
         for number, (kept, held) in enumerate(splits):
             contexts[*task, str(number)], held_out[*task, str(number)] = rows[kept], rows[held]
         if splits:
@@ -103,10 +126,40 @@ def cross_validate(predictor: Predictor, interval: float, horizon: int | None = 
     for output in map(description.columns.y.index, description.angles):  # an error goes the short way round
         for parts in predicted.values():
             parts[..., output] += turned(parts[0, :, output], truth[:, output] - 180) - parts[0, :, output]
-    for (split, output), words in in_splits.seasons.items():
-        predictor.seasons.setdefault((split[:-1], output), words)
-    method = f"forecasting up to {horizon:,} steps from up to {ORIGINS} earlier ends" if time else "by cross-validation"
-    return Check(method, interval, description.columns.y, truth, predicted, _usual(in_splits))
+    for (topic, name, split), words in in_splits.findings.items():
+        predictor.findings.setdefault((topic, name, split[:-1]), words)
+    answers = [name for name, own in description.limits.items() if own.has_two_values]
+    return Check(method, interval, description.columns.y, answers, truth, predicted, _usual(in_splits))
+
+
+def _inputs_by_task(description: Description, targets: Targets | None) -> dict[Task, np.ndarray]:
+    if targets:
+        x = description.encode(targets.inputs)
+        return {task: x[rows] for task, rows in targets.rows.items() if task in description.tasks}
+    x = description.x[description.used]
+    grid = np.zeros((MAP_SIZE**2, x.shape[1]))
+    for axis, shares in zip(description.map_axes, (np.indices([MAP_SIZE] * 2) + 0.5) / MAP_SIZE, strict=False):
+        grid[:, axis] = x[:, axis].min() + shares.ravel() * np.ptp(x[:, axis])
+    return dict.fromkeys(description.tasks, grid) if description.map_axes else {}
+
+
+def _steps_ahead(description: Description, wanted: dict[Task, np.ndarray]) -> int | None:
+    """If most targets lie beyond the end of their series."""
+    time, steps = description.time, [np.zeros(0)]
+    if not time or not (time.holds_dates or description.is_one_series):
+        return None
+    for task, x in wanted.items():
+        if np.ptp(t := description.x[description.tasks[task], time.axis]) > 0:
+            steps.append((x[:, time.axis] - t.max()) / median_gap(t))
+    every = np.concatenate(steps)
+    return max(1, round(every.max())) if 2 * (every > 0).sum() > len(every) else None
+
+
+def _blocks(description: Description, x: np.ndarray, wanted: np.ndarray | None, fold: np.ndarray) -> np.ndarray | None:
+    time, found = description.time, description.coordinates
+    axes = description.map_axes or ([time.axis] if time and description.is_one_series else [])
+    units = [1, found.aspect] if found and description.map_axes else 1
+    return blocked_folds(x[:, axes] * units, wanted[:, axes] * units, fold) if axes and wanted is not None else None
 
 
 def _usual(in_splits: Predictor) -> dict[str, list[Place]]:
@@ -143,21 +196,3 @@ def _baselines(
             truth = np.concatenate([y[held] for _, held in splits])
             found[LAST_CYCLE] = min(copies, key=lambda parts: np.nansum(np.square(parts[0] - truth)))
     return found
-
-
-def _folds(x: np.ndarray) -> Iterator[Split]:
-    """Rows with the same inputs are held out together, or each would give the others away."""
-    distinct, group = np.unique(x, axis=0, return_inverse=True)
-    if len(distinct) > MIN_KEPT:
-        count = min(len(distinct), FOLDS // 2 if len(x) > LARGE else FOLDS)
-        fold = stream_rng(0, "folds").permutation(len(distinct))[group.ravel()] % count
-        yield from ((fold != each, fold == each) for each in range(count))
-
-
-def _forward(t: np.ndarray, horizon: int) -> Iterator[Split]:
-    """At least half of a series stays in each context."""
-    times, step = np.unique(t, return_inverse=True)
-    earliest = max(MIN_KEPT, len(times) // 2)
-    for end in {max(earliest, len(times) - back * horizon) for back in range(1, ORIGINS + 1)}:
-        if end < len(times):
-            yield step < end, (end <= step) & (step < end + horizon)

@@ -28,6 +28,10 @@ class Series(NamedTuple):
     points: np.ndarray
     x: np.ndarray
     y: np.ndarray
+    turning: np.ndarray | None = None  # [dx, dx], by which the model reads its inputs
+
+    def turned(self, x: np.ndarray) -> np.ndarray:
+        return x if self.turning is None else x @ self.turning
 
 
 def count_classes(model: NeuralProcess) -> int:
@@ -54,7 +58,7 @@ class ConditionedBatch:
     @torch.no_grad()
     def __init__(self, model: NeuralProcess, series: list[Series]) -> None:
         self.model, self.series = model, series
-        self.xc, self.mask = _padded([each.x for each in series])
+        self.xc, self.mask = _padded([each.turned(each.x) for each in series])
         self.yc, _ = _padded([each.y for each in series])
         self.predict = model.condition(self.xc, self.yc, self.mask)
 
@@ -88,7 +92,8 @@ class ModelPredictive(Predictive):
         if shares and count_classes(self.batch.model):
             raise UsageError(NOT_FOR_CLASSES)
         chunks, own_rows = [], [self.rows[each.task] for each in self.batch.series]
-        for prediction, _ in in_chunks(self.batch.predict, *_padded([self.x[rows] for rows in own_rows])):
+        xt = [each.turned(self.x[rows]) for each, rows in zip(self.batch.series, own_rows, strict=True)]
+        for prediction, _ in in_chunks(self.batch.predict, *_padded(xt)):
             parts = [*map(prediction.icdf, shares), *map(prediction.probability, range(classes))]
             chunks.append(torch.stack([prediction.mean, prediction.stddev, *parts]).cpu())
         found = torch.cat(chunks, dim=2).double().numpy()
@@ -128,7 +133,7 @@ class ModelPredictive(Predictive):
         return self._by_output(torch.cat(parts, dim=2))
 
     def _for_each_series(self, rows: np.ndarray) -> Tensor:
-        return torch.from_numpy(self.x[rows]).expand(len(self.batch.series), -1, -1)
+        return torch.from_numpy(np.stack([each.turned(self.x[rows]) for each in self.batch.series]))
 
     def _by_output(self, values: Tensor) -> np.ndarray:
         """Of one task: [B, each series' outputs, ...] -> [dy, ...]"""

@@ -46,7 +46,7 @@ def described_for(model: NeuralProcess, typed: TypedTable, stated: Stated) -> De
     Likewise a likelihood of counts or amounts brings its own limits, and training has fixed how degrees are read.
     """
     if not isinstance(model, KernelNP):
-        if stated.period is not None and column_list(stated.period) != [NONE]:  # type: ignore[arg-type]
+        if stated.periods and not stated.has_no_seasons:
             raise UsageError("--period needs the weights `kernel`.")
         stated = replace(stated, period=NONE, angles=stated.angles or [])
     if not is_real_line(model.output_likelihood.support) and stated.limits is None:

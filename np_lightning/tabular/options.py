@@ -19,7 +19,8 @@ SHARED_HELP = """
     interval: The probability inside the interval.
     period: The lengths of seasons that you know of, in the units of the first input, such as 24,168. With dates,
         whose calendar is tried anyway, give the unit, as in 14D or 6mo. By default they are searched for, and with none
-        they are left to the model.
+        a series has no seasons, special days or level shifts.
+    holidays: A country whose public holidays may differ from other days, such as US, or a region, such as DE-BY.
     limits: The values that outputs can take, as COLUMN=LOW:HIGH, such as share=0:1 or sold=0:. In Python a dict
         of pairs also works. By default values that pile up at 0, 1 or 100 end there, and with none they do not.
     angles: Outputs that are directions in degrees. By default they are known by their names and values, and

@@ -15,6 +15,7 @@ from np_lightning.tables.stated import Periods, Ranges, TaskLabels
 from np_lightning.tables.understanding import NO_OUTPUT
 from np_lightning.tabular.check import cross_validate
 from np_lightning.tabular.conditioning import NOT_FOR_CLASSES, count_classes
+from np_lightning.tabular.filling import with_gaps_filled
 from np_lightning.tabular.options import predicting, with_shared_help
 from np_lightning.tabular.plot import draw_predictions
 from np_lightning.tabular.predictive import ends_of
@@ -40,6 +41,7 @@ def predict(
     model: Weights = DEFAULT_WEIGHTS,
     interval: float = 0.9,
     period: Periods = None,
+    holidays: str | None = None,
     limits: Ranges = None,
     angles: Names | None = None,
     step: float | str | None = None,
@@ -69,10 +71,12 @@ def predict(
         only: The tasks to work on, such as one date. The labels of several task columns have commas between them.
         targets: The rows to predict at. If they have no column of the task, they are predicted in every task.
         grid: In place of targets: this many values along each input, across the context's range.
-        horizon: In place of targets: the next so many steps of a series.
+        horizon: In place of targets: the next so many steps of a series. The future values of further inputs are
+            the context's last rows, which have no output.
         fill: In place of targets: the context's own rows, with a row added wherever a series lacks a step, or a
             task lacks a station that others have. A value that was observed is its own mean, with a std of 0.
-        check: Also cross-validate on the context, forward in time with a horizon.
+        check: Also cross-validate on the context, holding out what is most like the targets: the future, long
+            gaps, whole sites, or rows at random.
         out: The file to write the result to, of the kind that its name ends in.
         plot: Also draw the predictions to this picture file. Two inputs, or coordinates, make maps.
     """
@@ -98,15 +102,16 @@ def predict(
             wanted = ahead(horizon or 0, description)
         new_columns(description, wanted, OF_NUMBERS, out)
 
-        parts = parts_of(predictor.predict(wanted.inputs, wanted.rows, () if has_classes else ends), ends, wanted)
-        checked = cross_validate(predictor, interval, horizon) if check else None
+        predictive, of_gaps = with_gaps_filled(predictor, wanted, () if has_classes else ends)
+        parts = parts_of(predictive, ends, wanted)
+        checked = cross_validate(predictor, interval, horizon, wanted) if check else None
         result = write_result(description, wanted, parts, out)
         if plot:
             save_figure(draw_predictions(predictor, interval, wanted, parts, checked), plot)
     if isinstance(targets, pd.DataFrame) and len(targets) == len(result):
         result.index = targets.index
     assumptions = [
-        each for each in (*wanted.assumptions, *predictor.assumptions) if not fill or each.topic != NO_OUTPUT
+        each for each in (*wanted.assumptions, *predictor.assumptions, *of_gaps) if not fill or each.topic != NO_OUTPUT
     ]
     return summarised(result, assumptions, _left_empty(wanted, parts), checked.as_text() if checked else "")
 
@@ -124,6 +129,7 @@ def check(
     model: Weights = DEFAULT_WEIGHTS,
     interval: float = 0.9,
     period: Periods = None,
+    holidays: str | None = None,
     limits: Ranges = None,
     angles: Names | None = None,
     step: float | str | None = None,
@@ -142,7 +148,8 @@ def check(
     """Cross-validate on a table, beside simple baselines, as ``np-lightning predict --check`` does.
 
     The result has a row for each ``output`` and ``method``, with the number of values ``held_out``, the ``rmse`` and
-    the interval's ``coverage``. Its ``attrs["summary"]`` has the verdict in words.
+    the interval's ``coverage``, and for yes or no the ``log_loss``. Its ``attrs["summary"]`` has the verdict in
+    words. With coordinates it holds out whole sites where a map of their area would call for that.
 
     Args:
         context: The observed rows, with ``x``, ``y``, ``task`` and ``only`` as for ``predict``.

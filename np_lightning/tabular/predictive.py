@@ -3,8 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
+import torch
+from numpy.typing import ArrayLike
 
 from np_lightning.errors import UsageError
+from np_lightning.mixture import IndependentMixture
 
 
 class Predictive:
@@ -81,6 +84,17 @@ def ends_of(interval: float) -> tuple[float, float]:
     if not 0 < interval < 1:
         raise UsageError(f"interval must lie between 0 and 1, such as 0.9, got {interval}.")
     return 0.5 - interval / 2, 0.5 + interval / 2
+
+
+def mixture_quantile(share: float, means: np.ndarray, stds: ArrayLike, weights: ArrayLike) -> np.ndarray:
+    """Of Gaussians with the means [K, ...], to which the others broadcast."""
+    parts = np.broadcast_arrays(means, np.maximum(stds, 1e-300), np.log(weights))
+    return (
+        IndependentMixture(*(torch.tensor(part).reshape(len(means), 1, -1, 1) for part in parts))
+        .icdf(share)
+        .numpy()
+        .reshape(means.shape[1:])
+    )
 
 
 def outer(values: np.ndarray) -> np.ndarray:

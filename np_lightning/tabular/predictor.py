@@ -1,24 +1,29 @@
 """The one way from a table's description to a prediction, for the commands, the functions and the regressor."""
 
 import warnings
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from np_lightning.errors import OutsideTraining, WarnedPositions, collecting_warnings
-from np_lightning.models import NeuralProcess, PooledNP
+from np_lightning.models import KernelNP, NeuralProcess, PooledNP
 from np_lightning.runtime.progress import progress_bar
 from np_lightning.tables.assumptions import Assumption
 from np_lightning.tables.description import Description
 from np_lightning.tables.tasks import Task
 from np_lightning.tabular.conditioning import ConditionedBatch, ModelPredictive, Series, count_classes, split_outputs
+from np_lightning.tabular.findings import SEASONALITY, SHIFTS, SLANT, SPECIAL_DAYS, Findings, as_assumptions
 from np_lightning.tabular.limited import Limited
-from np_lightning.tabular.predictive import Predictive, Tabulated
-from np_lightning.tabular.seasonality.decomposition import Seasonality, find_seasonality
-from np_lightning.tabular.transforms import AnyKnownLabel, Exponentiated, OnACircle, Seasonal
+from np_lightning.tabular.predictive import Predictive, Tabulated, Wrapped
+from np_lightning.tabular.series import MeanReverting, Recomposed
+from np_lightning.tabular.slant import slant_of, turning
+from np_lightning.tabular.transforms import AnyKnownLabel, Exponentiated, OnACircle
+from np_lightning.timeseries.decomposition import Decomposition, decompose
+from np_lightning.timeseries.stationary import Stationary
 
 #: A batch's series times its context's size squared.
 MAX_PAIRS = 60_000
@@ -27,6 +32,10 @@ MIN_WITH_A_BAR = 2000
 #: A warning names this many places.
 MAX_PLACES = 5
 NO_CONTEXT = "The context has no value to predict from, so those cells are empty."
+ODD_LAST_ROW = (
+    "A series' last row is far from those before it. It may be a new level or an odd value, such as an unfinished "
+    "month, so a forecast allows for both. Leave the row out if it is odd."
+)
 
 
 class Place(NamedTuple):
@@ -38,11 +47,11 @@ class Place(NamedTuple):
 
 
 class _Fitted(NamedTuple):
-    """Some tasks, which the model has read together and without their seasonality."""
+    """Some tasks, which the model has read together and without their seasons and level shifts."""
 
     tasks: list[Task]
     batch: ConditionedBatch | None  # None if they have nothing that it can read
-    seasonality: dict[tuple[int, int], Seasonality]  # by task and output
+    decompositions: dict[tuple[int, int], Decomposition]  # by task and output
 
 
 class Predictor:
@@ -52,7 +61,7 @@ class Predictor:
         self.model, self.description, self.title = model, description, title
         self.warned: dict[str, list[Place]] = defaultdict(list)  # by cause, until ``warn`` is called
         self._fitted: _Fitted | None = None
-        self.seasons: dict[tuple[Task, int], str] = {}  # in words, by task and output
+        self.findings: Findings = {}
 
     @property
     def predicts_new_tasks(self) -> bool:
@@ -60,9 +69,9 @@ class Predictor:
         return isinstance(self.model, PooledNP) and self.description.is_trained_on
 
     def of_task(self, task: Task) -> "Predictor":
-        """For draws or a covariance. Its warnings and its seasonality count as this one's."""
+        """For draws or a covariance. Its warnings and its findings count as this one's."""
         own = Predictor(self.model, self.description.with_tasks({task: self.description.tasks[task]}))
-        own.warned, own.seasons = self.warned, self.seasons
+        own.warned, own.findings = self.warned, self.findings
         return own
 
     def predict(
@@ -79,8 +88,18 @@ class Predictor:
             shares: The quantiles that will be asked for. Of many tasks nothing but those and the moments is kept.
             keep_logs: Leave an output on its log scale, if it has one.
         """
+        rows = dict.fromkeys(self.description.tasks, np.arange(len(inputs))) if rows is None else rows
+        return self.on_the_models_scale(inputs, rows, shares, partial(self.in_own_units, keep_logs=keep_logs))
+
+    def on_the_models_scale(
+        self,
+        inputs: pd.DataFrame,
+        rows: Mapping[Task, np.ndarray],
+        shares: Sequence[float] = (),
+        then: Callable[[Predictive], Predictive] = Wrapped,
+    ) -> Predictive:
+        """``then`` comes before a new label's versions are mixed."""
         description, own = self.description, np.arange(len(inputs))
-        rows = dict.fromkeys(description.tasks, own) if rows is None else rows
         new, relabelled = description.encoding.with_known_labels(inputs)
         versions = np.tile(own, (max(1, len(relabelled)), 1))
         versions[:, new] = len(own) + np.arange(len(versions) * len(new)).reshape(len(versions), -1)
@@ -93,8 +112,7 @@ class Predictor:
         else:
             shape = len(x), len(description.columns.y)
             predictive = Tabulated.gathered(self._in_batches(x, rows, shares), shape, shares, count_classes(self.model))
-        predictive = self.in_own_units(predictive, keep_logs)
-        return AnyKnownLabel(predictive, versions) if relabelled else predictive
+        return AnyKnownLabel(then(predictive), versions) if relabelled else then(predictive)
 
     def in_own_units(self, predictive: Predictive, keep_logs: bool = False) -> Predictive:
         """From the scale of ``Description.points``."""
@@ -125,14 +143,34 @@ class Predictor:
             x, y = description.points(task)
             for output, column in enumerate(y.T):
                 seen = ~np.isnan(column)
-                if description.time and (seasonality := find_seasonality(x[seen], column[seen], description.time)):
-                    found[number, output], self.seasons[task, output] = seasonality, seasonality.in_words()
-                    column[seen] = seasonality.removed(x[seen], column[seen])
-            series += split_outputs(self.model, x, y, number)
+                if description.time and (parts := decompose(x[seen], column[seen], description.time)):
+                    found[number, output], column[seen] = parts, parts.removed(x[seen], column[seen])
+                    self._note_parts(parts, task, output, description.tasks[task][seen])
+            series += [self._turned(each, task) for each in split_outputs(self.model, x, y, number)]
         with collecting_warnings() as warned:
-            fitted = _Fitted(tasks, ConditionedBatch(self.model, series) if series else None, found)
+            fitted = _Fitted(tasks, ConditionedBatch(self._reader, series) if series else None, found)
         self._note(fitted, warned)
         return fitted
+
+    @cached_property
+    def _reader(self) -> NeuralProcess:
+        """The model, which looks for no season along a coordinate, and for none at all if the user says so."""
+        description = self.description
+        if not isinstance(self.model, KernelNP):
+            return self.model
+        every = range(len(description.encoding.sources))
+        return self.model.without_periods_along(every if description.stated.has_no_seasons else description.map_axes)
+
+    def _turned(self, series: Series, task: Task) -> Series:
+        description, axes = self.description, self.description.map_axes
+        if not (axes and description.coordinates and isinstance(self.model, KernelNP) and len(series.outputs) == 1):
+            return series
+        aspect = description.coordinates.aspect
+        if (angle := slant_of(series.x[:, axes] * [1, aspect], series.y[:, 0])) is None:
+            return series
+        words = f"{(90 - np.degrees(angle)) % 180:.0f}° east of north"
+        self.findings[SLANT, description.columns.y[series.outputs[0]], task] = words
+        return series._replace(turning=turning(angle, axes, aspect, series.x.shape[1]))
 
     def _predictive(
         self, fitted: _Fitted, x: np.ndarray, rows: list[np.ndarray], shares: Sequence[float]
@@ -145,7 +183,32 @@ class Predictor:
             self._note(fitted, warned)
         for number, output in np.argwhere(np.isnan(predictive.mean[[own[0] for own in rows]])):
             self.warned[NO_CONTEXT].append(Place(fitted.tasks[number], names[output]))
-        return Seasonal(predictive, x, rows, fitted.seasonality) if fitted.seasonality else predictive
+        if (time := self.description.time) and (stationary := self._stationary(fitted, x[:, time.axis], rows)):
+            predictive = MeanReverting(predictive, x[:, time.axis], rows, stationary)
+        return Recomposed(predictive, x, rows, fitted.decompositions) if fitted.decompositions else predictive
+
+    def _stationary(self, fitted: _Fitted, t: np.ndarray, rows: list[np.ndarray]) -> dict[tuple[int, int], Stationary]:
+        """By task and output, of the series that are forecast and may return to one level."""
+        time, found = self.description.time, {}
+        if fitted.batch and time and time.periods is not None and self.description.is_one_series:
+            for series in fitted.batch.series:
+                if t[rows[series.task]].max() > (times := series.x[:, time.axis]).max():
+                    for output, y in zip(series.outputs, series.y.T, strict=True):
+                        found[series.task, output] = Stationary.of(times[~np.isnan(y)], y[~np.isnan(y)])
+        return {key: each for key, each in found.items() if each}
+
+    def _note_parts(self, parts: Decomposition, task: Task, output: int, rows: np.ndarray) -> None:
+        name, stated = self.description.columns.y[output], self.description.stated.holidays
+        shifts = [self.description.place(rows[each.row]) for each in parts.shifts if not each.is_last]
+        days = [each.name for each in parts.events[bool(stated) :]]
+        words = {
+            SEASONALITY: parts.seasons and parts.in_words(),
+            SPECIAL_DAYS: ", ".join(days),
+            SHIFTS: ", ".join(shifts),
+        }
+        self.findings |= {(topic, name, task): each for topic, each in words.items() if each}
+        for row in (rows[each.row] for each in parts.shifts if each.is_last):
+            self.warned[ODD_LAST_ROW].append(Place(task, name, int(row)))
 
     def _in_batches(
         self, x: np.ndarray, rows: Mapping[Task, np.ndarray], shares: Sequence[float]
@@ -176,7 +239,7 @@ class Predictor:
 
     def warn(self) -> None:
         """Once for each cause that the model has given since the last call, naming where."""
-        for cause, places in self.warned.items():
+        for cause, places in filter(lambda each: each[1], self.warned.items()):
             names = [name for name in map(self._name_of, dict.fromkeys(places)) if name]
             if len(names) > MAX_PLACES:
                 names[MAX_PLACES:] = [f"and {len(names) - MAX_PLACES:,} more"]
@@ -191,11 +254,5 @@ class Predictor:
 
     @property
     def assumptions(self) -> list[Assumption]:
-        """The description's, and the seasonality of the tasks that have been read so far."""
-        assumptions, tasks = list(self.description.assumptions), len(self.description.tasks)
-        for output, name in enumerate(self.description.columns.y):
-            if kinds := Counter(words for (_, own), words in self.seasons.items() if own == output):
-                extent = f" in {kinds.total() / tasks:.0%} of the series, most often" if tasks > 1 else ":"
-                finding = f"'{name}' is seasonal{extent} {kinds.most_common(1)[0][0]}."
-                assumptions.append(Assumption("seasonality", finding, "--period gives the seasons, or none."))
-        return assumptions
+        """The description's, and what was found in the tasks that have been read so far."""
+        return [*self.description.assumptions, *as_assumptions(self.findings, len(self.description.tasks))]

@@ -12,6 +12,7 @@ from np_lightning.storage.units import Units
 from np_lightning.tables.assumptions import Assumption
 from np_lightning.tables.columns import is_discrete, kind_of
 from np_lightning.tables.description import Description, check_logged
+from np_lightning.tables.encoding import as_numbers
 from np_lightning.tables.gaps import check_size, taken, with_absent_rows
 from np_lightning.tables.labels import labels
 from np_lightning.tables.periods import written_like
@@ -104,8 +105,10 @@ def on_grid(size: int, description: Description, units: Units | None = None) -> 
 def ahead(count: int, description: Description) -> Targets:
     """The next ``count`` steps of each task's own series. One that has a single row steps as the longest does."""
     require_positive(horizon=count)
-    if not (description.time and description.is_one_series):
-        raise UsageError("--horizon continues one input of numbers or dates. For more inputs, pass --targets.")
+    if not description.time:
+        raise UsageError("--horizon continues an input of numbers or dates. For other inputs, pass --targets.")
+    if not description.is_one_series:
+        return _known_future(count, description, description.time.name)
     check_size(f"--horizon {count}", count * len(description.tasks))
     column, schedules, times, absent = description.inputs[description.time.name], [], [], 0
     longest = column.iloc[max(description.all_tasks.values(), key=len)]
@@ -121,6 +124,25 @@ def ahead(count: int, description: Description) -> Targets:
         schedules.append(schedule)
     about = description.about_steps(column.name, schedules, absent)
     return for_each_task(pd.concat(times).to_frame(column.name), description, about)
+
+
+def _known_future(count: int, description: Description, time: str) -> Targets:
+    """The context's own rows at the next times after each task's last output, which give the further inputs."""
+    t, is_whole, chosen = as_numbers(description.inputs[time]), description.inputs.notna().all(axis=1).to_numpy(), {}
+    for task, rows in description.tasks.items():
+        later = (own := description.labelled[task])[is_whole[own] & (t[own] > t[rows].max())]
+        if len(times := np.unique(t[later])) < count:
+            further = ", ".join(name for name in description.curve_inputs if name != time)
+            raise UsageError(
+                f"--horizon {count} needs the future values of {further}, and the context has them for {len(times)} "
+                f"steps{f' of {task[0]!r}' if task else ''}. Add rows that have every input and no output, or pass "
+                "--targets in its place."
+            )
+        chosen[task] = later[np.argsort(t[later], kind="stable")][: (t[later] <= times[count - 1]).sum()]
+    rows, ends = np.concatenate(list(chosen.values())), np.cumsum([len(each) for each in chosen.values()])
+    table = replace(description.table, cells=description.table.cells.iloc[rows])
+    positions = dict(zip(chosen, np.split(np.arange(len(rows)), ends[:-1]), strict=True))
+    return Targets(table, taken(description.inputs, rows), positions)
 
 
 def for_each_task(inputs: pd.DataFrame, description: Description, *assumptions: Assumption) -> Targets:

@@ -1,55 +1,12 @@
-"""Distributions around a distribution: seasonality, the log scale, directions, and labels that the context lacks."""
+"""Distributions around a distribution: the log scale, directions, and labels that the context lacks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import torch
 
-from np_lightning.mixture import IndependentMixture
 from np_lightning.tables.angles import turned
-from np_lightning.tabular.predictive import Predictive, Wrapped, outer
-from np_lightning.tabular.seasonality.decomposition import CHUNK, Effect, Seasonality
-
-
-class Seasonal(Wrapped):
-    """``base`` is of series whose seasonality was taken out. ``found`` has that by task and output."""
-
-    def __init__(
-        self, base: Predictive, x: np.ndarray, rows: Sequence[np.ndarray], found: Mapping[tuple[int, int], Seasonality]
-    ) -> None:
-        super().__init__(base)
-        self.x, self.found, self.is_seasonal = x, found, np.zeros(self.mean.shape, dtype=bool)
-        for task, output in found:
-            for own in np.split(rows[task], range(CHUNK, len(rows[task]), CHUNK)):
-                effect = self._effect(task, output, own)
-                self.mean[own, output], self.is_seasonal[own, output] = effect.mean, True
-                of_seasons = np.hypot.reduce(effect.loadings, axis=1)
-                self.stddev[own, output] = np.hypot(effect.stretch * base.stddev[own, output], of_seasons)
-
-    def _effect(self, task: int, output: int, rows: np.ndarray) -> Effect:
-        return self.found[task, output].effect(self.x[rows], self.base.mean[rows, output])
-
-    def icdf(self, share: float) -> np.ndarray:
-        quantile = self.base.icdf(share)
-        widened = self.mean + (quantile - self.base.mean) / self.base.stddev * self.stddev
-        return np.where(self.is_seasonal, widened, quantile)
-
-    def sample(self, count: int, rows: np.ndarray) -> np.ndarray:
-        draws = self.base.sample(count, rows)
-        for task, output in self.found:
-            effect, errors = self._effect(task, output, rows), draws[..., output] - self.base.mean[rows, output]
-            of_seasons = torch.randn(count, effect.loadings.shape[1], dtype=torch.float64).numpy() @ effect.loadings.T
-            draws[..., output] = effect.mean + effect.stretch * errors + of_seasons
-        return draws
-
-    def covariance(self, blocks: np.ndarray, noise: bool = True) -> np.ndarray:
-        covariance = self.base.covariance(blocks, noise)
-        for task, output in self.found:
-            effect = self._effect(task, output, blocks.ravel())
-            loadings = effect.loadings.reshape(*blocks.shape, -1)
-            covariance[output] *= outer(effect.stretch.reshape(blocks.shape))
-            covariance[output] += loadings @ loadings.swapaxes(1, 2)
-        return covariance
+from np_lightning.tabular.predictive import Predictive, Wrapped, mixture_quantile, outer
 
 
 class Exponentiated(Wrapped):
@@ -117,8 +74,7 @@ class AnyKnownLabel(Wrapped):
         """That of a mixture of Gaussians, but no further out than the versions' own. Counts stay whole."""
         every = self.base.icdf(share)
         quantile, own = every[self.versions[0]], every[self._of_new]
-        loc, scale = (torch.from_numpy(part[self._of_new][:, None]) for part in (self.base.mean, self.base.stddev))
-        mixed = IndependentMixture(loc, scale.clamp_min(1e-300), torch.zeros_like(loc)).icdf(share)[0].numpy()
+        mixed = mixture_quantile(share, self.base.mean[self._of_new], self.base.stddev[self._of_new], 1.0)
         mixed = mixed.clip(own.min(axis=0), own.max(axis=0))
         quantile[self.is_new] = np.where((own % 1 == 0).all(axis=0), mixed.round(), mixed)
         return quantile

@@ -122,3 +122,38 @@ def test_readings_below_a_detection_limit_are_low():
     assert "--missing '<5'" in said(found, "detection limits")
     found = npl.predict(saved(wells.assign(tce=tce.astype(str).mask(tce < 5, "n.d."))), targets=clean, **options)
     assert "'n.d.' in 'tce' means not measured" in found.attrs["summary"] and "as in <5" in found.attrs["summary"]
+
+
+@pytest.mark.parametrize(("task", "x"), [("date", "lon,lat"), ("date", "station"), ("station", "date")])
+def test_a_stations_own_record_fills_its_gaps(task, x):
+    table, is_gap = network(12, 30), rng(1).random(360) < 0.1
+    truth = 30 + np.tile(noise(12, 5, 2), 30) + noise(30, 4, 3).repeat(12)
+    table["tmax"] = (truth + noise(360, 0.3, 4)).round(1)
+    found = npl.predict(table.assign(tmax=table.tmax.mask(is_gap)), task=task, x=x, y="tmax", fill=True)
+    assert rmse(found.tmax_mean[is_gap], truth[is_gap]) < 0.4 and "--station none" in said(found, "imputation")
+    assert 0.75 < table.tmax.between(found.tmax_lower, found.tmax_upper)[is_gap].mean() < 1
+
+
+def test_an_hour_in_which_one_station_or_none_reported_follows_the_hours_around_it():
+    table, truth = network(6, 48), 15 + 5 * np.sin(2 * np.pi * np.arange(48) / 24).repeat(6)
+    table["date"], table["tmax"] = dates(48, "h").repeat(6), truth + noise(288, 0.2)
+    gaps = [*range(120, 126), *range(181, 186)]
+    found = npl.predict(table.drop(gaps), **NETWORK).iloc[gaps]
+    assert found.tmax_mean.tolist() == approx(truth[gaps], abs=1) and found.tmax_std.max() < 1
+
+
+def test_one_output_fills_a_long_gap_in_another():
+    pm10 = 40 + np.convolve(noise(159), np.ones(10), "valid") * 2
+    table = pd.DataFrame({"day": dates(150), "pm25": 0.6 * pm10 + noise(150, 0.3, 1), "pm10": pm10})
+    context, options = table.assign(pm25=table.pm25.drop(range(40, 60))), {"x": "day", "y": "pm25,pm10", "fill": True}
+    assert rmse(npl.predict(context, **options).pm25_mean[40:60], table.pm25[40:60]) < 0.6
+    assert rmse(npl.predict(context, station="none", **options).pm25_mean[40:60], table.pm25[40:60]) > 2
+
+
+def test_series_that_have_nothing_in_common_are_filled_by_the_model_alone():
+    t, curve = np.tile(np.arange(20), 4), np.arange(4).repeat(20)
+    y = pd.Series(np.sin(t / (1.5 + curve / 3) + curve) + noise(80, 0.01)).mask(rng().random(80) < 0.15)
+    table, options = pd.DataFrame({"curve": curve, "t": t, "y": y}), {"task": "curve", "x": "t", "y": "y", "fill": True}
+    found = npl.predict(table, **options)
+    assert found.y_mean.tolist() == approx(npl.predict(table, station="none", **options).y_mean.tolist())
+    assert not said(found, "imputation")

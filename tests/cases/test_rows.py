@@ -107,3 +107,10 @@ def test_gaps_in_a_long_series_are_filled_better_than_by_a_line():
     hidden = table.iloc[4000:4400:10]
     found, kept = at(table.drop(hidden.index), "temp", time=hidden.time), table.temp.drop(hidden.index)
     assert rmse(found.temp_mean, hidden.temp) <= rmse(np.interp(hidden.index, kept.index, kept), hidden.temp)
+
+
+@pytest.mark.filterwarnings("ignore::np_lightning.errors.OutsideTraining")
+@pytest.mark.parametrize("row", [0, 5, 11])
+def test_one_event_in_a_dozen_rows_keeps_a_rate_that_so_few_rows_allow(row):
+    table = pd.DataFrame({"x": rng().random(12), "y": 1 * (np.arange(12) == row)})
+    assert npl.predict(table, x="x", y="y", grid=20).y_mean.min() >= 1 / 26

@@ -14,10 +14,10 @@ from np_lightning.errors import UsageError
 from np_lightning.integrations.sklearn import NPRegressor
 from np_lightning.tables.description import TimeAxis
 from np_lightning.tables.encoding import as_numbers
-from np_lightning.tabular.seasonality import decomposition
-from np_lightning.tabular.seasonality.autocorrelation import MEMORIES, RATES, AutocorrelatedNoise
-from np_lightning.tabular.seasonality.decomposition import find_seasonality
-from np_lightning.tabular.seasonality.regression import Regression
+from np_lightning.timeseries import decomposition
+from np_lightning.timeseries.autocorrelation import MEMORIES, RATES, AutocorrelatedNoise
+from np_lightning.timeseries.decomposition import decompose
+from np_lightning.timeseries.regression import Regression
 
 WEEKDAYS = np.array([0, 2, 3, 4, 10, 25, -44])
 
@@ -70,22 +70,22 @@ def test_wandering_noise_has_the_covariance_of_its_level():
 def test_the_data_choose_among_the_calendars_cycles(times, shape, expected):
     x, errors = inputs(times), noise(len(times))
     y = np.asarray(shape(times)) + errors
-    found = find_seasonality(x, y, TimeAxis("t", 0, True, times.tz))
+    found = decompose(x, y, TimeAxis("t", 0, True, times.tz))
     assert names(found) == expected and np.std(found.removed(x, y) - errors) < 0.8
 
 
 def test_periods_are_searched_for_without_dates():
     t, plain = np.arange(672), NUMBERS
     y = 10 * np.sin(t * np.pi / 12) - 9 * (t % 168 > 119) + noise(672)
-    assert names(find_seasonality(np.c_[noise(672, 1), t / 2], y, TimeAxis("t", 1))) == {"12", "84"}
-    assert find_seasonality(t[:120, None] * 1.0, 10 * np.sin(2 * np.pi * t[:120] / 12.3) + noise(120), plain) is None
+    assert names(decompose(np.c_[noise(672, 1), t / 2], y, TimeAxis("t", 1))) == {"12", "84"}
+    assert decompose(t[:120, None] * 1.0, 10 * np.sin(2 * np.pi * t[:120] / 12.3) + noise(120), plain) is None
 
 
 @pytest.mark.parametrize("freq", ["MS", "D", None])
 def test_noise_and_random_walks_have_no_cycles(freq):
     x, clock = (inputs(dates(100, freq)), DATES) if freq else (np.arange(100.0)[:, None], NUMBERS)
     kinds = [np.positive, np.exp, np.cumsum, lambda e: e.cumsum().cumsum(), lambda e: lfilter([1], [1, -0.7], e)]
-    found = [find_seasonality(x, kind(noise(100, seed)), clock) for seed, kind in enumerate(kinds * 8)]
+    found = [decompose(x, kind(noise(100, seed)), clock) for seed, kind in enumerate(kinds * 8)]
     assert sum(each is not None for each in found) <= 1
 
 
@@ -95,25 +95,25 @@ def test_the_search_for_cycles_takes_one_thread_and_gives_the_others_back(monkey
 
     during = []
     monkeypatch.setattr(
-        "np_lightning.tabular.seasonality.decomposition.Regression",
+        "np_lightning.timeseries.decomposition.Regression",
         lambda *given: during.append(threads()) or Regression(*given),
     )
     with threadpool_limits(2, "blas"):
         before = threads()
-        find_seasonality(np.arange(50.0)[:, None], noise(50), NUMBERS)
+        decompose(np.arange(50.0)[:, None], noise(50), NUMBERS)
         assert len(during) == 1 and during[0] <= {1} and threads() == before
 
 
 def test_what_another_input_explains_is_no_cycle():
     times = dates(100, "D")
     promotion = (times.day_of_week == 5) & (noise(100, 1) > -0.5)
-    assert find_seasonality(np.c_[inputs(times), promotion], 50 * promotion + noise(100), DATES) is None
+    assert decompose(np.c_[inputs(times), promotion], 50 * promotion + noise(100), DATES) is None
 
 
 def test_a_typo_neither_hides_a_cycle_nor_repeats():
     x, errors = inputs(dates(42, "D")), noise(42)
     y = np.tile(WEEKDAYS, 6) + errors + 5000 * (np.arange(42) == 9)
-    left = find_seasonality(x, y, DATES).removed(x, y) - errors
+    left = decompose(x, y, DATES).removed(x, y) - errors
     assert np.delete(left, 9).std() < 1 and left[9] == approx(5000, abs=3)
 
 
@@ -121,14 +121,14 @@ def test_peaks_that_vary_in_size_are_no_extremes():
     times = dates(190, "D")
     x, y = inputs(times), np.zeros(190)
     y[times.day == 1] = [600, 1500, 700, 1400, 500, 1300]
-    assert len(find_seasonality(x, y, DATES).noise.times) == 190
+    assert len(decompose(x, y, DATES).noise.times) == 190
 
 
 def test_a_long_series_is_fitted_to_a_sample(monkeypatch):
     monkeypatch.setattr(decomposition, "MAX_ROWS", 100)
     monkeypatch.setattr(decomposition, "CHUNK", 64)
     x, y = inputs(dates(350, "D")), np.tile(WEEKDAYS, 50) + noise(350)
-    found = find_seasonality(x, y, DATES)
+    found = decompose(x, y, DATES)
     adjusted = found.removed(x, y)
     assert len(found.noise.times) == 100 and adjusted.std() < 1.1 and found.effect(x, adjusted).mean == approx(y)
 
@@ -143,7 +143,7 @@ def test_cycles_may_multiply():
 def test_a_cycle_is_found_in_growth_over_decades():
     times = dates(60, "QS")
     y = np.exp(np.arange(60) / 6 + 0.4 * (times.quarter == 1) + noise(60) / 5)
-    found = find_seasonality(inputs(times), y, DATES)
+    found = decompose(inputs(times), y, DATES)
     assert names(found) == {"year"} and found.offset == 0
 
 

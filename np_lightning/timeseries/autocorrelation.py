@@ -28,6 +28,8 @@ class AutocorrelatedNoise:
         gaps = np.r_[np.inf, np.maximum(np.diff(self.times) / step, MIN_GAP)]
         of_level, of_moves = np.minimum(MEMORIES, 5 * gaps[1:].sum()).T[..., None]
         self.memories = of_level.repeat(len(RATES))
+        self.is_first_order = (MEMORIES[:, 1] == AT_ONCE).repeat(len(RATES))
+        self.stationary_variances = (RATES / -np.expm1(-2 / of_level)).ravel()  # of a first-order level
         # A move, in units of its std, is (level - kept × the level before) / size. What it adds to the last is new.
         kept, size = np.exp(-gaps / of_level), np.sqrt(np.expm1(-2 * gaps / of_level) / np.expm1(-2 / of_level))
         carried, new = np.exp(-gaps / of_moves), np.sqrt(-np.expm1(-2 * gaps / of_moves))
@@ -52,6 +54,17 @@ class AutocorrelatedNoise:
         levels, _ = dpbtrs(self.factors, np.tile(sums, len(self.memories)), lower=True)
         squares = np.maximum(residuals @ residuals - levels.reshape(-1, len(sums)) @ sums, 1e-12)
         return int(np.argmin(len(residuals) * np.log(squares) + self.log_determinants))
+
+    def under_every_choice(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For the columns X [N, F]: Xᵀ C⁻¹ X [choices, F, F], and their last levels [choices, F]."""
+        sums = np.add.reduceat(columns, self.starts)
+        levels = dpbtrs(self.factors, np.tile(sums, (len(self.memories), 1)), lower=True)[0].reshape(-1, *sums.shape)
+        return columns.T @ columns - sums.T @ levels, levels[:, -1]
+
+    @property
+    def last_variances(self) -> np.ndarray:
+        """Of the last level given all rows, under each choice."""
+        return self.factors[0].reshape(len(self.memories), -1)[:, -1] ** -2
 
     def levels(self, choice: int, columns: np.ndarray) -> np.ndarray:
         """Of each column, at the distinct times: [N, F] -> [n, F]."""

@@ -1,4 +1,4 @@
-"""Taking a series' seasons out of it before the model reads it, and putting them back into the prediction."""
+"""Taking a series' seasons, special days and level shifts out before the model reads it, and putting them back."""
 
 from datetime import tzinfo
 from typing import NamedTuple
@@ -9,9 +9,11 @@ from threadpoolctl import ThreadpoolController
 
 from np_lightning.tables.description import TimeAxis
 from np_lightning.tables.steps import MIN_TIMES, counts_in_steps, median_gap
-from np_lightning.tabular.seasonality import search
-from np_lightning.tabular.seasonality.fourier import of_calendar, of_period
-from np_lightning.tabular.seasonality.regression import Fit, Regression
+from np_lightning.timeseries import search
+from np_lightning.timeseries.events import Event, holiday_effects
+from np_lightning.timeseries.fourier import Season, of_period
+from np_lightning.timeseries.jumps import LevelShift, jumps_in
+from np_lightning.timeseries.regression import Fit, Regression, Term
 
 #: Seasons are fitted to at most this many rows: the latest half of them, and a sample of the earlier ones.
 MAX_ROWS = 20_000
@@ -41,9 +43,14 @@ def _on_the_wall(t: np.ndarray, zone: tzinfo | None) -> np.ndarray:
 
 
 class Effect(NamedTuple):
-    """At M targets, y = mean + stretch × the adjusted series' own error + loadings @ standard normal errors."""
+    """At M targets, y = mean + stretch × the adjusted series' own error + loadings @ standard normal errors.
+
+    Where it is open whether the level has shifted, y also gains jump × (1 - chance) with that chance, and else loses.
+    """
 
     mean: np.ndarray  # [M]
+    chance: np.ndarray  # [M]
+    jump: np.ndarray  # [M]
     stretch: np.ndarray  # [M]
     loadings: np.ndarray  # [M, F]
 
@@ -65,11 +72,14 @@ class Scale(NamedTuple):
         return cls(offset, spread, (unit - unit.mean()) / unit.std(), log_slope)
 
 
-class Seasonality:
-    """The seasons of one output."""
+class Decomposition:
+    """Of one output."""
 
     def __init__(self, timeline: Timeline, regression: Regression, scale: Scale, fit: Fit) -> None:
-        self.timeline, self.seasons, self.offset = timeline, fit.seasons, scale.offset
+        self.timeline, self.terms, self.offset = timeline, fit.terms, scale.offset
+        self.seasons = [term for term in fit.terms if isinstance(term, Season)]
+        self.events = [term for term in fit.terms if isinstance(term, Event)]
+        self.shifts = [term for term in fit.terms if isinstance(term, LevelShift)]
         self.background, self.noise, self.choice = regression.background, regression.noise, fit.choice
         solution, size = fit.solution, regression.base.shape[1]
         self.weights = scale.spread * solution.weights[size:]
@@ -89,21 +99,25 @@ class Seasonality:
 
     def removed(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         chunks = np.split(self.timeline(x)[:, 0], range(CHUNK, len(x), CHUNK))
-        gain, shift = self._gain_and_shift(np.concatenate([self._fourier_terms(t) @ self.weights for t in chunks]))
+        gain, shift = self._gain_and_shift(np.concatenate([self._columns(t) @ self.weights for t in chunks]))
         return (y - shift) / gain
 
     def effect(self, x: np.ndarray, adjusted_mean: np.ndarray) -> Effect:
         x = self.timeline(x)
-        waves = self._fourier_terms(x[:, 0])
-        gain, shift = self._gain_and_shift(waves @ self.weights)
+        columns, shifts = self._columns(x[:, 0]), len(self.shifts)  # whose columns come first
+        chances = columns[:, :shifts]
+        total, chance = columns[:, shifts:] @ self.weights[shifts:], (chances % 1).max(axis=1, initial=0)
+        levels = np.stack([np.floor(chances), np.ceil(chances)]) @ self.weights[:shifts]
+        gains, offsets = self._gain_and_shift(total + levels)
+        (old, new), gain = gains * adjusted_mean + offsets, gains.max(axis=0)
         followed = self.background.columns(x) @ self.trends + self.noise.carried(self.choice, self.levels, x[:, 0])
-        loadings = (waves - followed) @ self.root.T
+        loadings = (columns - followed) @ self.root.T
         if self.offset is not None:
             loadings *= (gain * (adjusted_mean + self.offset))[:, None]
-        return Effect(gain * adjusted_mean + shift, gain * self.widening, loadings)
+        return Effect(old + chance * (new - old), chance, new - old, gain * self.widening, loadings)
 
-    def _fourier_terms(self, t: np.ndarray) -> np.ndarray:
-        return np.hstack([season.fourier_terms(t) for season in self.seasons])
+    def _columns(self, t: np.ndarray) -> np.ndarray:
+        return np.hstack([term.columns(t) for term in self.terms])
 
     def _gain_and_shift(self, total: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if self.offset is None:
@@ -112,57 +126,84 @@ class Seasonality:
         return gain, self.offset * (gain - 1)
 
 
-def find_seasonality(x: np.ndarray, y: np.ndarray, time: TimeAxis) -> Seasonality | None:
-    """In inputs [N, d] and one output [N]. None if it has no season."""
+def decompose(x: np.ndarray, y: np.ndarray, time: TimeAxis) -> Decomposition | None:
+    """Of inputs [N, d] and one output [N]. None if there is nothing to take out."""
     if time.periods is None or len(t := np.unique(x[:, time.axis])) < (3 if time.periods else MIN_TIMES):
         return None
     step, later = median_gap(t), 0.0
-    if time.holds_dates:
-        if not (time.periods or search.long_enough(of_calendar(step), t)):
-            return None
-        if step > 0.9:  # whole days are read at noon, where daylight saving cannot change their date
-            later = 0.5 - _on_the_wall(t[-1:], time.zone)[0] % 1
-    elif not (time.periods or counts_in_steps(t)):
+    if time.holds_dates and step > 0.9:  # whole days are read at noon, where daylight saving cannot change their date
+        later = 0.5 - _on_the_wall(t[-1:], time.zone)[0] % 1
+    elif not (time.holds_dates or time.periods or counts_in_steps(t)):
         return None
     return _decomposed(x, y, Timeline(time, later), step)
 
 
 # The search solves many small systems. Beside other work, BLAS threads would spend their time waiting for each other.
 @ThreadpoolController().wrap(limits=1, user_api="blas")
-def _decomposed(x: np.ndarray, y: np.ndarray, timeline: Timeline, step: float) -> Seasonality | None:
-    x = timeline(x)
+def _decomposed(x: np.ndarray, y: np.ndarray, timeline: Timeline, step: float) -> Decomposition | None:
+    x, time = timeline(x), timeline.time
     rows = np.argsort(x[:, 0], kind="stable")
     if len(rows) > MAX_ROWS:
         earlier = np.random.default_rng(0).choice(len(rows) - MAX_ROWS // 2, MAX_ROWS // 2, replace=False)
         rows = np.r_[rows[np.sort(earlier)], rows[-MAX_ROWS // 2 :]]
-
-    for refits_left in range(MAX_REFITS, -1, -1):
-        if np.ptp(y[rows]) == 0 or len(np.unique(x[rows, 0])) < 3:
-            return None
-        regression = Regression(x[rows], step)
-        scale, fit = _seasons_of(regression, y[rows], timeline.time)
-        usual = ~_outliers(regression, scale.values, fit)
-        if usual.all() or not refits_left:
-            break
-        rows = rows[usual]
-    if not fit.seasons:
+    found = _without_outliers(x, y, rows, step, time, [])
+    if found and (shifts := _level_shifts(x, y, rows, found)):
+        found = _without_outliers(x, y, rows, step, time, shifts) or found
+    if not found or not found.fit.terms:
         return None
 
-    for season in fit.seasons:
+    regression, scale, fit = found
+    for season in (term for term in found.fit.terms if isinstance(term, Season)):
         larger, gain = regression.extended(scale.values, fit, [season.drift(regression.t[0], regression.t[-1])])
         if gain > 0:
             fit = larger
-    return Seasonality(timeline, regression, scale, fit)
+    return Decomposition(timeline, regression, scale, fit)
 
 
-def _outliers(regression: Regression, y: np.ndarray, fit: Fit) -> np.ndarray:
+class _Found(NamedTuple):
+    regression: Regression
+    scale: Scale
+    fit: Fit
+
+
+def _without_outliers(
+    x: np.ndarray, y: np.ndarray, rows: np.ndarray, step: float, time: TimeAxis, shifts: list[LevelShift]
+) -> _Found | None:
     """The furthest go first, since the others may prove to be a season that they hid. A season's own peaks may vary."""
-    distance, size = np.abs(regression.innovations(y, fit)[1]), regression.base.shape[1]
-    of_seasons = np.abs(fit.columns[:, size:] @ fit.solution.weights[size:])
-    return distance > np.maximum(of_seasons, max(OUTLIER_RATIO * np.quantile(distance, 0.9), distance.max() / 3))
+    found = None
+    for _ in range(1 + MAX_REFITS):
+        if np.ptp(y[rows]) == 0 or len(np.unique(x[rows, 0])) < 3:
+            return None
+        regression, scale, fit = found = _terms_of(Regression(x[rows], step), y[rows], time, shifts)
+        distance, size = np.abs(regression.innovations(scale.values, fit)[1]), regression.base.shape[1]
+        of_terms = np.abs(fit.columns[:, size + len(shifts) :] @ fit.solution.weights[size + len(shifts) :])
+        is_usual = distance <= np.maximum(of_terms, max(OUTLIER_RATIO * np.quantile(distance, 0.9), distance.max() / 3))
+        if is_usual.all():
+            break
+        rows = rows[is_usual]
+    return found
 
 
-def _seasons_of(regression: Regression, y: np.ndarray, time: TimeAxis) -> tuple[Scale, Fit]:
+def _level_shifts(x: np.ndarray, y: np.ndarray, rows: np.ndarray, found: _Found) -> list[LevelShift]:
+    """The jumps in what the terms and the other inputs leave of y, if the evidence is for them."""
+    (regression, scale, fit), t = found, x[rows, 0]
+    if not (np.diff(t) > 0).all():
+        return []
+    warped = y[rows] if scale.offset is None else np.log(np.maximum(y[rows] + scale.offset, 1e-3 * np.median(y[rows])))
+    columns = np.hstack([regression.background.columns(x[rows]), *(term.columns(t) for term in fit.terms)])
+    of_time = 2 + len(regression.background.orders[0])
+    left = warped / scale.spread - columns[:, of_time:] @ fit.solution.weights[of_time:]
+    starts, outliers = jumps_in(t, left, regression.noise.step)
+    shifts = [LevelShift(t[start - 1], t[start], start == len(t) - 1, int(rows[start])) for start in starts]
+    if not shifts:
+        return []
+    regression, values = Regression(np.delete(x[rows], outliers, 0), regression.noise.step), np.delete(warped, outliers)
+    values = Scale.of(values).values
+    plain, shifted = (regression.of_terms(values, [*each, *fit.terms]).solution.evidence for each in ([], shifts))
+    return shifts if shifted - plain > len(shifts) * (search.MIN_GAIN + np.log(len(t))) else []
+
+
+def _terms_of(regression: Regression, y: np.ndarray, time: TimeAxis, shifts: list[LevelShift]) -> _Found:
     """They are looked for on the better of the two furthest scales, and then choose among all."""
 
     def likeliest(fits: list[tuple[Scale, Fit]]) -> tuple[Scale, Fit]:
@@ -172,13 +213,18 @@ def _seasons_of(regression: Regression, y: np.ndarray, time: TimeAxis) -> tuple[
     # Over a narrow range a logarithm is straight, and where most values are zero it would understate the mean.
     if 0 <= y.min() < 0.999 * y.max() and np.median(y) > 0:
         scales += [Scale.of(y, share * y.mean()) for share in OFFSETS if y.min() + share * y.mean() > 0]
-    scale, fit = likeliest([(each, regression.without_seasons(each.values)) for each in scales[:2]])
-    if time.periods:
-        fit, _ = regression.extended(scale.values, fit, [of_period(period, step) for period in time.periods])
+    scale, fit = likeliest([(each, regression.of_terms(each.values, shifts)) for each in scales[:2]])
+    stated: list[Term] = [of_period(period, step) for period in time.periods or ()]
+    if time.holidays and step < 2:
+        stated.append(holiday_effects(time.holidays, regression.t))
+    if stated:
+        fit, _ = regression.extended(scale.values, fit, stated)
     if time.holds_dates:
-        fit = search.among(of_calendar(step), regression, scale.values, fit)
+        fit = search.in_the_calendar(regression, scale.values, fit, time.holidays)
     elif not time.periods:
         fit = search.of_whole_steps(regression, scale.values, fit)
-    if not fit.seasons:
-        return scale, fit
-    return likeliest([(each, fit if each is scale else regression.refitted(each.values, fit)) for each in scales])
+    if fit.terms:
+        scale, fit = likeliest(
+            [(each, fit if each is scale else regression.refitted(each.values, fit)) for each in scales]
+        )
+    return _Found(regression, scale, fit)

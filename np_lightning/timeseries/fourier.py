@@ -29,7 +29,7 @@ class Season:
     has_level: bool = False  # whether a constant precedes the waves, for the factors to vary
     min_repeats: float = 1.5  # in a series, for it to be tried
 
-    def fourier_terms(self, t: np.ndarray) -> np.ndarray:
+    def columns(self, t: np.ndarray) -> np.ndarray:
         """[N] -> [N, F], lowest harmonics first."""
         turned = np.exp(2j * np.pi * self.phase(t))[:, None].repeat(self.harmonics, axis=1)
         waves = turned.cumprod(axis=1).view(float)
@@ -39,7 +39,7 @@ class Season:
             waves = (waves[:, :, None] * factor(t)[:, None, :]).reshape(len(t), -1)
         return waves
 
-    def octaves(self, width: int) -> np.ndarray:
+    def groups(self, width: int) -> np.ndarray:
         """For each of its ``width`` waves: 0 for the first harmonic, 1 for the next two, 2 for the next four, ..."""
         octaves = np.log2(np.arange(1, self.harmonics + 1)).astype(int).repeat(2)
         if self.has_level:

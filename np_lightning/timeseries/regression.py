@@ -1,4 +1,4 @@
-"""Bayesian regression of a series on the Fourier terms of some seasons, and the evidence for them.
+"""Bayesian regression of a series on some terms (seasons, special days and level shifts), and the evidence for them.
 
     y = B b + W w + autocorrelated noise
 
@@ -8,17 +8,24 @@ prefers, so waves that the data do not support shrink to nothing.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
-from np_lightning.tabular.seasonality.autocorrelation import AutocorrelatedNoise
-from np_lightning.tabular.seasonality.fourier import Season
+from np_lightning.timeseries.autocorrelation import AutocorrelatedNoise
 
 #: The most half waves across time, and across any other input.
 BENDS_IN_TIME, OTHER_BENDS = 15, 3
 ROUNDS, VARIANCE_LIMITS = 7, (1e-9, 1e7)
+
+
+class Term(Protocol):
+    def columns(self, t: np.ndarray) -> np.ndarray:
+        """[N] -> [N, F]"""
+
+    def groups(self, width: int) -> np.ndarray:
+        """For each of its columns, from 0 up. A group's weights share a variance."""
 
 
 class Background:
@@ -53,9 +60,9 @@ class Solution(NamedTuple):
 
 
 class Fit(NamedTuple):
-    seasons: tuple[Season, ...]
+    terms: tuple[Term, ...]
     choice: int  # of the autocorrelated noise
-    columns: np.ndarray  # [N, F]: the background's, and then each season's
+    columns: np.ndarray  # [N, F]: the background's, and then each term's
     groups: np.ndarray  # [F]
     gram: np.ndarray  # [F + 1, F + 1], of the columns and y under that noise
     solution: Solution
@@ -68,21 +75,22 @@ class Regression:
         self.t, self.background, self.noise = x[:, 0], Background(x), AutocorrelatedNoise(x[:, 0], step)
         self.base = self.background.columns(x)
 
-    def without_seasons(self, y: np.ndarray) -> Fit:
-        return self._fit(y, (), self.base, self.background.groups, self.noise.likeliest(y))
+    def of_terms(self, y: np.ndarray, terms: Sequence[Term] = ()) -> Fit:
+        fit = self._fit(y, (), self.base, self.background.groups, self.noise.likeliest(y))
+        return self.extended(y, fit, terms)[0] if terms else fit
 
     def refitted(self, y: np.ndarray, fit: Fit) -> Fit:
         """To other outputs."""
-        return self._fit(y, fit.seasons, fit.columns, fit.groups, fit.choice)
+        return self._fit(y, fit.terms, fit.columns, fit.groups, fit.choice)
 
-    def extended(self, y: np.ndarray, fit: Fit, seasons: Sequence[Season]) -> tuple[Fit, float]:
-        """With more seasons, and the evidence that they gain."""
+    def extended(self, y: np.ndarray, fit: Fit, terms: Sequence[Term]) -> tuple[Fit, float]:
+        """With more terms, and the evidence that they gain."""
         columns, groups = [fit.columns], fit.groups
-        for season in seasons:
-            waves = season.fourier_terms(self.t)
-            columns.append(waves)
-            groups = np.r_[groups, groups[-1] + 1 + season.octaves(waves.shape[1])]
-        larger = self._fit(y, (*fit.seasons, *seasons), np.hstack(columns), groups, fit.choice)
+        for term in terms:
+            own = term.columns(self.t)
+            columns.append(own)
+            groups = np.r_[groups, groups[-1] + 1 + term.groups(own.shape[1])]
+        larger = self._fit(y, (*fit.terms, *terms), np.hstack(columns), groups, fit.choice)
         before = fit.solution.evidence
         if larger.choice != fit.choice:  # they get no credit for leading to a better choice of noise
             old = np.r_[: len(fit.groups), -1]
@@ -94,15 +102,13 @@ class Regression:
         residuals = y - fit.columns @ fit.solution.weights
         return residuals, self.noise.innovations(fit.choice, residuals[:, None])[:, 0]
 
-    def _fit(
-        self, y: np.ndarray, seasons: tuple[Season, ...], columns: np.ndarray, groups: np.ndarray, choice: int
-    ) -> Fit:
+    def _fit(self, y: np.ndarray, terms: tuple[Term, ...], columns: np.ndarray, groups: np.ndarray, choice: int) -> Fit:
         """The weights for one choice of noise, then the choice for those weights, and the weights again."""
         both = np.c_[columns, y]
 
         def under(choice: int) -> Fit:
             gram = both.T @ self.noise.innovations(choice, both)
-            return Fit(seasons, choice, columns, groups, gram, self._solve(gram, groups, choice))
+            return Fit(terms, choice, columns, groups, gram, self._solve(gram, groups, choice))
 
         fit = under(choice)
         # Time's bends are left in. They would hide the autocorrelation from which they cannot be told.

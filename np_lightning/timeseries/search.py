@@ -1,12 +1,15 @@
 """Which seasons a series has. Each candidate must raise the evidence, beside those already taken."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import fft
 
-from np_lightning.tabular.seasonality.fourier import Season, of_period
-from np_lightning.tabular.seasonality.regression import Fit, Regression
+from np_lightning.timeseries.events import Event, is_holiday, recurring_dates, working_days
+from np_lightning.timeseries.fourier import YEAR, Season, of_calendar, of_period
+from np_lightning.timeseries.regression import Fit, Regression
 
 #: In nats. A season pays one more for each variance that was fitted to it, and for the search if there was one.
 MIN_GAIN = 3.0
@@ -19,12 +22,12 @@ CLIP = 2.5
 LATEST_STEPS, NUDGE = 20_000, 0.05
 
 
-def long_enough(candidates: Sequence[Season], t: np.ndarray) -> list[Season]:
+def long_enough(candidates: Sequence[Season | Event], t: np.ndarray) -> list[Season | Event]:
     """Those that recur often enough in the times t to be tried."""
     return [season for season in candidates if np.ptp(t) >= season.min_repeats * season.period]
 
 
-def among(candidates: Sequence[Season], regression: Regression, y: np.ndarray, fit: Fit) -> Fit:
+def among(candidates: Sequence[Season | Event], regression: Regression, y: np.ndarray, fit: Fit) -> Fit:
     """A season may hide a weaker one, so those that failed before it was taken get another try."""
     waiting = long_enough(candidates, regression.t)
     failures = 0
@@ -36,6 +39,21 @@ def among(candidates: Sequence[Season], regression: Regression, y: np.ndarray, f
         else:
             waiting.append(season)
             failures += 1
+    return fit
+
+
+def in_the_calendar(regression: Regression, y: np.ndarray, fit: Fit, country: str | None) -> Fit:
+    """Working days come before the month, whose many harmonics would nearly explain them."""
+    step, t = regression.noise.step, regression.t
+    candidates: list[Season | Event] = [*of_calendar(step)]
+    if step < 2:
+        month = [each.name for each in candidates].index("month")
+        candidates[month:month] = working_days(country)
+    if country and candidates and isinstance(day := candidates[0], Season) and day.name == "day":
+        candidates.append(replace(day, factors=(partial(is_holiday, country),)))
+    fit = among(candidates, regression, y, fit)
+    if step < 2 and np.ptp(t) > YEAR:
+        fit = among(recurring_dates(t, regression.innovations(y, fit)[1]), regression, y, fit)
     return fit
 
 

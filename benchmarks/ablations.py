@@ -1,0 +1,22 @@
+"""``--without PART``, which shows what one part of the table predictor gains."""
+
+from np_lightning.tabular import slant
+from np_lightning.timeseries import jumps, search, stationary
+
+#: Each is switched off by a setting that nothing can meet.
+PARTS = {
+    "jumps": [(jumps, "MAX_JUMPS", 0)],
+    "reversion": [(stationary, "MIN_ROWS", 10**9)],
+    "special-days": [(search, "working_days", lambda country: []), (search, "recurring_dates", lambda t, y: [])],
+    "slant": [(slant, "MIN_ROWS", 10**9)],
+}
+
+
+def add_option(parser):
+    parser.add_argument("--without", nargs="+", choices=PARTS, default=[], help="Parts of the predictor to leave out.")
+
+
+def switch_off(parts):
+    for module, name, value in (setting for part in parts for setting in PARTS[part]):
+        assert hasattr(module, name)
+        setattr(module, name, value)

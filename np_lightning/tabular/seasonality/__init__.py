@@ -1,1 +1,0 @@
-"""The seasonality of a time series: finding it, taking it out and putting it back."""
