@@ -8,9 +8,13 @@ from types import ModuleType
 
 import matplotlib
 import pytest
+import torch
 from matplotlib import pyplot
 
-from tests.helpers import REPOSITORY
+from np_lightning.models import ISANP
+from np_lightning.storage.checkpoints import write_checkpoint
+from np_lightning.storage.restoring import checkpoint_of
+from tests.helpers import REPOSITORY, small
 
 EXAMPLES = REPOSITORY / "examples"
 
@@ -78,6 +82,20 @@ def test_optuna_search(example):
     assert list(done.trials.kind) == ["validate"] * 2 and set(done.trials.split) == {"val"}
     best = done.trials.loc[done.trials.log_likelihood.idxmax()]
     assert best["recipe.lr"] == done.study.best_params["recipe.lr"] == done.run.record["settings"]["recipe.lr"]
+
+
+@pytest.mark.slow
+def test_onnx_predict(example, cli):
+    pytest.importorskip("onnxruntime")
+    model = small(ISANP, num_latents=2, num_layers=1, embedding_depth=1).requires_grad_(False)
+    write_checkpoint(checkpoint_of(model), Path("small.ckpt"))
+    assert "take float32" in cli("export", "--ckpt_path=small.ckpt", "--format=onnx", "--out=onnx")
+    done = example("onnx_predict")
+    xc, xt = torch.from_numpy(done.xc), torch.from_numpy(done.xt)
+    expected = model.condition(xc, 0.5 * (2 * xc).sin())(xt)
+    assert (done.mean.item(), done.std.item()) == pytest.approx(
+        (expected.mean.item(), expected.stddev.item()), abs=1e-5
+    )
 
 
 @pytest.mark.parametrize("script", sorted(EXAMPLES.glob("*.py")), ids=lambda script: script.name)

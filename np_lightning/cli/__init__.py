@@ -26,7 +26,7 @@ COMMANDS = {
     "reproduce": ("reproduce", "Train, evaluate and report a whole suite"),
     "report": ("report", "Make tables and figures from result records"),
     "compare": ("compare", "Say whether two runs' scores really differ"),
-    "export": ("export", "Copy a checkpoint's weights without its training state"),
+    "export": ("export", "Copy a checkpoint's weights without its training state, or write ONNX graphs"),
     "list": ("listing", "List the packaged configs and weights"),
 }
 

@@ -11,7 +11,7 @@ from np_lightning.distributions import Prediction
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.likelihoods import LikelihoodSpec
 from np_lightning.models.base import NeuralProcess
-from np_lightning.nn.chunks import CHUNK, over_chunks
+from np_lightning.nn.chunks import CHUNK, chunks_of, over_chunks
 from np_lightning.nn.located import OUT_OF_REACH, LatentsFromPoints, LocatedSizes, PointsFromLatents, squared_distances
 from np_lightning.nn.mlp import FullPrecisionMLP, Head, PositiveStd, StdTransform
 from np_lightning.nn.repeated import RepeatedBlock, hot, stack
@@ -116,7 +116,7 @@ class LocalISANP(NeuralProcess):
         self.head = Head(width, feedforward, dim_y, 2, std, self.output_likelihood, dim_x)
 
     def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> Any:
-        return self.read_context(self.latents.repeat(len(xc), 1, 1), xc, yc, mask)
+        return self.read_context(self.latents.repeat(xc.shape[0], 1, 1), xc, yc, mask)
 
     def decode(self, state: Any, xt: Tensor, mask: Tensor | None) -> Prediction:
         return self.head.predict(self.answer(state, xt), mask, xt)
@@ -127,11 +127,11 @@ class LocalISANP(NeuralProcess):
         y = self.output_features(yc.asinh() if self.compress_outputs else yc)
         points = torch.cat([xc, y.masked_fill(y.isnan(), 0), y.isnan().to(y.dtype)], dim=-1)
         # Copies, since a compiled layer would be compiled again for views.
-        c = [self.context_embedding(chunk).clone() for chunk in points.split(CHUNK, dim=1)]
+        c = [self.context_embedding(chunk).clone() for chunk in chunks_of(points, CHUNK)]
         seen = observed_points(yc, mask)
         distances = [
             squared_distances(self.positions, chunk, weights).where(real[:, None, None], OUT_OF_REACH)
-            for chunk, real in zip(xc.split(CHUNK, dim=1), seen.split(CHUNK, dim=1), strict=True)
+            for chunk, real in zip(chunks_of(xc, CHUNK), chunks_of(seen, CHUNK), strict=True)
         ]
         memories = []
         for layer in self.layers:

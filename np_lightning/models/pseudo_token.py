@@ -171,7 +171,7 @@ class PseudoTokenProcess(QueryStackProcess):
         self.latents = nn.Parameter(torch.randn(num_latents, width))
 
     def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> list[Memory]:
-        z = self.latents.repeat(len(xc), 1, 1)
+        z = self.latents.repeat(xc.shape[0], 1, 1)
         y, mask = self.read_outputs(yc, mask)
         c = self.context_embedding(torch.cat([xc, y], dim=-1))
         memories = []

@@ -12,7 +12,7 @@ from np_lightning.distributions import Prediction
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.likelihoods import LikelihoodSpec
 from np_lightning.models.base import NeuralProcess
-from np_lightning.nn.chunks import CHUNK, over_chunks
+from np_lightning.nn.chunks import CHUNK, chunks_of, over_chunks
 from np_lightning.nn.located import LocatedSizes
 from np_lightning.nn.mlp import FullPrecisionMLP, Head, PositiveStd, StdTransform
 from np_lightning.nn.relative import RelativeBlock
@@ -121,13 +121,13 @@ class StreamISANP(NeuralProcess):
         features, seen = self.output_features(yc), observed_points(yc, mask).to(xc.dtype)
         missing = features.isnan()
         outputs = torch.cat([features.masked_fill(missing, 0), missing.to(yc.dtype)], dim=-1)
-        z = self._starting_tokens(len(xc))
+        z = self._starting_tokens(xc.shape[0])
 
         def read(x: Tensor, y: Tensor, window: Tensor) -> Tensor:
             c = self.embedding(y).clone()  # a compiled block wants no views
             return torch.stack([block.sums(z, c, self.positions, x, window[:, None]) for block in self.reading_blocks])
 
-        return reduce(_added, map(read, *(part.split(CHUNK, dim=1) for part in (xc, outputs, seen))))
+        return reduce(_added, map(read, *(chunks_of(part, CHUNK) for part in (xc, outputs, seen))))
 
     def state_from_sums(self, sums: Tensor) -> Summary:
         z = self._starting_tokens(sums.shape[1])
@@ -143,7 +143,7 @@ class StreamISANP(NeuralProcess):
         return self.token.repeat(num_tasks, self.positions.shape[1], 1)
 
     def _read_tokens(self, block: RelativeBlock, readers: Tensor, at: Tensor, z: Tensor) -> Tensor:
-        everywhere = at.new_ones(len(z), 1, 1)
+        everywhere = at.new_ones(z.shape[0], 1, 1)
         return block.absorb(readers, block.sums(readers, z, at, self.positions, everywhere))
 
 

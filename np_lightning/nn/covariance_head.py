@@ -31,7 +31,7 @@ class CovarianceHead(nn.Module):
         tokens = features
         for layer in self.layers:
             tokens, _ = layer.self_attend(tokens, mask)
-        h = self.projection(tokens).reshape(len(features), -1, self.rank)  # [B, M dy, rank]
+        h = self.projection(tokens).reshape(features.shape[0], -1, self.rank)  # [B, M dy, rank]
 
         with torch.autocast(h.device.type, enabled=False):
             if self.log_diagonal is not None:

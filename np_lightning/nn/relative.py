@@ -39,7 +39,7 @@ class RelativeBlock(LocatedBlock, RepeatedBlock):
         queries, (keys, values) = self.queries(readers), self.remember(sources)
         with torch.autocast(at.device.type, enabled=False):
             gains = (-self.log_scale).exp()[:, None, None]
-            v, u = (each.expand(len(window), -1, -1)[:, None] * gains for each in (at, sources_at))
+            v, u = (each.expand(window.shape[0], -1, -1)[:, None] * gains for each in (at, sources_at))
             centred, u2 = v + self.centres[:, None], u.square().sum(dim=-1, keepdim=True)
             c2 = centred.square().sum(dim=-1, keepdim=True)
             # -|u - c|² / 2 = c·u - |c|² / 2 - |u|² / 2

@@ -59,7 +59,7 @@ class ContextAttention(nn.Module):
         memory = self.attention.remember(tokens, tokens, mask)
         if self.inducing is None:
             return self.attention.read(tokens, memory), mask
-        return self.attention.read(self.inducing.repeat(len(tokens), 1, 1), memory), None
+        return self.attention.read(self.inducing.repeat(tokens.shape[0], 1, 1), memory), None
 
 
 class Path(nn.Module):
