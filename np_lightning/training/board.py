@@ -69,7 +69,8 @@ class RunLogger(TensorBoardLogger):
     def draw_level(self, name: str, score: float, last_step: int) -> None:
         """A line in the charts of the validation score. TensorBoard gives a chart one line for each folder."""
         with SummaryWriter(str(Path(self.log_dir, "references", name)), purge_step=0) as writer:
-            for step in (0, last_step):
+            # Its charts scale to all but the outlying twentieth of their points, which two ends alone would be.
+            for step in sorted({last_step * percent // 100 for percent in range(101)}):
                 for tag in (SCORE, OVERVIEW[SCORE]):
                     writer.add_scalar(tag, score, step)
 

@@ -61,7 +61,7 @@ def test_a_run_has_its_levels_its_settings_and_pictures_at_fixed_steps(monkeypat
     exact = GPDataModule().baselines("val", 4)["exact_gp"]
     for name, level in {"exact_gp": exact, "published": published_level(models.ISANP(), GPDataModule())}.items():
         line = points(f"run/references/{name}", "overview/validation_score")
-        assert line == [(0, pytest.approx(level)), (4, pytest.approx(level))]
+        assert line == [(step, pytest.approx(level)) for step in range(5)]
 
     again = ["--overwrite", "--trainer.max_steps=1", "--eval_batches=1", "--test=false", "--data.noise_std=0.1"]
     np_lightning.fit("tasks/gp", again, model=small(models.CNP), run_dir="run")
