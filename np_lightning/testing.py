@@ -49,7 +49,7 @@ def check_model(
         torch.manual_seed(0)
         subject = model(**{"dim_x": 2, "dim_y": 3, **init_args}) if isinstance(model, type) else model
         sizes = (subject.dim_x, subject.dim_y)
-        points = [
+        xc, yc, xt, yt = [
             (torch.rand(TASKS, count, size) * 2 - 1).to(on_device) for count in (CONTEXT, TARGETS) for size in sizes
         ]
         further = {name: part[:TASKS].to(on_device) for name, part in subject.extra_inputs.among(extras).items()}
@@ -59,7 +59,7 @@ def check_model(
                 continue
             try:
                 fresh = copy.deepcopy(subject).cpu().float().to(on_device).eval()
-                check(fresh, _with_valid_outputs(fresh, Batch(*points).with_extras(**further)))
+                check(fresh, _with_valid_outputs(fresh, Batch(xc, yc, xt, yt).with_extras(**further)))
             except AssertionError as error:
                 rule = f"{type(subject).__name__} breaks the rule '{name}': {check.__doc__}"
                 raise AssertionError(f"{rule}\n{error}") from error
@@ -101,7 +101,7 @@ def check_padding(model: NeuralProcess, batch: Batch) -> None:
 
     masks = [padded(batch.xc.new_ones(TASKS, count, dtype=torch.bool), False) for count in (CONTEXT, TARGETS)]
     xc, yc, xt, yt = (padded(part, torch.nan) for part in (batch.xc, batch.yc, batch.xt, batch.yt))
-    mean, std, log_prob = _outputs(model, Batch(xc, yc, xt, yt, *masks)._replace(extras=batch.extras))
+    mean, std, log_prob = _outputs(model, Batch(xc, yc, xt, yt, masks[0], masks[1], extras=batch.extras))
     real = masks[1][0]
     torch.testing.assert_close((mean[:, real], std[:, real], log_prob), _outputs(model, batch))
 
@@ -178,8 +178,8 @@ def check_tasks_apart(model: NeuralProcess, batch: Batch) -> None:
     model, batch = _in_float64(model, batch)
     first = slice(0, 1)
     expected = tuple(part[first] for part in _outputs(model, batch))
-    others_changed = Batch(*(torch.cat([part[first], 0.5 - part[1:].flip(0) / 2]) for part in batch[:4]))
-    valid = _with_valid_outputs(model, others_changed._replace(extras=batch.extras))
+    xc, yc, xt, yt = (torch.cat([part[first], 0.5 - part[1:].flip(0) / 2]) for part in batch[:4])
+    valid = _with_valid_outputs(model, Batch(xc, yc, xt, yt, extras=batch.extras))
     others_changed = valid._replace(yc=torch.cat([batch.yc[first], valid.yc[1:]]), yt=batch.yt)
     torch.testing.assert_close(tuple(part[first] for part in _outputs(model, others_changed)), expected)
     torch.manual_seed(2)

@@ -56,8 +56,7 @@ def tokens_in_use(weights: Tensor) -> float:
 def _without_padding(batch: Batch, task: int) -> Batch:
     one = batch.select(slice(task, task + 1))
     context, targets = observed_points(one.yc, one.context_mask)[0], full_mask(one.xt, one.target_mask)[0]
-    parts = {"xc": one.xc[:, context], "yc": one.yc[:, context], "xt": one.xt[:, targets], "yt": one.yt[:, targets]}
-    return one._replace(**parts, context_mask=None, target_mask=None)
+    return Batch(one.xc[:, context], one.yc[:, context], one.xt[:, targets], one.yt[:, targets], extras=one.extras)
 
 
 def _weights(model: NeuralProcess, task: Batch, xt: Tensor) -> tuple[list[Tensor], list[Tensor]]:
