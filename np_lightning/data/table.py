@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
 
@@ -27,6 +26,7 @@ from np_lightning.data.table_split import (
     sides_by_name,
 )
 from np_lightning.errors import UsageError, require_positive
+from np_lightning.gp.task_sizes import is_proportional, spread_within
 from np_lightning.storage.units import Units
 from np_lightning.tables.reading import Dialect, column_list, plain, read_table
 from np_lightning.tables.summaries import without_summary
@@ -184,7 +184,7 @@ class TableDataModule(TaskDataModule):
         self.origin_name = "curves" if len(numbers) == len(curves) else "groups"
         if self.contents.dates and len(self.split_by) == 1:
             self.origin_name = "dates"
-        self.units = self.units or self._units_of(np.concatenate(streams[TRAIN]))
+        self.units = self.units or self._units_of(streams[TRAIN])
         self.curves = streams
 
     def _deal(self, groups: list[Task]) -> dict[Task, str]:
@@ -212,16 +212,20 @@ class TableDataModule(TaskDataModule):
         inputs, is_tested = [curve[:, columns] for curve in curves], [side == TEST for side in self._sides]
         return choose_new_places(inputs, is_tested, self.held_out, always=bool(self.new_places))
 
-    def _units_of(self, points: np.ndarray) -> Units:
+    def _units_of(self, curves: list[np.ndarray]) -> Units:
         """Inputs span [-2, 2], like the GP tasks', and outputs have unit variance. A constant is only shifted."""
-        x, y = points[:, : self.dim_x], points[:, self.dim_x :]
+        x, y = np.split(np.concatenate(curves), [self.dim_x], axis=1)
         for name, is_empty in zip(self.y, np.isnan(y).all(axis=0), strict=True):
             if is_empty:
                 raise UsageError(f"{self.path} has no value of '{name}' in the tasks that train. Leave it out.")
         x_scale = np.where(np.ptp(x, axis=0) > 0, np.ptp(x, axis=0) / 4, 1)
         y_scale = np.where(np.nanmax(y, axis=0) > np.nanmin(y, axis=0), np.nanstd(y, axis=0), 1)
         parts = ((x.min(axis=0) + x.max(axis=0)) / 2, x_scale, np.nanmean(y, axis=0), y_scale)
-        return Units._make([*(part.tolist() for part in parts), self.contents.encoding.labels()])
+        proportional = [
+            is_proportional([curve[:, self.dim_x + each] for curve in curves]) for each in range(y.shape[1])
+        ]
+        more = self.contents.encoding.labels(), proportional if any(proportional) else None
+        return Units._make([*(part.tolist() for part in parts), *more])
 
     def is_dealt_anew(self) -> bool:
         """Whether a change of the file can move a task or a place from training into the test."""
@@ -248,9 +252,9 @@ class TableDataModule(TaskDataModule):
         inputs, tasks, numbers = count_inputs([curve[:, :dim_x] for curve in curves])
         distinct = self.units.standard_x(torch.from_numpy(inputs)).float()
         frequent_first = np.argsort(-tasks, kind="stable")[: (tasks >= MIN_TASKS).sum()]
-        y = pd.DataFrame(np.concatenate([curve[:, dim_x:] for curve in curves]) / self.units.y_scale)
-        within = y - y.groupby(np.repeat(np.arange(len(curves)), list(map(len, curves)))).transform("mean")
-        sample, spread = distinct[:: len(distinct) // SURVEYED_INPUTS + 1], torch.tensor(within.std(ddof=0).tolist())
+        y, of_task = np.concatenate(curves)[:, dim_x:], np.repeat(np.arange(len(curves)), list(map(len, curves)))
+        spread = torch.tensor(spread_within(y, of_task, self.units).tolist())
+        sample = distinct[:: len(distinct) // SURVEYED_INPUTS + 1]
         return Survey(sample, distinct[frequent_first], spread, len(distinct), len(numbers))
 
     def num_batches(self, stream: str) -> int:

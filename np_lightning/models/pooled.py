@@ -1,7 +1,7 @@
 """PooledNP: one process for all the tasks of a table, with learned terms for each input that recurs."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +11,8 @@ from np_lightning.distributions.normal import normal_log_density
 from np_lightning.errors import UsageError, require_positive
 from np_lightning.gp.known import Distinct, KnownInputs, spread_out
 from np_lightning.gp.process import Answer, Located, Process, Reading, count_terms
+from np_lightning.gp.task_sizes import TaskSizes
+from np_lightning.loops.padding import with_less_padding
 from np_lightning.mixture import CorrelatedMixture
 from np_lightning.models.base import NeuralProcess
 from np_lightning.runtime.devices import float64_device
@@ -21,13 +23,12 @@ KNOWN_INPUT_DROPOUT = 0.03
 SMOOTH_PENALTY, OWN_PENALTY = 0.2, 10.0
 #: Of an output within a task, as a share of its spread over the table.
 MIN_SPREAD = 1e-3
-#: A training batch whose context has this many points is worked on in so many groups.
-LONG_CONTEXT, GROUPS = 140, 4
 
 
 class State(NamedTuple):
     anywhere: Reading
     at_known: Reading | None  # None if no input recurred in training
+    sizes: TaskSizes | None = None  # absent from earlier pickles
 
 
 class PooledNP(NeuralProcess):
@@ -112,24 +113,27 @@ class PooledNP(NeuralProcess):
     def encode(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> State:
         self.check_task_size(xc.shape[1] if mask is None else int(mask.sum(dim=1).max()))
         points, (y, seen) = Distinct.of(_wide(xc, self)), self._outputs(yc, mask)
+        sizes = TaskSizes.of(y, seen, self.units)
+        y = self._as_read(y, seen, sizes)
         anywhere = self.anywhere.read(self._located(points), y, seen)
         if not self.known.count:
-            return State(anywhere, None)
+            return State(anywhere, None, sizes)
         numbers = self.known(points.x)
         if self._encoding_for_loss and self.training:
             numbers = numbers * (torch.rand(len(numbers), device=numbers.device) > KNOWN_INPUT_DROPOUT)
-        return State(anywhere, self.at_known.read(self._located(points, numbers), y, seen))
+        return State(anywhere, self.at_known.read(self._located(points, numbers), y, seen), sizes)
 
     def decode(self, state: State, xt: Tensor, mask: Tensor | None) -> CorrelatedMixture:
         answer, anywhere, at_known, is_known = self._mixtures(state, xt)
-        mean, std, logits = at_known.where(is_known, anywhere).permute(0, 1, 3, 4, 2)  # each [K, B, M, dy]
-        spread = _wide(self.spread, self)
-        loc, scale, logits = (part.to(xt.dtype).to(xt.device) for part in (spread * mean, spread * std, logits))
+        (mean, std, logits), (shift, size) = at_known.where(is_known, anywhere), state.sizes or (0, 1)
+        unit = size * _wide(self.spread, self)[:, None, None]
+        parts = torch.stack([shift + unit * mean, unit * std, logits]).permute(0, 1, 3, 4, 2)  # each [K, B, M, dy]
+        loc, scale, logits = parts.to(xt.dtype).to(xt.device)
         return CorrelatedMixture(loc, scale, logits, mask, partial(self.anywhere.correlation, answer))
 
     def loss(self, batch: Batch) -> Tensor:
         """The mean of the two processes' usual losses, and penalties that shrink as the table grows."""
-        per_target = torch.cat([self._scores(part) for part in _with_less_padding(batch)], dim=1)
+        per_target = torch.cat([self._scores(part) for part in with_less_padding(batch)], dim=1)
         loss = _wide(self.spread, self).log().sum() - per_target.mean()
         places, rows = self.sizes
         penalty = SMOOTH_PENALTY * self.smooth_terms.square().sum() / places
@@ -143,8 +147,10 @@ class PooledNP(NeuralProcess):
         state = self._encode_for_loss(batch)
         _, anywhere, at_known, is_known = self._mixtures(state, batch.xt)
         y, real = self._outputs(batch.yt, batch.target_mask)
+        sizes = cast(TaskSizes, state.sizes)
+        y = self._as_read(y, real, sizes)
         mean, std, log_weights = torch.stack([anywhere, at_known.where(is_known, anywhere)], dim=2)
-        densities = (log_weights + normal_log_density(y, mean, std)).logsumexp(dim=0)  # [2, dy, B, M]
+        densities = (log_weights + normal_log_density(y, mean, std)).logsumexp(dim=0) - sizes.scale.log()
         return densities.where(real, 0).sum(dim=(1, 3)) / real.any(dim=0).sum(dim=1).clamp_min(1)
 
     def _mixtures(self, state: State, xt: Tensor) -> tuple[Answer, Tensor, Tensor, Tensor]:
@@ -170,23 +176,14 @@ class PooledNP(NeuralProcess):
         return Located(torch.cat([points.x.expand(self.dim_y, -1, -1), terms], dim=-1), points.which)
 
     def _outputs(self, y: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
-        """[dy, B, N] in units of their spread within a task, and which are observed."""
-        y = _wide(y, self) / _wide(self.spread, self)
+        """[dy, B, N], and which are observed."""
+        y = _wide(y, self)
         seen = full_mask(y, mask)[..., None] & ~y.isnan()
         return y.where(seen, 0).permute(2, 0, 1), seen.permute(2, 0, 1)
 
-
-def _with_less_padding(batch: Batch) -> list[Batch]:
-    """Long tasks in groups of like context size. Padded together, three quarters of their matrices would be waste."""
-    if batch.context_mask is None or batch.target_mask is None or batch.xc.shape[1] < LONG_CONTEXT:
-        return [batch]
-    parts = []
-    for tasks in batch.context_mask.sum(dim=1).argsort().chunk(GROUPS):
-        context, targets = batch.context_mask[tasks].any(dim=0), batch.target_mask[tasks].any(dim=0)
-        xc, yc, context_mask = (part[tasks][:, context] for part in (batch.xc, batch.yc, batch.context_mask))
-        xt, yt, target_mask = (part[tasks][:, targets] for part in (batch.xt, batch.yt, batch.target_mask))
-        parts.append(Batch(xc, yc, xt, yt, context_mask, target_mask, extras=batch.select(tasks).extras))
-    return parts
+    def _as_read(self, y: Tensor, seen: Tensor, sizes: TaskSizes) -> Tensor:
+        """In units of their spread within a task."""
+        return ((y - sizes.shift) / sizes.scale / _wide(self.spread, self)[:, None, None]).where(seen, 0)
 
 
 def _wide(values: Tensor, model: NeuralProcess) -> Tensor:

@@ -15,6 +15,8 @@ class Units(NamedTuple):
     y_scale: list[float]
     #: Where the table has categories: each input column's labels, or None for numbers. ``Encoding`` makes them inputs.
     x_levels: list[list[str] | None] | None = None
+    #: For each output, whether it varies in proportion to its task's size. None if none does.
+    y_proportional: list[bool] | None = None
 
     # In float64: float32 cannot tell two timestamps a minute apart.
     def standard_x(self, x: Tensor) -> Tensor:

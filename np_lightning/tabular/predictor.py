@@ -4,6 +4,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -66,7 +67,13 @@ class Predictor:
     @property
     def predicts_new_tasks(self) -> bool:
         """Whether it has learned what a task is like before any of its rows is seen."""
-        return isinstance(self.model, PooledNP) and self.description.is_trained_on
+        return isinstance(self.model, PooledNP) and self.description.is_trained_on and not self._proportional
+
+    @property
+    def _proportional(self) -> list[str]:
+        """The outputs that the model reads as shares of their task's size."""
+        units = self.model.units if isinstance(self.model, PooledNP) else None
+        return list(compress(self.description.columns.y, units and units.y_proportional or []))
 
     def of_task(self, task: Task) -> "Predictor":
         """For draws or a covariance. Its warnings and its findings count as this one's."""
@@ -255,4 +262,9 @@ class Predictor:
     @property
     def assumptions(self) -> list[Assumption]:
         """The description's, and what was found in the tasks that have been read so far."""
-        return [*self.description.assumptions, *as_assumptions(self.findings, len(self.description.tasks))]
+        finding, override = (
+            "varies in proportion to its task's size, as it did in training.",
+            "Train with another --model to lift that.",
+        )
+        of_sizes = [Assumption("task sizes", f"'{name}' {finding}", override) for name in self._proportional]
+        return [*self.description.assumptions, *of_sizes, *as_assumptions(self.findings, len(self.description.tasks))]

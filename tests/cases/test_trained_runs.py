@@ -6,6 +6,7 @@ import pytest
 
 import np_lightning as npl
 from np_lightning.errors import OutsideTraining
+from np_lightning.gp.task_sizes import is_proportional
 from tests.cases.makers import noise, said
 from tests.helpers import fit_args
 
@@ -36,3 +37,21 @@ def test_horizons_grids_new_tasks_and_limits(cli):
     gaps = products(6, 12, seed=2).assign(units=lambda table: table.units.mask(table.index % 5 == 0))
     found = npl.predict(gaps, model="run", fill=True)
     assert found.units_lower.min() == 0 and "never negative" in said(found, "limits")
+
+
+@pytest.mark.filterwarnings("ignore::np_lightning.errors.OutsideTraining")
+def test_curves_that_differ_a_thousandfold_get_intervals_of_their_own_size(cli):
+    table = products(20, 12).drop(columns="kind")
+    table["units"] = 1000 ** (table["product"] / 19) * (2 + np.sin(table.week / 2)) * (1 + noise(240, 0.05))
+    table.to_csv("data.csv", index=False)
+    cli(*fit_args("table", 2, "run", "--data.path=data.csv", "--data.task=product", "--data.x=week", "--data.y=units"))
+    small = table[:4]
+    found, large = (npl.predict(small.assign(units=size * small.units), model="run", horizon=8) for size in (1, 1000))
+    assert found.units_std.tolist() == pytest.approx(large.units_std / 1000, rel=0.01) and found.units_std.max() < 5
+    assert "in proportion" in said(found, "task sizes")
+
+
+def test_variation_that_does_not_grow_with_the_size_is_not_proportional():
+    sizes = np.geomspace(20, 20_000, 20)[:, None]
+    assert is_proportional(sizes * (1 + noise((20, 12), 0.05))) and not is_proportional(sizes + noise((20, 12)))
+    assert not is_proportional(np.sqrt(np.log(sizes)) * (1 + noise((20, 12), 0.05)))
