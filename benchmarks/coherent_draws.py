@@ -27,8 +27,8 @@ def beside_the_exact_gp(model):
         yc = gp.sample(xc, rng)
         panels = {
             "gp-1d: each target by itself": load("gp-1d").condition(xc, yc)(grid).sample((2,)),
-            "gp-1d-joint: new observations": model.sample_functions(xc, yc, grid, DRAWS),
-            "Exact GP, told its kernel: new observations": gp.posterior(xc, yc, grid).sample((DRAWS,)),
+            "gp-1d-joint: all targets together": model.sample_functions(xc, yc, grid, DRAWS),
+            "Exact GP, told its kernel": gp.posterior(xc, yc, grid).sample((DRAWS,)),
         }
         for axes, (title, draws) in zip(row, panels.items(), strict=True):
             axes.plot(grid.flatten(), draws.flatten(1).T, linewidth=0.8)

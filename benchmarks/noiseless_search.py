@@ -8,26 +8,29 @@ import argparse
 import torch
 
 from np_lightning import load
-from np_lightning.evaluation.bayesopt import draw_objectives, model_surrogate, optimise
+from np_lightning.evaluation.bayesopt import minimise, model_surrogate
+from np_lightning.evaluation.grid_search import GRID, GridSearches
 from np_lightning.mixture import covariance_of
 
 
 def noiseless_surrogate(model):
-    @torch.inference_mode()
-    def predict(xc, yc, candidates):
-        parts = []
-        for x, y in zip(xc.split(4), yc.split(4), strict=True):
-            prediction = model.condition(x, y)(candidates.expand(len(x), -1, -1))
-            parts.append((prediction.mean[..., 0], covariance_of(prediction, noise=False, block=1).flatten(1).sqrt()))
-        return tuple(map(torch.cat, zip(*parts, strict=True)))
+    def condition(xc, yc):
+        def predict(xt):
+            parts = []
+            for x, y, candidates in zip(xc.split(4), yc.split(4), xt.split(4), strict=True):
+                prediction = model.condition(x, y)(candidates)
+                variance = covariance_of(prediction, noise=False, block=1)
+                parts.append((prediction.mean.flatten(1), variance.flatten(1).sqrt()))
+            return tuple(map(torch.cat, zip(*parts, strict=True)))
 
-    return predict
+        return predict
+
+    return condition
 
 
-def report(name, values, visited):
-    regret = values.gather(1, visited).cummin(dim=1).values - values.amin(dim=1, keepdim=True)
-    steps = visited.shape[1] - 1
-    cells = [f"{regret[:, n].mean():.4f} ± {regret[:, n].std() / len(values) ** 0.5:.4f}" for n in (steps // 2, steps)]
+def report(name, searches, visited):
+    regret, steps = searches.values(visited).cummin(dim=1).values - searches.minimum, visited.shape[1] - 1
+    cells = [f"{regret[:, n].mean():.4f} ± {regret[:, n].std() / len(regret) ** 0.5:.4f}" for n in (steps // 2, steps)]
     distinct = sum(len(each.unique()) for each in visited) / len(visited)
     print(f"{name}: regret {cells[0]} halfway and {cells[1]} at the end, {distinct:.0f} distinct points", flush=True)
 
@@ -37,11 +40,13 @@ if __name__ == "__main__":
     parser.add_argument("--functions", type=int, default=20)
     parser.add_argument("--steps", type=int, default=50)
     options, joint = parser.parse_args(), load("gp-1d-joint")
-    values, picks = draw_objectives("rbf", options.functions, seed=0)
-    report("Random search", values, picks[:, : options.steps + 1])
+    torch.set_grad_enabled(False)
+    searches = GridSearches.drawn("rbf", options.functions, seed=0)
+    searches.repeats = True
     for name, surrogate in {
-        "gp-1d": model_surrogate(load("gp-1d")),
-        "gp-1d-joint, with the noise": model_surrogate(joint),
-        "gp-1d-joint, without it": noiseless_surrogate(joint),
+        "Random search": None,
+        "gp-1d-joint, without the noise": noiseless_surrogate(joint),
+        "gp-1d-joint, with it": model_surrogate(joint, len(GRID)),
+        "gp-1d": model_surrogate(load("gp-1d"), len(GRID)),
     }.items():
-        report(name, values, optimise(surrogate, values, picks[:, 0], options.steps))
+        report(name, searches, minimise(surrogate, searches, options.steps))

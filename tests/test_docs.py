@@ -32,6 +32,7 @@ QUICKER = {"fit": ["--trainer.max_steps=3", *QUICK], "test": QUICK, "reproduce":
         ("parts.md", []),
         ("tuning.md", ["runs/grid/1e-3/val_result.json"]),
         ("attention.md", []),
+        ("joint.md", []),
         ("ideas.md", []),
     ],
 )
