@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from np_lightning.tabular.predict import check, predict
     from np_lightning.training.fit import Run
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["check", "complete", "fit", "load", "predict", "results", "suggest"]
 
 #: These are imported when they are first asked for, since their modules need torch.

@@ -70,6 +70,13 @@ def test_a_pages_python_runs(page):
     assert names["run"].record["run"]["steps"] == 2
 
 
+def test_the_readmes_forecast_runs_as_typed(cli):
+    Path("examples").symlink_to(REPOSITORY / "examples")
+    (line,) = re.findall(r"^np-lightning (predict .*)", (REPOSITORY / "README.md").read_text("utf-8"), re.MULTILINE)
+    cli(*shlex.split(line))
+    assert len(Path("ahead.csv").read_text().splitlines()) == 13 and Path("ahead.png").exists()
+
+
 def test_the_page_on_streams_runs():
     (code,) = re.findall(r"^```python\n(.*?)^```", (REPOSITORY / "docs/streams.md").read_text("utf-8"), re.S | re.M)
     exec(code, names := {})

@@ -1,4 +1,4 @@
-"""The names that the user docs show, which later releases must keep."""
+"""The main names that the user docs show, which later releases must keep."""
 
 import inspect
 import pkgutil
@@ -14,7 +14,7 @@ NAMES = {
     ".batch": "masked_mean",
     ".batch:Batch": "split pad xc yc xt yt",
     ".data": "GPDataModule EMNISTDataModule CelebADataModule DigitsDataModule ImageFolderDataModule WheelDataModule "
-    "WheelHistoryDataModule TablePriorDataModule TableDataModule",
+    "WheelHistoryDataModule TablePriorDataModule TableDataModule SyntheticDataModule PredatorPreyDataModule",
     ".data:TaskDataModule": "num_batches make_batch test_splits training_settings baselines preview make_share "
     "padded_shapes stretched_batch exact_prediction training_limits has_gaps",
     ".distributions": "IndependentNormal JointNormal NormalMixture",
@@ -24,9 +24,9 @@ NAMES = {
     ".likelihoods:Likelihood": "support distribution features num_features location_scale",
     ".mixture": "IndependentMixture covariance_of",
     ".models": "CNP CANP IPNP NP ANP BNP BANP TNPD TNPND TNPA EQTNP LBANP ISANP ISANP2 LocalISANP LatticeISANP ConvCNP "
-    "GeneralISANP KernelNP PooledNP",
-    ".models:NeuralProcess": "encode decode loss condition sample_functions display_name joint independent_targets "
-    "accepts_missing follows_context static_shapes set_outputs read_outputs",
+    "StreamISANP GeneralISANP KernelNP PooledNP ConvGNP TETNP TEISANP GridConvCNP",
+    ".models:NeuralProcess": "encode decode loss condition sample_functions sample_paths attention display_name joint "
+    "independent_targets accepts_missing follows_context static_shapes set_outputs read_outputs",
     ".nn.mlp": "FullPrecisionMLP",
     ".testing": "check_model",
 }
@@ -48,6 +48,7 @@ CONFIGS = (
     "tasks/emnist models/tnpd recipes/muon recipes/fast recipes/fast_gp recipes/fast_wheel "
     "recipes/fast_images recipes/authors_wheel suites/paper suites/laptop suites/smoke suites/latents suites/local"
 )
+WEIGHTS = "kernel gp-1d gp-1d-joint gp-1d-lattice gp-1d-stream isanp-gp wheel photos emnist"
 
 
 @pytest.mark.parametrize("owner", NAMES)
@@ -72,5 +73,5 @@ def test_flags(command):
 def test_configs_and_weights():
     for name in CONFIGS.split():
         assert config_files.load(config_files.find(f"configs/{name}.yaml"))
-    for name in ("kernel", "gp-1d", "gp-1d-lattice", "isanp-gp", "wheel"):
+    for name in WEIGHTS.split():
         assert not np_lightning.load(name).training
