@@ -48,7 +48,12 @@ def test_a_regressor_of_a_frame_with_categories_and_dates(release):
     assert np.square(std - 0.5).mean() <= rounding * np.square(former_std - 0.5).mean()
 
 
-def test_a_regressor_with_a_season_a_limit_and_a_time_zone():
+def test_a_regressor_with_a_season_a_limit_and_a_time_zone(monkeypatch):
+    """It reads its rows again with today's code, which differs from that release's by mean reversion alone."""
+    regressor, days = unpickled("forecaster", THIRD_RELEASE)
+    rates = np.array([30] * 5 + [2] * 2)  # of the Poisson counts
+    assert (abs(regressor.predict(days) - rates) < rates**0.5 / 2).all()
+    monkeypatch.setattr("np_lightning.timeseries.stationary.MIN_ROWS", 10**9)
     regressor, days = unpickled("forecaster", THIRD_RELEASE)
     assert_answers(THIRD_RELEASE, "forecaster", *regressor.predict(days, return_std=True))
 
