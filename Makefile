@@ -16,7 +16,9 @@ GPU_READY := $(shell $(PYTHON) -c "import importlib.util as u; assert all(map(u.
 demo: $(ENVIRONMENT)
 	$(RUN) -m np_lightning fit --config configs/demo.yaml
 
+# Many tests start a process, which would otherwise compile the package again where Python writes no bytecode.
 test: tools
+	$(RUN) -m compileall -q np_lightning
 	$(RUN) -m pytest -q --numprocesses 2 --dist worksteal
 
 test-fast: tools

@@ -1,6 +1,7 @@
 import gc
 import os
 import signal
+from concurrent.futures import Future
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -43,6 +44,18 @@ def blank_pictures_in_tensorboard(monkeypatch):
     """Drawing is much of a run of a few steps. Its folder still gets the real picture, by the same function."""
     for name in ("draw_preview", "draw_token_maps"):
         monkeypatch.setattr(f"np_lightning.training.board.{name}", lambda shown: Figure(figsize=(0.1, 0.1)))
+
+
+@pytest.fixture
+def in_this_process(monkeypatch):
+    """A worker's own process would take seconds to import Lightning."""
+
+    def start(worker, job):
+        future = Future()
+        future.set_result(worker.execute(job))
+        return future
+
+    monkeypatch.setattr("np_lightning.suites.schedule.LocalWorker.start", start)
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ from tests.helpers import QUICK, REPOSITORY
 QUICKER = {"fit": ["--trainer.max_steps=3", *QUICK], "test": QUICK, "reproduce": ["--workers=1"]}
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     ("page", "products"),
@@ -36,7 +37,7 @@ QUICKER = {"fit": ["--trainer.max_steps=3", *QUICK], "test": QUICK, "reproduce":
         ("ideas.md", []),
     ],
 )
-def test_a_pages_examples_run(cli, monkeypatch, page, products):
+def test_a_pages_examples_run(cli, monkeypatch, in_this_process, page, products):
     pytest.importorskip("botorch")
     monkeypatch.setattr("np_lightning.proposals.region.CELLS_ACROSS", 8)
     monkeypatch.syspath_prepend(Path.cwd())
@@ -61,6 +62,7 @@ def test_a_pages_examples_run(cli, monkeypatch, page, products):
     assert [product for product in products if not Path(product).exists()] == []
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("page", ["README.md", "docs/training.md"])
 def test_a_pages_python_runs(page):

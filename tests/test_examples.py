@@ -16,6 +16,8 @@ from np_lightning.storage.checkpoints import write_checkpoint
 from np_lightning.storage.restoring import checkpoint_of
 from tests.helpers import REPOSITORY, small
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = REPOSITORY / "examples"
 
 
@@ -42,7 +44,6 @@ def test_forecast(example):
     assert done.rmse < done.naive_rmse and done.inside.sum() >= 9 and Path("forecast.png").exists()
 
 
-@pytest.mark.slow
 def test_netcdf_map(example):
     xarray = pytest.importorskip("xarray")
     done, written = example("netcdf_map"), xarray.load_dataset("sst_filled.nc")
@@ -50,7 +51,6 @@ def test_netcdf_map(example):
     assert ((written.sst_std > 0) == written.sst.isnull()).all() and Path("sst.png").exists()
 
 
-@pytest.mark.slow
 def test_two_objectives(example):
     pytest.importorskip("botorch")
     done = example("two_objectives", ROUNDS=2)
@@ -59,13 +59,11 @@ def test_two_objectives(example):
     assert all(any((point[:2] == best).all() for best in done.front) for point in proposed[proposed[:, 2] <= 0])
 
 
-@pytest.mark.slow
 def test_own_model(example):
     done = example("own_model", STEPS=2)
     assert done.run.record["run"]["steps"] == 2 and done.prediction.mean.shape == (1, 2, 1)
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:CNP.encode does not read")
 def test_second_context(example):
     done = example("second_context", STEPS=2)
@@ -75,7 +73,6 @@ def test_second_context(example):
     assert (other(done.batch.xt).mean != done.prediction.mean).any() and len(done.scores) == 2
 
 
-@pytest.mark.slow
 def test_optuna_search(example):
     pytest.importorskip("optuna")
     done = example("optuna_search", TRIALS=2, STEPS=2, BATCHES=1)
@@ -84,7 +81,6 @@ def test_optuna_search(example):
     assert best["recipe.lr"] == done.study.best_params["recipe.lr"] == done.run.record["settings"]["recipe.lr"]
 
 
-@pytest.mark.slow
 def test_onnx_predict(example, cli):
     pytest.importorskip("onnxruntime")
     model = small(ISANP, num_latents=2, num_layers=1, embedding_depth=1).requires_grad_(False)

@@ -70,6 +70,7 @@ def test_flags(command):
     assert [flag for flag in FLAGS[command].split() if f"| `--{flag}` |" not in section] == []
 
 
+@pytest.mark.slow
 def test_configs_and_weights():
     for name in CONFIGS.split():
         assert config_files.load(config_files.find(f"configs/{name}.yaml"))

@@ -76,6 +76,7 @@ def imports():
     return {file: imports_of(file) for file in files}
 
 
+@pytest.mark.slow
 def test_a_room_imports_only_from_rooms_below_it(imports):
     upwards = [
         f"{file} imports {other}"

@@ -8,7 +8,7 @@ from pytest import approx
 import np_lightning as npl
 from tests.cases.makers import network, noise, one_good_ligand, one_good_run, rng, said, saved
 
-pytestmark = pytest.mark.filterwarnings("ignore::np_lightning.errors.OutsideTraining")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::np_lightning.errors.OutsideTraining")]
 
 
 def test_the_search_goes_on_from_the_one_good_run():

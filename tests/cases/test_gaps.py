@@ -35,6 +35,7 @@ def test_wind_from_the_north():
     assert found.wind_dir_mean.between(0, 360).all() and "--angles none" in said(found, "angles")
 
 
+@pytest.mark.slow
 def test_a_code_of_nines_is_missing():
     table = network(25, 8)
     coded = table.tmax.mask(table.index % 11 == 5, -9999).mask(table.index % 20 == 12)
@@ -51,6 +52,7 @@ def test_each_animal_keeps_its_diet():
     assert found.weight_mean.tolist() == approx(truth.tolist(), abs=4) and "Filled 2 of 96" in found.attrs["summary"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("columns", ["date station lon lat tmax", "date lon lat tmax"])
 def test_coordinates_that_are_rounded_in_two_ways_are_one_station(columns):
     table = network(15, 8)
@@ -124,6 +126,7 @@ def test_readings_below_a_detection_limit_are_low():
     assert "'n.d.' in 'tce' means not measured" in found.attrs["summary"] and "as in <5" in found.attrs["summary"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("task", "x"), [("date", "lon,lat"), ("date", "station"), ("station", "date")])
 def test_a_stations_own_record_fills_its_gaps(task, x):
     table, is_gap = network(12, 30), rng(1).random(360) < 0.1

@@ -20,6 +20,7 @@ def flow(rows_since, seed=0):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows_since", [2, 6, 15])
 def test_a_fresh_level_goes_on_as_a_level(rows_since):
     found = npl.predict(saved(flow(rows_since, rows_since)), x="minute", y="flow", horizon=5)

@@ -57,6 +57,7 @@ def test_no_periodicity_is_sought_along_coordinates_or_against_the_users_word(x,
     )
 
 
+@pytest.mark.slow
 def test_a_check_of_clustered_cores_states_the_error_of_the_map():
     cores, wanted = places(14).iloc[np.arange(14).repeat(10)] + noise((140, 2), 0.6), places(200, 1)
     cores["y"], truth = (
@@ -67,6 +68,7 @@ def test_a_check_of_clustered_cores_states_the_error_of_the_map():
     assert error / 2 < scores.rmse[0] < 2 * error and "whole areas" in scores.attrs["summary"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("gaps", "words"), [(range(30, 50), "whole stretches"), (range(3, 80, 9), "cross-validation")])
 def test_a_check_holds_out_gaps_as_long_as_the_real_ones(gaps, words):
     table = pd.DataFrame({"t": range(80), "y": pd.Series(noise(80).cumsum()).drop(gaps)}, index=range(80))

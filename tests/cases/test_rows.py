@@ -74,6 +74,7 @@ def test_heteroscedastic_noise():
     assert (found.y_std / (0.05 + 0.1 * found.x)).between(1 / 1.5, 1.5).all()
 
 
+@pytest.mark.slow
 def test_intervals_widen_as_a_random_walk_does():
     walks = 100 + noise((10, 250)).cumsum(axis=1)
     table = pd.DataFrame({"unit": np.arange(10).repeat(250), "step": np.tile(range(250), 10), "value": walks.ravel()})
@@ -89,6 +90,7 @@ def test_rain():
     assert found.precip_mean.mean() == approx(table.precip.mean(), rel=0.2) and found.precip_lower.min() == 0
 
 
+@pytest.mark.slow
 def test_a_rare_label_among_many_rows():
     site, x = np.where(np.arange(20_000) % 3, "bb", "a").astype(object), rng(1).uniform(0, 10, 20_000).round(1)
     site[rng().choice(20_000, 6, replace=False)] = "rare"
@@ -98,6 +100,7 @@ def test_a_rare_label_among_many_rows():
     assert at(table, "y", site=["a", "bb", "rare"], x=5).y_mean.tolist() == approx([5, 15, 25], abs=1)
 
 
+@pytest.mark.slow
 def test_gaps_in_a_long_series_are_filled_better_than_by_a_line():
     hour = np.arange(8700)
     weather = np.convolve(noise(8747), np.hanning(48) / 2, "valid") + 5 * np.sin(2 * np.pi * hour / 24)

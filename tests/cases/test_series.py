@@ -33,6 +33,7 @@ def week_and_year():
     return dates(1275, start="2021-01-04"), 200 + 0.02 * t + 40 * np.sin(2 * np.pi * t / 365.25) + weekdays
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("series", "ahead", "std", "most"),
     [(december_peak(), 12, 3, 8), (load(840), 168, 2, 3), (one_early_date(), 14, 1, 1.5), (week_and_year(), 180, 5, 8)],
@@ -53,6 +54,7 @@ def test_the_first_of_the_month():
     assert found.paid_mean[:6].tolist() == approx([200] * 6, abs=15) and found.paid_mean[6] == approx(1100, abs=100)
 
 
+@pytest.mark.slow
 def test_a_backtest_beside_last_week():
     times, truth = load(672)
     kw = np.asarray(truth + noise(672, 2))
@@ -130,6 +132,7 @@ def test_a_product_with_one_row_stops_no_forecast():
     assert found.month.tolist() == dates(3, "MS", "2025-01-01").tolist() * 4
 
 
+@pytest.mark.slow
 def test_a_forecast_with_a_further_input_is_drawn_and_checked_along_time(monkeypatch):
     promo, drawn = 1 * (rng().random(134) < 0.15), []
     table = pd.DataFrame({"day": dates(134), "promo": promo, "units": 100 + 150 * promo + noise(134, 6, 1)})
@@ -147,6 +150,7 @@ def test_a_horizon_in_a_zone_keeps_its_time_of_day_across_a_clock_change():
     assert found.day.tolist() == days[85:].tolist() and found.y_mean.tolist() == approx(table.y[85:].tolist(), abs=1.5)
 
 
+@pytest.mark.slow
 def test_offsets_that_change_give_the_wall_clock():
     times = pd.date_range("2024-03-10", "2024-04-03", freq="h", tz="Europe/Berlin", inclusive="left")
     truth = 10 + 40 * np.isin(times.hour, range(8, 17))

@@ -11,6 +11,8 @@ from np_lightning.errors import UsageError
 from np_lightning.timeseries.events import recurring_dates
 from tests.cases.makers import dates, noise, rng, said
 
+pytestmark = pytest.mark.slow
+
 XY = {"x": "day", "y": "y"}
 
 

@@ -17,6 +17,7 @@ def products(count, weeks, seed=0):
     return table.assign(units=(30 * np.sin(table.week / 2) + noise(len(table), 10, seed)).clip(0))
 
 
+@pytest.mark.slow
 def test_horizons_grids_new_tasks_and_limits(cli):
     products(12, 12).to_csv("data.csv", index=False)
     columns = ["--data.path=data.csv", "--data.task=product", "--data.x=week,kind", "--data.y=units", "--refit=false"]
@@ -39,6 +40,7 @@ def test_horizons_grids_new_tasks_and_limits(cli):
     assert found.units_lower.min() == 0 and "never negative" in said(found, "limits")
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::np_lightning.errors.OutsideTraining")
 def test_curves_that_differ_a_thousandfold_get_intervals_of_their_own_size(cli):
     table = products(20, 12).drop(columns="kind")

@@ -1,3 +1,5 @@
+import functools
+import json
 import re
 import subprocess
 import sys
@@ -12,6 +14,7 @@ from np_lightning.settings.fit_cli import FitCLI
 from tests.helpers import QUICK, REPOSITORY, board_of, checkpoint_of, finish, fit_args, record_of, start
 
 
+@pytest.mark.slow
 def test_a_short_run_from_the_console_to_the_record():
     process = start("fit", "--config", "configs/isanp_gp.yaml", "--trainer.max_steps", "10")
     output = finish(process)
@@ -38,6 +41,7 @@ def test_a_short_run_from_the_console_to_the_record():
     assert board.PluginTagToContent("hparams")
 
 
+@pytest.mark.slow
 def test_a_checkpoint_alone_gives_the_runs_own_score(cli, refusal):
     cli(*fit_args("isanp_digits", 3, "run", "--data.batch_size=4"))
     cli("test", "--ckpt_path=run/last.ckpt", "--out=again/result.json", *QUICK)
@@ -46,6 +50,7 @@ def test_a_checkpoint_alone_gives_the_runs_own_score(cli, refusal):
     assert "needs --ckpt_path" in refusal("test", "--config=isanp_digits")
 
 
+@pytest.mark.slow
 def test_training_improves_the_score(cli):
     scores = []
     for steps in (1, 100):
@@ -63,6 +68,7 @@ def test_training_improves_the_score(cli):
     assert scores[1] > scores[0] + 0.2
 
 
+@pytest.mark.slow
 def test_the_learning_rate_decays_to_zero_on_a_cosine(cli):
     cli(*fit_args("cnp_wheel", 4, "run", "--trainer.log_every_n_steps=1"))
     rates = [event.value for event in board_of("run").Scalars("train/learning_rate")]
@@ -102,13 +108,22 @@ def test_list_shows_a_config_for_every_model_and_task(cli):
     assert {f"{model}_{task}" for model in models for task in tasks} | {"isanp_celeba128"} <= set(listed)
 
 
+@functools.cache
+def built_once(section, settings):
+    """Most pairs of a model and a task repeat another's settings."""
+    built = build(section, json.loads(settings))
+    assert built.dim_y
+    return type(built).__name__
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", config_files.packaged_names("models"))
 def test_every_model_builds_on_every_task(name):
     own_files = {"images": {"root": "."}, "table": {"path": "a.csv", "task": "t", "x": "x", "y": "y"}}
     for task in config_files.packaged_names("tasks"):
         settings = with_defaults(config_files.load(config_files.find(f"{name}_{task}")))
-        assert build("data", config_files.merge(settings["data"], {"init_args": own_files.get(task, {})})).dim_y
-        assert type(build("model", settings["model"])).__name__.lower() == name.replace("_", "")
+        built_once("data", json.dumps(config_files.merge(settings["data"], {"init_args": own_files.get(task, {})})))
+        assert built_once("model", json.dumps(settings["model"])).lower() == name.replace("_", "")
         assert set(settings) <= {"model", "data", "trainer", "recipe", "full_steps", "recompute", "keep_best"}
 
 

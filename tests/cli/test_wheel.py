@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.helpers import FIXTURES, QUICK, REPOSITORY
 
 
@@ -20,6 +22,7 @@ def succeed(*args):
     return result.stdout
 
 
+@pytest.mark.slow
 def test_packaged_configs_and_a_users_own_classes_work_from_a_wheel():
     for name in ("np_lightning", "configs"):
         shutil.copytree(REPOSITORY / name, f"source/{name}", ignore=shutil.ignore_patterns("__pycache__"))

@@ -52,6 +52,7 @@ def test_the_shipped_weights_beat_the_nearest_pixel(model, levels, most):
     assert np.mean(np.abs(errors) < 2 * done.std[~done.known]) > 0.85
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["photos", "emnist"])
 @pytest.mark.parametrize("shape", [(1, 2), (9, 70), (41, 25)])
 @pytest.mark.parametrize("channels", [1, 3])
@@ -151,6 +152,7 @@ def test_the_command_writes_what_the_function_returns(tmp_path, capsys):
         assert drawn.width > 2 * drawn.height
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -56,6 +56,7 @@ def test_a_raster_with_nan_holes_gives_one_answer_in_any_units(low, high):
     np.testing.assert_allclose(done.std / (high - low), unit.std, atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("dtype", "low", "high", "missing"),
     [("f4", 300, 700, np.nan), ("f4", 0.01, 0.02, -3.4e38), ("f4", -50, 900, -9999), ("i4", -50, 900, -32768)],

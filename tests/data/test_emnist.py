@@ -41,6 +41,7 @@ def fetched():
     return sorted(file.name for file in Path("data/EMNIST/raw").iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("spoil", "cause"), [(Path.unlink, "No such file"), (lambda p: p.write_text("?"), "corrupted")]
 )
@@ -102,6 +103,7 @@ def test_gzipped_files_give_the_same_batches():
         loaded(EMNISTDataModule(download=False))
 
 
+@pytest.mark.slow
 def test_other_counts_than_the_official_ones_are_labelled(cli, monkeypatch):
     write_emnist_layout(Path("data"))
     assert "unofficial" in cli(*fit_args("isanp_emnist", 2, "run", "--data.batch_size=2"))
@@ -111,6 +113,7 @@ def test_other_counts_than_the_official_ones_are_labelled(cli, monkeypatch):
     assert loaded(EMNISTDataModule()).source() == source | {"name": "EMNIST", "official": True}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keep", [0, 3, 10, 5000])
 def test_a_truncated_file_is_named(refusal, keep):
     write_emnist_layout(Path("data"))

@@ -10,6 +10,7 @@ from np_lightning.models import CNP
 from np_lightning.priors.gp import GPPrior
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kernel", "marginal", "joint"), [("rbf", 1.53, 1.81), ("matern52", 1.12, 1.39), ("periodic", 1.18, 1.49)]
 )

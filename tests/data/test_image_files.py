@@ -43,6 +43,7 @@ def torchvision(root, zipped):
         shutil.rmtree(root / "celeba/img_align_celeba")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("zipped", [False, True])
 @pytest.mark.parametrize("layout", [official, kaggle, torchvision])
 def test_every_celeba_layout_gives_the_same_images_and_leaves_the_root_alone(layout, zipped):
@@ -73,6 +74,7 @@ def test_a_part_of_celeba_is_named_as_such(count, kind):
     assert data.source()["name"] == f"CelebA {kind} at 16 pixels (unofficial)"
 
 
+@pytest.mark.slow
 def test_by_default_a_run_keeps_no_face_and_is_of_the_same_task(cli):
     write_celeba_layout(Path("data"))
     for folder, flags in {"true": ["--data.show_faces=true"], "default": []}.items():
@@ -147,6 +149,7 @@ def test_an_interrupted_or_truncated_cache_is_built_again(folder, monkeypatch):
     np.testing.assert_equal(pixels(ImageFolderDataModule("photos")), whole)
 
 
+@pytest.mark.slow
 def test_a_folder_trains(folder, cli):
     cli(*fit_args("isanp_images", 2), "--data.root=photos")
     assert record_of("run")["source"]["images"] == {"train": 4, "val": 1, "test": 1}

@@ -84,6 +84,7 @@ def test_row_order_changes_nothing_and_unusable_rows_are_counted(table):
     assert messy.contents.left_out == {"rows with missing values": 1, "tasks with one row": 1}
 
 
+@pytest.mark.slow
 def test_a_run_keeps_its_best_weights_and_predicts_in_the_users_units(cli, refusal, table, monkeypatch):
     hooks = ["--import", FIXTURES / "hooks.py", "--trainer.callbacks+=hooks.Saboteur"]
     command = fit_args(
@@ -118,6 +119,7 @@ def test_a_run_keeps_its_best_weights_and_predicts_in_the_users_units(cli, refus
     np.testing.assert_allclose(pd.read_csv("out.csv").height_mean, predict(x).mean.flatten(), rtol=1e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model", [["--init=kernel"], ["--model=BNP", "--model.width=16"], ["--model=TNPA", *SMALL_TRANSFORMER]]
 )

@@ -7,6 +7,7 @@ from np_lightning.evaluation import bandit
 from np_lightning.models import NeuralProcess
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("delta", "learns_nothing", "knows_rules"),
     [(0.7, 0.49, 0.004), (0.9, 2.14, 0.011), (0.95, 4.55, 0.020), (0.99, 21.0, 0.087), (0.995, 36.3, 0.149)],

@@ -49,6 +49,7 @@ def test_a_search_without_repeats_moves_on_to_the_next_best_point(repeats, expec
     assert minimise(prefers_the_left, searches, 3).flatten().tolist() == expected
 
 
+@pytest.mark.slow
 def test_the_fitted_gp_beats_random_search_and_finds_the_lengthscale():
     searches, gp = GridSearches.drawn("rbf", 12, seed=0), FittedGP("rbf")
     fitted, random = (simple_regret(searches, minimise(each, searches, 25))["mean"][-1] for each in (gp, None))

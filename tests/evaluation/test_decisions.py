@@ -6,6 +6,8 @@ import pytest
 from np_lightning.evaluation import bandit
 from tests.helpers import FIRST_RELEASE, finish, fit_args, record_of, start
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("model", ["isanp-gp", "gp-1d"])
 def test_shipped_weights_beat_random_search(cli, refusal, model):

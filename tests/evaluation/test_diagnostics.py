@@ -58,6 +58,7 @@ def test_images_have_larger_contexts_but_no_wider_range_and_no_exact_answer():
     assert tests.widened(1) is tests.with_context(1000) is None and set(tests.with_context(10)) == {"model", "tasks"}
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_the_command_shows_who_survives_a_shift_and_gives_joint_scores(cli, refusal):
     sizes = ["--batches=2", "--shifts", 0, 50, "--widths", 1, 3, "--context_sizes=5", "--report=false"]
@@ -90,6 +91,7 @@ class Classes(TaskDataModule):
         return Batch.split(x, x.floor(), 6)
 
 
+@pytest.mark.slow
 def test_classes_are_diagnosed_without_quantiles_and_not_compared_with_a_density(cli, refusal):
     brief = {"trainer.max_steps": 1, "trainer.accelerator": "cpu", "model.width": 8}
     classes, density = (

@@ -18,6 +18,7 @@ X = np.random.default_rng(0).uniform(1000, 1010, (60, 1))
 Y = 50 * np.sin(X[:, 0])
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_scikit_learns_estimator_checks():
     results = check_estimator(NPRegressor(), on_fail=None)
@@ -113,6 +114,7 @@ def test_a_frames_faults_name_their_column(frame):
         NPRegressor().fit(pd.DataFrame({"name": [f"n{i}" for i in range(70)]}), np.arange(70))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_botorch_gets_noiseless_joint_posteriors_of_several_outputs():
     botorch = pytest.importorskip("botorch")

@@ -27,12 +27,14 @@ PARAMETERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cls", models.MODELS)
 def test_every_model_keeps_the_contract(cls):
     is_small = cls.static_shapes or cls is models.PooledNP
     check_model(small(cls, dim_x=2, dim_y=3) if is_small else cls(dim_x=2, dim_y=3, width=16))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cls", "settings"),
     [
@@ -124,6 +126,7 @@ class ConditionsByItsMode(models.CNP):
         return super().condition(xc, 2 * yc if self.training else yc, mask)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cls", "rule"),
     [

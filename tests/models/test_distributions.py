@@ -73,6 +73,7 @@ def test_entropy():
         pair("mixture")[0].entropy()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("cls", models.MODELS)
 def test_every_models_predictor_pickles_and_its_prediction_takes_batches_of_samples(cls):

@@ -16,6 +16,7 @@ from tests.helpers import board_of, small
 BATCH = Offsets().batch("train", 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cls", models.MODELS)
 def test_they_reach_encode_through_every_loss(cls):
     class Reading(cls):

@@ -153,6 +153,7 @@ class GappyCounts(TaskDataModule):
         return Batch.split(torch.from_numpy(x), torch.from_numpy(y), 4)
 
 
+@pytest.mark.slow
 def test_a_task_of_counts_with_gaps_sets_its_model_up():
     task = {"model": {"likelihood": "negative_binomial"}}
     run = np_lightning.fit([task, "models/cnp.yaml"], BRIEF | {"model.width": 8}, data=GappyCounts())
@@ -177,6 +178,7 @@ def test_a_model_that_cannot_read_a_tasks_gaps_or_take_its_likelihood_is_named()
         np_lightning.fit(task, BRIEF, data=GappyCounts())
 
 
+@pytest.mark.slow
 def test_a_model_accepts_partly_observed_rows_exactly_when_it_has_trained_on_some():
     rng, x, y = np.random.default_rng(0), torch.rand(1, 4, 1), torch.rand(1, 4, 2)
     table = pd.DataFrame({"shop": np.repeat(range(12), 5), "day": np.tile(range(5), 12)})
@@ -197,6 +199,7 @@ def test_a_model_accepts_partly_observed_rows_exactly_when_it_has_trained_on_som
     assert gappy.accepts_missing and gappy.condition(x, y)(x).mean.isfinite().all()
 
 
+@pytest.mark.slow
 def test_a_tables_counts_stay_counts():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"shop": np.repeat(range(12), 5), "day": np.tile(range(5), 12), "sold": rng.poisson(30, 60)})

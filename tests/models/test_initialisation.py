@@ -15,6 +15,7 @@ def batch():
     return data.batch("train", 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cls", MODELS)
 def test_any_model_has_a_finite_loss_from_the_aligned_start(cls, batch):
     model = small(cls, dim_x=2, dim_y=1)
@@ -31,6 +32,7 @@ def test_aligned_tokens_differ_and_queries_start_as_context_points(batch):
     torch.testing.assert_close(model.query_embedding(batch.xt), at_zero, atol=1e-4, rtol=0)
 
 
+@pytest.mark.slow
 def test_a_model_that_is_given_keeps_its_own_weights():
     model = small(TNPD)
     before = {name: weight.clone() for name, weight in model.state_dict().items()}

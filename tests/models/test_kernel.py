@@ -66,6 +66,7 @@ def test_a_rows_weight_is_that_of_so_many_rows(fit):
     torch.testing.assert_close(fit.weighted(weights).mean(points), repeated.mean(points))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("max_exact", [5, 400])
 def test_the_shipped_weights_keep_the_contract_with_and_without_inducing_points(max_exact):
     model = KernelNP(dim_x=2, dim_y=2, max_exact=max_exact)
@@ -73,6 +74,7 @@ def test_the_shipped_weights_keep_the_contract_with_and_without_inducing_points(
     check_model(model)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("period", "count"), [(7, 91), (12, 50), (24.5, 3000)])
 def test_a_cycle_on_a_trend_is_forecast(rng, period, count):
     t = np.arange(count + round(period))
@@ -122,6 +124,7 @@ def test_inputs_and_outputs_may_span_decades(rng):
     assert mean == pytest.approx(np.exp(0.6 * wanted), rel=0.2) and (std < 0.4 * mean).all()
 
 
+@pytest.mark.slow
 def test_many_rows_and_many_inputs(rng):
     x = rng.random((6050, 2))
     truth = np.sin(6 * x[:, 0]) * x[:, 1]
@@ -167,6 +170,7 @@ def finely_waving(x):
     return (150 * x.square()).sin() + 0.05 * torch.randn_like(x)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(("outputs", "rows"), [(skewed, 14), (with_an_extreme, 14), (finely_waving, 300)])
 def test_the_covariance_is_valid_and_the_slope_in_x_is_right(outputs, rows):
@@ -192,6 +196,7 @@ def test_the_covariance_is_valid_and_the_slope_in_x_is_right(outputs, rows):
     torch.testing.assert_close(prediction.covariance(block=3)[:, :, 1], noisy[..., 3:, 3:])
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_awkward_tables_give_finite_predictions_near_their_data(rng):
     def column(rows):

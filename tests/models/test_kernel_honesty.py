@@ -53,6 +53,7 @@ def test_a_slip_of_the_pen_is_named_and_acts_only_near_itself(rng, slips):
     assert flat(prediction.mean) == approx(20 + 5 * np.sin(wanted / 4), abs=0.5) and prediction.stddev.max() < 0.5
 
 
+@pytest.mark.slow
 def test_a_slip_among_many_rows_acts_only_near_itself(rng):
     x = np.linspace(0, 6, 900)
     y = np.sin(x) + rng.normal(0, 0.2, 900)
@@ -79,6 +80,7 @@ def test_a_failed_run_promises_no_improvement_near_it(rng):
     assert (flat(prediction.mean) - 3 * flat(std_of_the_function) > y.min()).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rows", "marked"), [(60, 3), (120, 4), (200, 8), (1000, 40)])
 def test_extremes_that_an_input_explains_are_ordinary_rows(rng, rows, marked):
     x = np.c_[rng.permutation(rows) < marked, rng.uniform(0, 10, rows)]
@@ -121,6 +123,7 @@ def test_amounts_that_are_mostly_zero_keep_their_mean(rng):
     assert predicted(np.arange(364), rain, np.arange(364)).mean.mean().item() == approx(rain.mean(), rel=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [400, 1000])
 def test_plain_noise_keeps_its_size_with_many_rows(rng, rows):
     y = rng.normal(100, 1, rows)
@@ -146,12 +149,14 @@ def test_a_random_walks_interval_grows_as_the_root_of_the_steps(rng):
     assert flat(widths) == approx(2 * 1.645 * np.sqrt([1, 60]), rel=0.2)
 
 
+@pytest.mark.slow
 def test_a_rare_label_is_not_lost_among_many_rows(rng):
     x = np.c_[np.arange(8000) < 4, rng.uniform(0, 10, 8000)]
     prediction = predicted(x, 10 * x[:, 0] + x[:, 1] + rng.normal(0, 0.5, 8000), [[0, 5], [1, 5]])
     assert flat(prediction.mean) == approx([5, 15], abs=1)
 
 
+@pytest.mark.slow
 def test_gaps_in_a_long_series_are_filled_better_than_by_straight_lines(rng):
     hours, is_gap = np.arange(4000), np.isin(np.arange(4000), rng.choice(4000, 200))
     weather = np.convolve(rng.normal(size=4029), np.hanning(30), "valid")
@@ -162,6 +167,7 @@ def test_gaps_in_a_long_series_are_filled_better_than_by_straight_lines(rng):
     assert 0.84 < held(prediction, y[is_gap]).double().mean() < 0.96
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("family", ["heavy tails", "uneven noise", "skewed", "rare events", "amounts or zero"])
 def test_a_quick_part_of_the_sweep(family):

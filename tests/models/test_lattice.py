@@ -69,6 +69,7 @@ def test_tokens_updated_in_parts_and_in_place_are_those_of_training(monkeypatch)
     torch.testing.assert_close(outputs(model, xc, yc, xt), (expected.mean, expected.stddev))
 
 
+@pytest.mark.slow
 def test_a_tiled_lattice_keeps_the_contract():
     check_model(small(LatticeISANP, reach=0.3, num_components=1))
 

@@ -100,6 +100,7 @@ def test_large_counts_keep_their_precision():
     assert found.item() == pytest.approx(stats.nbinom(50, 50 / (50 + 1e5)).logpmf(104_000), abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cls", "likelihood"),
     [

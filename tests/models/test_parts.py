@@ -60,6 +60,7 @@ def test_changing_any_one_linear_layer_changes_the_prediction(cls, settings):
     assert dead == []
 
 
+@pytest.mark.slow
 @EVERY_MODEL
 def test_every_part_is_called_once_it_is_hooked_and_the_function_stays_the_same(cls, settings):
     model, batch = shaken(cls, **settings)

@@ -39,6 +39,7 @@ def scores_of(model, data):
     return scores.compute()
 
 
+@pytest.mark.slow
 def test_it_learns_each_stations_offset_and_knows_that_a_new_place_has_one():
     """Each day is flat, and the stations differ from it by fixed offsets of std 3 and by noise of std 0.5."""
     rng = np.random.default_rng(0)
@@ -67,6 +68,7 @@ def test_it_learns_each_stations_offset_and_knows_that_a_new_place_has_one():
     torch.testing.assert_close(model.condition(x[:, 3:], y[:, 3:])(x[:, 1:3]).mean, before)
 
 
+@pytest.mark.slow
 def test_it_learns_the_mean_curve_where_no_input_recurs():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"task": np.repeat(range(100), 4), "x": rng.uniform(0, 6, 400)})
@@ -82,6 +84,7 @@ def with_known_inputs(x):
     return model
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("check", CHECKS)
 def test_it_keeps_the_contract_at_known_inputs_among_new_ones(check):
     torch.manual_seed(0)

@@ -5,6 +5,7 @@ from np_lightning import models
 from np_lightning.distributions import IndependentNormal, NormalMixture
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cls", models.MODELS)
 def test_every_model_samples_functions(cls):
     xc, yc, xt = torch.randn(2, 4, 1), torch.randn(2, 4, 2), torch.randn(2, 3, 1)

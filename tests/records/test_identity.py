@@ -27,6 +27,7 @@ def verified(records):
     return {row[0]: row[1:] for row in rows_of(records, "verification")}["GP, RBF"][0]
 
 
+@pytest.mark.slow
 def test_a_subclass_has_its_own_name_and_no_published_score():
     assert np_lightning.fit("tnpd_gp", QUICK, model=Mine(width=16, num_layers=1)).record["model"]["label"] == "Mine"
     in_format_1 = [record("TNP-D", 1.39, cls=Mine)]
@@ -37,6 +38,7 @@ def test_a_subclass_has_its_own_name_and_no_published_score():
 MUON = flatten(config_files.load(config_files.find("recipes/muon")))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "label", "marks"),
     [
@@ -175,11 +177,13 @@ def test_a_run_under_another_name_keeps_its_row():
     assert [row[0] for row in rows_of(records)[:2]] == ["CNP [CNP]", "CNP [again]"]
 
 
+@pytest.mark.slow
 def test_a_model_that_cannot_take_the_tasks_floor_says_so():
     np_lightning.fit("tasks/digits.yaml", QUICK, model=MeanPool(2, 1))
     assert set(np_lightning.results("runs").label) == {"MeanPool [no std_floor, no std_transform]"}
 
 
+@pytest.mark.slow
 def test_a_test_on_another_prior_names_the_one_that_trained_it(cli):
     folder = np_lightning.fit("cnp_gp", QUICK | {"recipe.lr": 0.01}).folder
     cli("test", "--ckpt_path", folder, "--data.noise_std=0.1", "--eval_batches=1", "--out=runs/noisy.json")
@@ -190,6 +194,7 @@ def test_a_test_on_another_prior_names_the_one_that_trained_it(cli):
     }
 
 
+@pytest.mark.slow
 def test_a_users_task_is_neither_shortened_nor_a_stand_in_and_is_told_from_its_edited_self():
     class Shifted(GPDataModule):
         shift = 0
@@ -229,6 +234,7 @@ def test_a_digest_follows_the_test_data_alone():
     assert digits.digest(["seen"]) != before
 
 
+@pytest.mark.slow
 def test_every_committed_record_opens_whole_and_has_a_row():
     for folder in (REPOSITORY / "results").glob("*/"):
         records = find_records(folder)

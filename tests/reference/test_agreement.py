@@ -9,6 +9,7 @@ from tests.reference.plain import plain_model
 CASES = [("TNPD", {})] + [(kind, {"num_latents": count}) for kind in ("LBANP", "ISANP", "ISANP2") for count in (8, 32)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("floored", [False, True])
 @pytest.mark.parametrize(("kind", "sizes"), CASES)
 def test_predictions_and_gradients_equal_the_plain_models(kind, sizes, floored):

@@ -167,6 +167,7 @@ def test_a_score_that_rounds_to_zero_has_no_sign():
     assert rows_of([record("CNP", -0.001)])[0][1] == "0.00"
 
 
+@pytest.mark.slow
 def test_a_name_stays_text_in_every_format():
     write_report([record(r"=a|b_$\x$<i>", 1.0, cls=MeanPool)], Path("out"))
     assert r"=a\|b\_\$\\x\$\<i\>" in Path("out/table4.md").read_text(encoding="utf-8")
@@ -194,6 +195,7 @@ def test_no_curve_runs_off_the_axes_of_a_diagnosis(worst):
     assert -0.5 < left < 0 and right > 100 and 2 * worst < low < worst and 1.59 < high < 2.5
 
 
+@pytest.mark.slow
 def test_the_figures_of_decisions_stay_readable_with_many_models():
     files = [*REPOSITORY.glob("results/laptop/*_gp.json"), *REPOSITORY.glob("results/long/*-128_latents_gp.json")]
     search, trained = committed("isanp_gp_bo"), map(read_record, files)
@@ -210,6 +212,7 @@ def committed(name):
     return read_record(REPOSITORY / "results/long" / f"{name}.json")
 
 
+@pytest.mark.slow
 def test_another_wheel_protocol_is_marked_in_every_table_and_figure():
     records = [committed("isanp_wheel_bandit"), committed("local_isanp_wheel_bandit")]
     for tables in ("table6*.md", "bandit_regret.md", "bandit_strategy_gain.md"):
@@ -238,11 +241,13 @@ def test_figure_3_shows_the_function_that_the_context_came_from():
     assert "true function" in [text.get_text() for text in figures.curves(results).legends[0].texts]
 
 
+@pytest.mark.slow
 def test_the_completions_of_many_models_fit_on_a_page():
     figure = figures.completions(Results(find_records(REPOSITORY / "results/images")), ("emnist",))
     assert figure.get_figheight() < 10 and "LocalISANP (48) †¶‡" in [axes.get_ylabel() for axes in figure.axes]
 
 
+@pytest.mark.slow
 def test_the_labels_of_completions_stay_on_the_page():
     figure = figures.completions(Results([committed("local_isanp_emnist")]), ("emnist",))
     figure.draw_without_rendering()
@@ -283,6 +288,7 @@ def test_the_tables_in_the_docs_are_those_of_the_committed_records():
         assert shown.startswith(page.read_text(encoding="utf-8")), "Run `make results`."
 
 
+@pytest.mark.slow
 def test_no_committed_record_or_page_shows_a_face_of_celeba():
     records = [
         each for each in find_records(REPOSITORY / "results") if "celeba" in each.get("source", {}).get("task", "")

@@ -13,6 +13,8 @@ from np_lightning.settings.schema import flatten
 from np_lightning.suites.suite import Suite
 from tests.fixtures.my_model import MeanPool
 
+pytestmark = pytest.mark.slow
+
 
 class Descendant(ISANP):
     pass

@@ -9,6 +9,7 @@ from tests.helpers import REPOSITORY
 BASE = ["fit", "--config", "isanp_gp", "--trainer.max_steps=1"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("args", "expected"),
     [
@@ -42,6 +43,7 @@ def test_a_gpu_that_is_not_there(refusal):
     assert "torch finds none" in refusal(*BASE, "--trainer.accelerator=gpu")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "expected"),
     [

@@ -41,6 +41,7 @@ class Labelled(MeanPool):
         super().__init__(dim_x, dim_y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", TEXTS)
 def test_a_text_survives_flags_config_yaml_a_suite_and_a_checkpoints_changes(text):
     keys = ["run_dir", "name", "data.path", "data.task", "data.x", "data.date_format", "model.label"]
@@ -78,12 +79,14 @@ def test_other_values_keep_their_types():
     assert {key: found[key] for key in expected} == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("text", "expected"), [("#N/A", "#N/A"), ("-99.99", -99.99), ("[-9, n.a.]", [-9, "n.a."])])
 def test_a_mark_of_missing_values_may_be_text_a_number_or_a_list(text, expected):
     flags = ["--data.path=a.csv", "--data.task=t", "--data.x=x", "--data.y=y", "--data.missing", text]
     assert make_plan("table", flags, None, None, None).data.hparams["missing"] == expected
 
 
+@pytest.mark.slow
 def test_overwriting_a_folder_called_like_a_comment_discards_no_other_run(cli, refusal):
     RunFolder(usual := Path("runs/cnp_gp/seed0")).claim(make_plan("cnp_gp", [], None, None, None).config, False)
     (usual / "last.ckpt").write_text("a week's work")
@@ -95,6 +98,7 @@ def test_overwriting_a_folder_called_like_a_comment_discards_no_other_run(cli, r
     assert (usual / "last.ckpt").read_text() == "a week's work"
 
 
+@pytest.mark.slow
 def test_such_names_reach_a_tables_columns_and_a_picture(cli):
     rows = [f"{curve},{dose},{curve + dose}" for curve in range(8) for dose in range(3)]
     Path("#1.csv").write_text("\n".join(["# id,dose: mg,[mM]", *rows]))

@@ -7,6 +7,7 @@ from np_lightning.models import MODELS
 from tests.helpers import record_of, start, succeed
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(
     not hasattr(backend_registration, "_setup_privateuseone_for_python_backend"), reason="this torch is too old"
 )

@@ -34,6 +34,7 @@ def run():
     Path("data.csv").write_text("day,height\n1,2\n2,4\n3,5\n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("args", "expected"),
     [
@@ -62,6 +63,7 @@ def test_an_output_never_replaces_a_checkpoint_a_runs_file_or_an_input(run, refu
     assert contents() == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [[], ["--overwrite"]])
 @pytest.mark.parametrize(
     "name", ["config.yaml", "result.json", "best.ckpt", "last.ckpt", "predictions.png", "events.out.tfevents.1.host"]
@@ -72,6 +74,7 @@ def test_fit_refuses_a_folder_with_someone_elses_files(refusal, name, flags):
     assert contents("mine") == {Path("mine", name): b"run_dir: mine\n"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("args", "expected"),
     [
@@ -87,11 +90,13 @@ def test_a_run_is_not_discarded_for_one_that_cannot_start(run, refusal, args, ex
     assert contents() == before
 
 
+@pytest.mark.slow
 def test_overwrite_discards_the_run_and_nothing_beside_it(run, cli):
     cli(*fit_args("cnp_gp", 1, "run", "--overwrite"))
     assert "CNP" in Path("run/config.yaml").read_text() and Path("run/expected.json").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["report.md", "table4.tex", "figure3.png"])
 def test_a_report_replaces_no_file_of_the_users(run, refusal, name):
     files.write_text(Path("paper", name), "# Results\n\n## Ours are the best\n")
@@ -100,6 +105,7 @@ def test_a_report_replaces_no_file_of_the_users(run, refusal, name):
     assert contents() == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("with_manifest", [True, False], ids=["today's", "format 1"])
 def test_a_report_replaces_an_earlier_one_until_it_is_edited(run, cli, refusal, with_manifest):
     cli("report", "run", "--out=paper")
@@ -194,6 +200,7 @@ def test_a_file_that_is_in_use_for_a_moment_is_still_replaced(monkeypatch):
     assert Path("out.txt").read_text() == "new"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "args",
     [

@@ -21,6 +21,7 @@ from tests.helpers import FIRST_RELEASE, REPOSITORY, SILENT
 FROZEN = json.loads((FIRST_RELEASE / "fingerprints.json").read_bytes())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "arguments", "expected"), FROZEN, ids=[f"{n}-{a['dim_y']}" for n, a, _ in FROZEN])
 def test_a_model_computes_what_it_did(name, arguments, expected):
     assert fingerprint(getattr(models, name)(**arguments)) == pytest.approx(expected, rel=1e-9)
@@ -62,6 +63,7 @@ def test_a_model_that_does_not_repeat_has_no_fingerprint():
     assert fingerprint(Noisy(width=8)) is None
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     ("name", "data", "record"),

@@ -35,6 +35,7 @@ def assert_alike(first, second, xt=0.9 * X):
     torch.testing.assert_close(*((each(xt).mean, each(xt).stddev) for each in (first, second)), atol=0, rtol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cls", models.MODELS)
 def test_a_conditioned_model_names_only_its_own_module_and_answers_the_same(cls):
     predict = small(cls).requires_grad_(False).condition(X, X.sin())

@@ -65,6 +65,7 @@ def test_a_botorch_model(release):
     assert_answers(release, "botorch", posterior.mean, posterior.variance.sqrt())
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @torch.no_grad()
 def test_a_conditioned_model_of_each_family(release):

@@ -34,6 +34,7 @@ def test_a_warned_job_saves_and_is_queued_again(job, monkeypatch, signals):
     assert checkpoint_of(job.folder)["global_step"] == 1
 
 
+@pytest.mark.slow
 def test_a_job_goes_on_after_a_sigterm_that_its_scheduler_ignores(job, monkeypatch):
     monkeypatch.setenv("SABOTAGE", "SIGTERM@1")
     assert execute(job, [FIXTURES / "hooks.py"], 1) is None

@@ -12,6 +12,7 @@ def lines(xs, ys, separator=","):
     return "".join(f"{x}{separator}{y}\n" for x, y in [("x", "y"), *zip(xs, ys, strict=True)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("separator", "mark", "decimal"), [(";", ".", ","), (",", ".", ","), (";", ",", "."), ("\t", ",", ".")]
 )
@@ -150,6 +151,7 @@ def test_line_ends_inside_cells(on_table, end):
     assert "line 7" in on_table(content + "3,i,oops\n", *XY, "--grid=2").error
 
 
+@pytest.mark.slow
 def test_categories_and_answers_are_inputs(on_table):
     x = np.arange(18)
     table = pd.DataFrame(
@@ -165,6 +167,7 @@ def test_categories_and_answers_are_inputs(on_table):
     assert "can go in --task" in on_table(table, "--x=salt", "--y=y", "--grid=2", "--model=gp-1d").error
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cells", "expected"),
     [

@@ -33,6 +33,7 @@ def predicted(cli):
     return run
 
 
+@pytest.mark.slow
 def test_the_file_holds_what_the_model_predicts(predicted):
     table = predicted(CLEAN, "--interval=0.5", "--plot=plot.png")
     assert list(table) == ["site", "day", "level_mean", "level_std", "level_lower", "level_upper"]
@@ -46,6 +47,7 @@ def test_the_file_holds_what_the_model_predicts(predicted):
     assert Path("plot.png").stat().st_size
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("content", "options"),
     [
@@ -120,6 +122,7 @@ def test_a_published_file_with_a_short_header_is_refused(refusal):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "option"),
     [

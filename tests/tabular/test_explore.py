@@ -56,6 +56,7 @@ def test_each_choice_leaves_the_least_variance_and_a_silent_station_counts():
         assert row.rain_region_std == approx(np.sqrt(left(chosen).mean()), rel=1e-5)
 
 
+@pytest.mark.slow
 def test_a_hole_in_the_network_gets_the_sensor_unless_one_is_planned_there(on_table):
     grid = pd.MultiIndex.from_product([range(8)] * 2, names=["lon", "lat"]).to_frame(index=False) + places(64, 0) / 20
     stations = read(grid.query("lon + lat < 9 and not (2 < lon < 5 and 1 < lat < 4)"))

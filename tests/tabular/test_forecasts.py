@@ -24,6 +24,7 @@ def onward(times, count):
     return schedule_of(times).ahead(count)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("times", "expected"),
     [
@@ -75,6 +76,7 @@ def test_gaps_at_random_are_no_opening_hours():
         assert (ahead.diff()[1:] == pd.Timedelta(hours=1)).all()
 
 
+@pytest.mark.slow
 def test_each_task_has_its_own_horizon(on_table):
     content = "t,x,y\na,1,1\na,2,2\na,3,3\nb,10,0\nb,20,5\nb,30,10\n"
     table = on_table(content, "--task=t", *XY, "--horizon=1", "--plot=out.png").table
@@ -89,6 +91,7 @@ def scores_in(text):
     }
 
 
+@pytest.mark.slow
 def test_a_check_holds_out_and_says_who_did_better(on_table, cli):
     x, noise = np.arange(40.0), np.random.default_rng(0).normal(0, 0.1, 40)
     on_table(pd.DataFrame({"x": np.tile(x, 2), "y": np.tile(np.sin(x / 3) + noise, 2)}), *XY, "--grid=2")
@@ -126,6 +129,7 @@ def test_a_picture_shows_each_input_with_the_others_held_at_stated_values():
     assert mean == approx(table.a.median() - 7 * c, abs=0.3)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::np_lightning.errors.OutsideTraining")
 def test_a_forecasting_run_counts_its_curves_gives_a_verdict_and_warns_inside_a_context(cli, on_table):
     rng = np.random.default_rng(0)

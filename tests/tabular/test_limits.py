@@ -52,6 +52,7 @@ def test_a_rounded_tail_that_ends_at_zero_by_chance_is_seldom_a_limit():
     assert np.mean([inferred_limits("y", y - y.min())[0].bind for y in draws]) < 0.01
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limits", [Limits(0, inf, False, 400), Limits(0, 1, False, 400), Limits(0, 1, True, 400)])
 def test_limits_keep_the_mean_and_draws_have_the_std(limits):
     kept = Limited(Gaussians([-0.3, 0.1, 0.5, 0.97], 0.3), {0: limits})

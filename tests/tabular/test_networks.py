@@ -60,6 +60,7 @@ def test_fill_keeps_every_cell_and_adds_the_stations_that_did_not_report(on_tabl
     assert one_day.station.tolist() == ["b", "c", "d", "007"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lacking", ["b,,61", "b,,", ",9.0,"])
 def test_fill_adds_no_second_row_for_a_station_whose_row_lacks_a_coordinate(on_table, lacking):
     found = on_table(READINGS.replace("Tue,b,9.0,61", f"Tue,{lacking}"), *FLAGS, "--fill").table

@@ -40,6 +40,7 @@ def drawn(seed):
     return table[:56], targets, {"x": "t,other", "y": "y", "model": model}, kind
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4 * len(OUTPUTS)))
 def test_the_three_ways_in_agree(seed):
     table, targets, options, kind = drawn(seed)
@@ -60,6 +61,7 @@ def test_the_three_ways_in_agree(seed):
     assert draws.std(axis=1) == approx(std[: len(draws)], rel=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [1, 7, 13])
 def test_on_a_log_scale_draws_and_the_covariance_agree_with_the_std(seed):
     table, targets, options, _ = drawn(seed)

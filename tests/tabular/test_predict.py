@@ -28,6 +28,7 @@ def shops():
     return table.assign(open=np.resize(["yes", "no"], 16), kind=np.resize(["a", "b", "c"], 16), staff=np.arange(16) % 5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "options"),
     [
@@ -45,6 +46,7 @@ def test_the_shell_a_path_and_a_frame_agree(on_table, shops, command, options):
         assert list(returned) == list(written) and returned.sales_upper.tolist() == approx(written.sales_upper.tolist())
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The context never has")
 def test_a_frame_of_targets_keeps_its_index_and_the_regressor_agrees(shops):
     targets, inputs = (
@@ -118,6 +120,7 @@ def test_a_benchmarks_model_warns_of_data_on_another_scale(on_table, model, colu
     assert not on_table(lines([-1, 0, 1], [0.3, 0.4, 0.5]), *XY, "--grid=2", f"--model={model}").warnings
 
 
+@pytest.mark.slow
 def test_batches_of_tasks_give_what_each_gives_alone(on_table):
     rng = np.random.default_rng(0)
     table = pd.concat(pd.DataFrame({"t": n, "x": rng.random(n), "y": rng.random(n)}) for n in (1, 2, 4, 5, 7, 40))

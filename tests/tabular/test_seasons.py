@@ -49,6 +49,7 @@ def test_wandering_noise_has_the_covariance_of_its_level():
         assert log_determinant == approx(-np.linalg.slogdet(wandering.innovations(choice, np.eye(20)))[1], abs=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("times", "shape", "expected"),
     [
@@ -81,6 +82,7 @@ def test_periods_are_searched_for_without_dates():
     assert decompose(t[:120, None] * 1.0, 10 * np.sin(2 * np.pi * t[:120] / 12.3) + noise(120), plain) is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("freq", ["MS", "D", None])
 def test_noise_and_random_walks_have_no_cycles(freq):
     x, clock = (inputs(dates(100, freq)), DATES) if freq else (np.arange(100.0)[:, None], NUMBERS)
@@ -147,6 +149,7 @@ def test_a_cycle_is_found_in_growth_over_decades():
     assert names(found) == {"year"} and found.offset == 0
 
 
+@pytest.mark.slow
 def test_intervals_allow_for_a_cycle_seen_only_three_times():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"task": np.arange(40).repeat(48), "x": np.tile(dates(48, "MS"), 40)})
@@ -156,6 +159,7 @@ def test_intervals_allow_for_a_cycle_seen_only_three_times():
     assert 0.86 < found.y.between(found.y_lower, found.y_upper).mean() < 0.96
 
 
+@pytest.mark.slow
 def test_the_estimator_has_the_same_cycles_in_all_its_answers():
     table = pd.DataFrame({"x": dates(21, "D", tz="Asia/Tokyo"), "y": np.tile(WEEKDAYS, 3) + noise(21)})
     ahead = npl.predict(table, x="x", y="y", horizon=14)

@@ -21,6 +21,7 @@ def done():
     return table.assign(y=-(((table.heat - 60) / 30) ** 2) - 4 * (table.dose - 0.3) ** 2 + (table.base == "B"))
 
 
+@pytest.mark.slow
 def test_suggestions_are_new_distinct_promising_and_within_bounds(on_table, done):
     options = ("--x=heat,dose,base", "--y=y", "--count=3")
     table = on_table(done, *options, "--maximize", command="suggest").table
@@ -76,6 +77,7 @@ def test_runs_under_way_take_their_place_in_the_batch():
     assert following == approx(second, abs=0.02) and abs(second - first) > 0.05
 
 
+@pytest.mark.slow
 def test_parts_keep_their_total_and_other_inputs_have_none():
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.dirichlet([2] * 3, 12).round(3), columns=list("abc")).assign(heat=rng.random(12))

@@ -13,6 +13,8 @@ from np_lightning.records.published import published_level
 from np_lightning.training.learning_signs import LEAD, by_context_size
 from tests.helpers import board_of, small
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"trainer.accelerator": "cpu", "eval_batches": 4, "test": False, "threads": 1}
 
 
@@ -32,7 +34,6 @@ class Deaf(models.CNP):
         return super().encode(0 * xc, 0 * yc, mask)
 
 
-@pytest.mark.slow
 def test_only_a_model_that_reads_its_context_leads_a_swapped_one():
     leads = {}
     for name, model in {"deaf": Deaf(width=8), "trained": np_lightning.load("gp-1d")}.items():
@@ -48,7 +49,6 @@ def test_only_a_model_that_reads_its_context_leads_a_swapped_one():
     assert tags[-1].endswith(f"/{size}_to_{size}") and by_size[0] < by_size[-1] == pytest.approx(np.mean(largest), 1e-4)
 
 
-@pytest.mark.slow
 def test_a_run_has_its_levels_its_settings_and_pictures_at_fixed_steps(monkeypatch):
     monkeypatch.setattr("np_lightning.training.board.EARLY_PICTURES", (1,))
     monkeypatch.setattr("np_lightning.training.board.PICTURE_INTERVAL", 3)

@@ -16,7 +16,7 @@ from np_lightning.suites.generated_images import smooth_image
 from np_lightning.suites.suite import Suite
 from tests.helpers import SECOND_RELEASE, checkpoint_of
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 BRIEF = {"trainer.max_steps": 2, "eval_batches": 1, "model.width": 8, "trainer.accelerator": "cpu"}
 TABLE = {"data.path": "plants.csv", "data.task": "plant", "data.x": "day", "data.y": "height"}
 AT_ONCE = {"trainer.max_time": "00:00:00:00"}

@@ -37,6 +37,7 @@ def test_pickled_code_is_not_run(refusal):
     assert not Path("ran").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("section", ["model", "data"])
 @pytest.mark.parametrize("class_path", ["planted.Thing", "torch.nn.Identity"])
 def test_a_named_class_is_not_imported(refusal, monkeypatch, section, class_path):
@@ -70,6 +71,7 @@ def test_a_class_among_the_arguments_is_refused_and_not_imported(monkeypatch, ar
     assert "planted" not in sys.modules
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "arguments"),
     [
@@ -92,6 +94,7 @@ def suite_from(checkpoint):
     return "reproduce", "--suite=suite.yaml", "--dry_run"
 
 
+@pytest.mark.slow
 def test_a_suite_and_a_test_hold_a_checkpoint_to_the_same_rules(refusal, monkeypatch):
     Path("planted.py").write_text("class Thing: pass")
     monkeypatch.syspath_prepend(Path.cwd())
@@ -138,6 +141,7 @@ def test_a_small_file_that_is_huge_once_opened_is_refused():
         npl.load("packed.ckpt")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("value", [torch.nan, torch.inf])
 def test_weights_that_are_not_finite_are_refused(value):
     checkpoint = checkpoint_format.read(CHECKPOINT)
@@ -147,6 +151,7 @@ def test_weights_that_are_not_finite_are_refused(value):
         npl.load("diverged.ckpt")
 
 
+@pytest.mark.slow
 def test_damaged_entries_are_named():
     units = dict.fromkeys(["x_shift", "x_scale", "y_shift", "y_scale"], [torch.nan])
     for changes in [{"model": "CNP"}, {"data": {"class_path": 1}}, {"units": units}, {"units": {"x": 1}}]:
@@ -188,6 +193,7 @@ def test_a_newer_format_asks_for_an_upgrade(refusal):
     assert "Upgrade" in refusal("test", "--ckpt_path", altered(format_version=99))
 
 
+@pytest.mark.slow
 def test_missing_truncated_and_foreign_checkpoints(refusal):
     assert "no checkpoint at absent.ckpt" in refusal("test", "--ckpt_path=absent.ckpt")
     for keep in (0, 100, 9000):

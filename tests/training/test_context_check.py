@@ -61,6 +61,7 @@ def scored(model, data):
     return score(trainer, model, data)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     ("settings", "beaten_by"),
@@ -106,6 +107,7 @@ def test_good_weights_pass_though_they_fail_on_another_kernel():
     assert record["scores"]["periodic"]["log_likelihood"] < -1.5 and not verdict(record)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("config", "more"), [("tnpnd_gp", []), ("np_gp", ["--test=false"])])
 def test_an_untrained_run_says_so_in_its_last_line_its_record_and_its_row(cli, config, more):
     assert cli(*fit_args(config, 1, "run", *more)).splitlines()[-1].startswith(VERDICT)

@@ -27,6 +27,7 @@ from tests.helpers import (
 HOOKS = ["--import", FIXTURES / "hooks.py", "--trainer.callbacks+=hooks.Saboteur", "--trainer.callbacks+=hooks.TaskLog"]
 
 
+@pytest.mark.slow
 def test_two_ranks_share_the_batch_stop_continue_and_score_like_one(cli, monkeypatch):
     command = fit_args("np_gp", 8, "broken", *HOOKS, "--trainer.devices=2", "--trainer.val_check_interval=3")
     with monkeypatch.context() as patch:
@@ -83,6 +84,7 @@ def packaged_tasks():
     return {name: (config, settings | brief) for name, (config, settings) in tasks.items()}
 
 
+@pytest.mark.slow
 def test_every_model_and_every_task_trains_on_two_ranks_and_data_is_prepared_once():
     Path("tasks.json").write_text(json.dumps(tasks := packaged_tasks()))
     output = succeed(start(script=FIXTURES / "ddp_families.py"))

@@ -17,7 +17,7 @@ from np_lightning.suites.suite import Selection, Suite
 from tests.helpers import FIXTURES
 from tests.made_up import record, rows_of
 
-pytestmark = pytest.mark.usefixtures("no_pictures")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_pictures")]
 BRIEF = {"trainer.max_steps": 2, "eval_batches": 1, "trainer.accelerator": "cpu"}
 SOURCE = (FIXTURES / "my_model.py").read_text().replace("rng.uniform(-1, 1,", "rng.uniform(-reach(stream), 1,")
 SOURCE += "\nREACH = 1\n\ndef reach(stream):\n    return REACH if stream == 'train' else 1\n"

@@ -135,6 +135,7 @@ class OwnFigure(Planes):
         return figure
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("data", "slug"), [(Planes(), "planes"), (OwnFigure(), "ownfigure")])
 def test_a_picture_reaches_the_folder_the_board_and_the_report(monkeypatch, data, slug):
     monkeypatch.setattr("np_lightning.training.board.draw_preview", draw_preview)
@@ -153,6 +154,7 @@ def test_a_picture_reaches_the_folder_the_board_and_the_report(monkeypatch, data
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("tested", "last"), [(True, {"seen", "unseen"}), (False, {"val"})])
 def test_no_test_image_is_shown_before_the_test(monkeypatch, tested, last):
     shown = []

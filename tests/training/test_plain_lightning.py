@@ -40,6 +40,7 @@ def stream_of(indices):
     return [GPDataModule(batch_size=2).batch("train", index).yc.sum().item() for index in indices]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "batches", "validated"),
     [
@@ -65,6 +66,7 @@ def test_a_run_of_unknown_length_is_refused(options):
         train(**options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("length", [{"max_steps": 9}, {"max_epochs": 3}])
 @pytest.mark.parametrize("saving", [{"every_n_train_steps": 2}, {"every_n_train_steps": 3}, {"every_n_epochs": 1}])
 def test_a_resumed_run_goes_on_with_the_next_batch(saving, length):
@@ -87,6 +89,7 @@ def test_the_trainers_logger_gets_the_loss_and_the_learning_rate():
     assert {"train/loss", "val/log_likelihood"} <= set(trainer.callback_metrics)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("score", ["rmse", "coverage_90", "mae"])
 def test_a_callback_can_monitor_any_logged_score(score):
     model, stopper = CNP(width=16), EarlyStopping(f"val/{score}", min_delta=10, patience=1)

@@ -16,6 +16,7 @@ class GradientNorms(Callback):
         norms.append(torch.nn.utils.get_total_norm([weight.grad for weight in pl_module.parameters()]).item())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "16-mixed"])
 def test_gradients_are_clipped_in_every_precision(cli, precision):
     norms.clear()

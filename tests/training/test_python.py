@@ -21,6 +21,8 @@ from np_lightning.models import CNP
 from tests.fixtures.my_model import Lines, MeanPool
 from tests.helpers import assert_same_weights, board_of, checkpoint_of, fit_args, record_of
 
+pytestmark = pytest.mark.slow
+
 BRIEF = {"trainer.max_steps": 4, "eval_batches": 3, "trainer.accelerator": "cpu"}
 SMALL = BRIEF | {"model.width": 16}
 

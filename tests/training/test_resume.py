@@ -20,6 +20,8 @@ from tests.helpers import (
     wait_for,
 )
 
+pytestmark = pytest.mark.slow
+
 HOOKS = ["--import", FIXTURES / "hooks.py", "--trainer.callbacks+=hooks.Saboteur"]
 OFTEN = ["--trainer.log_every_n_steps=1", "--trainer.val_check_interval=4"]
 

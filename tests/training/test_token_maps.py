@@ -19,6 +19,7 @@ def test_tokens_are_in_use_only_if_targets_tell_them_apart():
     assert tokens_in_use(torch.full((4, 24, 8), 1 / 8)) == pytest.approx(1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cls", models.MODELS)
 def test_every_model_with_tokens_has_maps(cls):
     maps = token_maps(small(cls), GPDataModule(val_batches=1))
