@@ -5,6 +5,7 @@ The model has a lengthscale for each input. So a small GP finds the direction, a
 
 import itertools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -23,23 +24,21 @@ def slant_of(places: np.ndarray, y: np.ndarray) -> float | None:
     rows = rows[np.random.default_rng(0).permutation(len(rows))[:MAX_ROWS]]
     if len(np.unique(places[rows], axis=0)) < MIN_ROWS or not 0 < np.ptp(y[rows]) < 1e100:
         return None
-    places, y = (
+    x, values = (
         torch.tensor((each - each.mean(axis=0)) / np.sqrt(each.var(axis=0).mean())) for each in (places[rows], y[rows])
     )
 
-    def evidence(choices: list[tuple[float, ...]]) -> torch.Tensor:
+    def evidence(choices: Sequence[tuple[float, ...]]) -> torch.Tensor:
         """Of a Matérn 3/2 kernel and a plane, at any scale."""
         angle, length, ratio, noise = torch.tensor(choices, dtype=torch.float64).T[..., None]
-        along, across = (
-            places[:, 0] * torch.cos(each) + places[:, 1] * torch.sin(each) for each in (angle, angle + math.pi / 2)
-        )
+        along, across = (x[:, 0] * torch.cos(each) + x[:, 1] * torch.sin(each) for each in (angle, angle + math.pi / 2))
         scaled = torch.stack([along, ratio * across], dim=-1) / length[..., None]
         r = torch.cdist(scaled, scaled)
-        covariance = (1 + r).mul_(r.neg_().exp_()).add_(0.3 * places @ places.T + 1)
+        covariance = (1 + r).mul_(r.neg_().exp_()).add_(0.3 * x @ x.T + 1)
         covariance.diagonal(dim1=1, dim2=2).add_(noise)
         factor = torch.linalg.cholesky(covariance)
-        squares = torch.linalg.solve_triangular(factor, y[:, None], upper=False).square().sum(dim=(1, 2))
-        return -len(y) / 2 * squares.log() - factor.diagonal(dim1=1, dim2=2).log().sum(dim=1)
+        squares = torch.linalg.solve_triangular(factor, values[:, None], upper=False).square().sum(dim=(1, 2))
+        return -len(x) / 2 * squares.log() - factor.diagonal(dim1=1, dim2=2).log().sum(dim=1)
 
     upright = [*itertools.product([0, math.pi / 2], LENGTHS, RATIOS, NOISES)]
     upright += itertools.product([0], [LENGTHS[0] / 3, *LENGTHS], [1], NOISES)
