@@ -20,6 +20,7 @@ PAGES = {
     "images": ("Every model on EMNIST, at one short budget", ["images/*"]),
     "celeba": ("CelebA, at one short budget", ["celeba/*"]),
     "optimisation": ("Bayesian optimisation in two and three dimensions", ["optimisation/*"]),
+    "modern": ("The baselines and tasks of later work", ["modern/*"]),
     "laptop": ("The laptop suite", ["laptop/*"]),
 }
 OF_THE_PAPER = ("long", "celeba")

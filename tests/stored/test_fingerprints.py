@@ -29,7 +29,8 @@ def test_a_model_computes_what_it_did(name, arguments, expected):
 
 @pytest.mark.parametrize(
     ("name", "record"),
-    [("gp-1d-lattice", "lattice_isanp_gp"), ("gp-1d-stream", "stream_isanp_gp"), ("kernel", "kernel")],
+    [("gp-1d-lattice", "lattice_isanp_gp"), ("gp-1d-stream", "stream_isanp_gp"), ("kernel", "kernel")]
+    + [("gp-1d-joint", "local_isanp_gp_joint")],
 )
 def test_later_weights_compute_what_they_did_in_training(name, record):
     recorded = read_record(REPOSITORY / f"results/long/{record}.json")["model"]["fingerprint"]
