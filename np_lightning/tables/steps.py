@@ -236,7 +236,7 @@ def _by_month(times: pd.DatetimeIndex, step: int, days: list[int], working: bool
 
 def _on_day(months: np.ndarray, day: np.ndarray | int, working: bool) -> np.ndarray:
     first, following = ((months + later).astype("M8[M]").astype("M8[D]") for later in (0, 1))
-    dates = np.minimum(first + (day - 1), following - 1)
+    dates = np.minimum(first + np.asarray(day - 1, "m8[D]"), following - np.timedelta64(1, "D"))
     # It rolls forward, unless that would leave the month.
     return np.busday_offset(dates, 0, roll="modifiedfollowing") if working else dates
 

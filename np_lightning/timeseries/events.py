@@ -43,7 +43,9 @@ def is_holiday(country: str, t: np.ndarray) -> np.ndarray:
 
 def _holidays(country: str, names: Sequence[str], t: np.ndarray) -> np.ndarray:
     days = _days(t)
-    today, tomorrow, yesterday = (_holiday_names(country, days + later)[:, None] for later in (0, 1, -1))
+    today, tomorrow, yesterday = (
+        _holiday_names(country, days + later)[:, None] for later in np.array([0, 1, -1], "m8[D]")
+    )
     on_weekdays, own = np.is_busday(days)[:, None], np.array(names, dtype=object)
     kinds = [on_weekdays & (today != ""), ~on_weekdays & (today != "")]
     kinds += [on_weekdays & (today == own), ~on_weekdays & (today == own)]
@@ -66,7 +68,7 @@ def _is_working_day(country: str | None, later: int, t: np.ndarray) -> np.ndarra
     days = _days(t)
     years = pd.DatetimeIndex(days).year
     closed = holidays_in(country, years.min(), years.max()).index.to_numpy("M8[D]") if country else []
-    first = (days.astype("M8[M]") + later).astype("M8[D]")
+    first = (days.astype("M8[M]") + np.timedelta64(later, "M")).astype("M8[D]")
     return (days == np.busday_offset(first, -later, roll="forward", holidays=closed))[:, None]
 
 

@@ -97,7 +97,7 @@ def _weekend(t: np.ndarray) -> np.ndarray:
 
 
 def _start_of_month(t: np.ndarray, later: int = 0) -> np.ndarray:
-    return (_month(t) + later).astype("M8[D]").astype(float)
+    return (_month(t) + np.timedelta64(later, "M")).astype("M8[D]").astype(float)
 
 
 def _month(t: np.ndarray) -> np.ndarray:

@@ -32,7 +32,7 @@ def test_packaged_configs_and_a_users_own_classes_work_from_a_wheel():
     succeed(*pip, "wheel", *offline, "--no-build-isolation", "--wheel-dir=wheels", "./source")
     succeed(*pip, "install", *offline, "--target=site", *Path("wheels").glob("*.whl"))
     for folder, installed in [("np_lightning", "site/np_lightning"), ("configs", "site/np_lightning/configs")]:
-        files = [file.relative_to("source", folder) for file in Path("source", folder).rglob("*.*")]
+        files = [file.relative_to(Path("source", folder)) for file in Path("source", folder).rglob("*.*")]
         assert [file for file in files if not (installed / file).exists()] == []
     shutil.rmtree("source")
     metadata = next(Path("site").glob("*.dist-info/METADATA")).read_text(encoding="utf-8")

@@ -2,6 +2,7 @@
 
 import inspect
 import pydoc
+import re
 
 import numpy as np
 import pandas as pd
@@ -72,7 +73,7 @@ def test_check_returns_the_scores_that_the_command_prints(cli, shops):
 def test_help_shows_each_functions_options():
     for function in (npl.predict, npl.suggest):
         assert [name for name in inspect.signature(function).parameters if f" {name}: " not in function.__doc__] == []
-    assert "suggest(context" in pydoc.plain(pydoc.render_doc(npl))
+    assert re.search(r"suggest\(\s*context", pydoc.plain(pydoc.render_doc(npl)))  # Python 3.13 wraps a long signature
 
 
 def test_a_mixtures_interval_comes_from_its_own_quantiles():
