@@ -15,6 +15,7 @@ from np_lightning.storage.checkpoints import write_checkpoint
 from np_lightning.storage.restoring import checkpoint_of
 from tests.helpers import FIRST_RELEASE, REPOSITORY, THIRD_RELEASE
 
+NEEDS_PANDAS_3 = pytest.mark.skipif(int(pd.__version__[0]) < 3, reason="pandas cannot open a later pandas's pickles")
 TARGETS = torch.linspace(-1.5, 1.5, 5)[None, :, None]
 
 
@@ -37,6 +38,7 @@ def test_a_regressor_of_arrays():
 
 
 @pytest.mark.filterwarnings("ignore")
+@NEEDS_PANDAS_3
 def test_a_regressor_of_a_frame_with_categories_and_dates(release):
     targets = pd.read_csv(release / "frame_targets.csv", parse_dates=["day"])
     mean, std = unpickled("frame_regressor", release).predict(targets, return_std=True)
@@ -48,6 +50,7 @@ def test_a_regressor_of_a_frame_with_categories_and_dates(release):
     assert np.square(std - 0.5).mean() <= rounding * np.square(former_std - 0.5).mean()
 
 
+@NEEDS_PANDAS_3
 def test_a_regressor_with_a_season_a_limit_and_a_time_zone(monkeypatch):
     """It reads its rows again with today's code, which differs from that release's by mean reversion alone."""
     regressor, days = unpickled("forecaster", THIRD_RELEASE)
