@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 
 from np_lightning.imputation.autoregression import Autoregression, Layout, Shrinkage
 from np_lightning.imputation.holdout import Gaussians, best_odds, blended, calibrated, hidden_like, share_of
-from np_lightning.models import KernelNP
+from np_lightning.models import KernelNP, PooledNP
 from np_lightning.tables.assumptions import Assumption
 from np_lightning.tables.panel import Panel, panel_of
 from np_lightning.tabular.predictive import Predictive, Tabulated
@@ -29,7 +29,7 @@ def with_gaps_filled(
 ) -> tuple[Predictive, list[Assumption]]:
     """Targets that are not a panel's own gaps are the model's alone."""
     description = predictor.description
-    may_blend = targets.known and isinstance(predictor.model, KernelNP) and not description.angles
+    may_blend = targets.known and isinstance(predictor.model, KernelNP | PooledNP) and not description.angles
     panel = panel_of(description, targets.known) if targets.known and may_blend else None
     trial = _Trial.of(predictor, panel) if panel else None
     if not (panel and trial and targets.known):

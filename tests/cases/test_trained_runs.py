@@ -7,7 +7,7 @@ import pytest
 import np_lightning as npl
 from np_lightning.errors import OutsideTraining
 from np_lightning.gp.task_sizes import is_proportional
-from tests.cases.makers import noise, said
+from tests.cases.makers import network, noise, rmse, rng, said
 from tests.helpers import fit_args
 
 
@@ -57,3 +57,17 @@ def test_variation_that_does_not_grow_with_the_size_is_not_proportional():
     sizes = np.geomspace(20, 20_000, 20)[:, None]
     assert is_proportional(sizes * (1 + noise((20, 12), 0.05))) and not is_proportional(sizes + noise((20, 12)))
     assert not is_proportional(np.sqrt(np.log(sizes)) * (1 + noise((20, 12), 0.05)))
+
+
+@pytest.mark.filterwarnings("ignore::np_lightning.errors.OutsideTraining")
+@pytest.mark.slow
+def test_gaps_are_also_filled_from_what_the_run_never_saw(cli):
+    """After the training, each station gets an offset of its own."""
+    table = network(12, 330)
+    table[:360].to_csv("data.csv", index=False)
+    cli(*fit_args("table", 2, "run", "--data.path=data.csv", "--data.task=date", "--data.x=lon,lat", "--data.y=tmax"))
+    later = table[360:].reset_index(drop=True)
+    truth, is_gap = later.tmax + np.tile(noise(12, 5), 300), rng().random(3600) < 0.1
+    found = npl.predict(later.assign(tmax=truth.mask(is_gap)), model="run", fill=True)[is_gap]
+    assert rmse(found.tmax_mean, truth[is_gap]) < 2 and "other series" in said(found, "imputation")
+    assert truth[is_gap].between(found.tmax_lower, found.tmax_upper).mean() == pytest.approx(0.9, abs=0.05)
