@@ -14,6 +14,7 @@ from np_lightning.timeseries.events import Event, holiday_effects
 from np_lightning.timeseries.fourier import Season, of_period
 from np_lightning.timeseries.jumps import LevelShift, jumps_in
 from np_lightning.timeseries.regression import Fit, Regression, Term
+from np_lightning.timeseries.screening import is_plain
 
 #: Seasons are fitted to at most this many rows: the latest half of them, and a sample of the earlier ones.
 MAX_ROWS = 20_000
@@ -134,6 +135,8 @@ def decompose(x: np.ndarray, y: np.ndarray, time: TimeAxis) -> Decomposition | N
     if time.holds_dates and step > 0.9:  # whole days are read at noon, where daylight saving cannot change their date
         later = 0.5 - _on_the_wall(t[-1:], time.zone)[0] % 1
     elif not (time.holds_dates or time.periods or counts_in_steps(t)):
+        return None
+    if not (time.holds_dates or time.periods) and x.shape == (len(t), 1) and is_plain(t, y[x[:, 0].argsort()], step):
         return None
     return _decomposed(x, y, Timeline(time, later), step)
 
