@@ -74,10 +74,11 @@ def contract(bench, folder):
 
 
 def stop_and_resume(bench, folder):
+    stopping = {"trainer.callbacks": [StopHalfWay()]}  # a continuation needs it too, and starts past that step
     with contextlib.suppress(RunStopped):
-        bench.fit("np_gp", folder / "broken", **{"trainer.callbacks": [StopHalfWay()]})
+        bench.fit("np_gp", folder / "broken", **stopping)
     assert (folder / "broken/last.ckpt").exists() and not (folder / "broken/result.json").exists()
-    broken, whole = (bench.fit("np_gp", folder / name).model for name in ("broken", "whole"))
+    broken, whole = bench.fit("np_gp", folder / "broken", **stopping).model, bench.fit("np_gp", folder / "whole").model
     pairs = zip(broken.parameters(), whole.parameters(), strict=True)
     difference = max((first - second).abs().max().item() for first, second in pairs)
     assert difference < 5e-3, difference  # a GPU's sums come in no fixed order
