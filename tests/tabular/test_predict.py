@@ -129,3 +129,10 @@ def test_batches_of_tasks_give_what_each_gives_alone(on_table):
     for n, part in table.groupby("t"):
         alone = on_table(part, *XY, targets=part).table
         np.testing.assert_allclose(together[together.t == n], alone, rtol=1e-4, atol=1e-6)
+
+
+def test_too_many_rows_for_a_sheet_are_refused_before_the_model_runs(monkeypatch):
+    monkeypatch.setattr("np_lightning.tables.writing.MAX_SHEET_ROWS", 10)
+    monkeypatch.setattr("np_lightning.tabular.predictor.Predictor.predict", lambda *args: pytest.fail("It predicted."))
+    with pytest.raises(npl.errors.UsageError, match="A sheet holds 10 rows"):
+        npl.predict(pd.DataFrame({"x": [0, 1, 3], "y": [0, 1, 2.5]}), x="x", y="y", grid=20, out="out.xlsx")
