@@ -10,10 +10,11 @@ from PIL import Image, ImageOps
 from tests import command_reference
 from tests.helpers import QUICK, REPOSITORY
 
+pytestmark = pytest.mark.slow
+
 QUICKER = {"fit": ["--trainer.max_steps=3", *QUICK], "test": QUICK, "reproduce": ["--workers=1"]}
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     ("page", "products"),
@@ -62,7 +63,6 @@ def test_a_pages_examples_run(cli, monkeypatch, in_this_process, page, products)
     assert [product for product in products if not Path(product).exists()] == []
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("page", ["README.md", "docs/training.md"])
 def test_a_pages_python_runs(page):

@@ -11,6 +11,7 @@ from np_lightning.integrations.sklearn import NPRegressor
 from tests.cases.makers import dates, noise, rng, saved
 
 
+@pytest.mark.slow
 def test_a_label_in_another_case_is_that_label_and_a_new_one_spans_them_all():
     heat, solvent = rng().integers(30, 95, 30), np.tile(["Acetone", "Ethanol", "Water"], 10)
     table = pd.DataFrame({"heat": heat, "solvent": solvent, "y": 40 + 0.3 * heat + 20 * (solvent == "Ethanol")})

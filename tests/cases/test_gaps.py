@@ -70,6 +70,7 @@ def test_two_sensors_on_one_mast_are_two_stations():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("column", ["lon", "date"])
 def test_a_row_that_lacks_its_place_or_date_gets_no_twin(column):
     table = network(8, 4).drop(columns="station")
@@ -89,6 +90,7 @@ def test_large_ids_stay_apart_when_a_row_is_added():
     assert npl.predict(table, **NETWORK).reading.dropna().tolist() == table.reading.tolist()
 
 
+@pytest.mark.slow
 def test_a_tasks_dates_are_compared_as_dates():
     table = network(6, 5)
     days = pd.to_datetime(table.date).astype(object)
@@ -145,6 +147,7 @@ def test_an_hour_in_which_one_station_or_none_reported_follows_the_hours_around_
     assert found.tmax_mean.tolist() == approx(truth[gaps], abs=1) and found.tmax_std.max() < 1
 
 
+@pytest.mark.slow
 def test_one_output_fills_a_long_gap_in_another():
     pm10 = 40 + np.convolve(noise(159), np.ones(10), "valid") * 2
     table = pd.DataFrame({"day": dates(150), "pm25": 0.6 * pm10 + noise(150, 0.3, 1), "pm10": pm10})
@@ -153,6 +156,7 @@ def test_one_output_fills_a_long_gap_in_another():
     assert rmse(npl.predict(context, station="none", **options).pm25_mean[40:60], table.pm25[40:60]) > 2
 
 
+@pytest.mark.slow
 def test_series_that_have_nothing_in_common_are_filled_by_the_model_alone():
     t, curve = np.tile(np.arange(20), 4), np.arange(4).repeat(20)
     y = pd.Series(np.sin(t / (1.5 + curve / 3) + curve) + noise(80, 0.01)).mask(rng().random(80) < 0.15)

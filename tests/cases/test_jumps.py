@@ -35,6 +35,7 @@ def test_a_gap_that_holds_the_shift_allows_for_both_levels():
     assert [found.flow_lower[1], found.flow_upper[1]] == approx([12, 20], abs=0.3)
 
 
+@pytest.mark.slow
 def test_an_unfinished_month_may_or_may_not_be_a_new_level():
     truth = 1100 + 3 * np.arange(62) + 90 * np.sin(2 * np.pi * np.arange(62) / 12)
     table = pd.DataFrame({"month": dates(56, "MS"), "sales": np.r_[truth[:55] + noise(55, 8), 376]})
@@ -62,6 +63,7 @@ def test_heavy_tails_and_rain_are_seldom_taken_for_shifts():
         assert np.mean([len(jumps_in(t, draw(rng(seed)), 1)[0]) > 0 for seed in range(100)]) < 0.05
 
 
+@pytest.mark.slow
 def test_the_total_of_noise_that_returns_to_its_level():
     orders = 100 + lfilter([1], [1, -0.7], noise(350, 6))[50:]
     regressor, ahead = (

@@ -75,6 +75,7 @@ def test_a_check_holds_out_gaps_as_long_as_the_real_ones(gaps, words):
     assert words in npl.predict(table, x="t", y="y", fill=True, check=True).attrs["summary"]
 
 
+@pytest.mark.slow
 def test_yes_or_no_is_scored_as_a_probability():
     scores = npl.check(cracked_parts(), x="batch", y="cracked")
     entropy = -(0.15 * np.log(0.15) + 0.85 * np.log(0.85))

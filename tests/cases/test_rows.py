@@ -30,6 +30,7 @@ def test_the_best_run_counts():
     assert at(one_good_ligand(), "yield", ligand=["D"], temp=[60]).yield_mean[0] == approx(65, abs=3)
 
 
+@pytest.mark.slow
 def test_a_value_that_an_input_explains_counts():
     has_promo = np.isin(range(120), [17, 44, 71, 102])
     sales = pd.DataFrame({"day": dates(120), "promo": has_promo, "units": 100 + 300 * has_promo + noise(120, 8)})
@@ -48,6 +49,7 @@ def test_a_new_level():
     assert (found.load_lower < 90).all() and (found.load_upper > 90).all()
 
 
+@pytest.mark.slow
 def test_the_std_of_plain_noise():
     table = pd.DataFrame({"step": range(400), "value": 100 + noise(400)})
     assert npl.predict(table, x="step", y="value", horizon=7).value_std.between(0.85, 1.1).all()
@@ -84,6 +86,7 @@ def test_intervals_widen_as_a_random_walk_does():
     assert inside.groupby(found.step).mean().between(0.86, 0.95).all()
 
 
+@pytest.mark.slow
 def test_rain():
     table = pd.DataFrame({"date": dates(364), "precip": (rng().gamma(0.7, 0.5, 364) * (rng(1).random(364) < 0.33))})
     found = npl.predict(table.round({"precip": 2}), x="date", y="precip", grid=364)

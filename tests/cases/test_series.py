@@ -47,6 +47,7 @@ def test_a_forecast_is_near_the_truth(series, ahead, std, most):
     assert "--period" in said(found, "seasonality")
 
 
+@pytest.mark.slow
 def test_the_first_of_the_month():
     days = dates(359, start="2023-01-01")
     table = pd.DataFrame({"day": days, "paid": 200 + 900 * (days.day == 1) + noise(359, 10)})

@@ -13,8 +13,9 @@ from np_lightning.settings.defaults import with_defaults
 from np_lightning.settings.fit_cli import FitCLI
 from tests.helpers import QUICK, REPOSITORY, board_of, checkpoint_of, finish, fit_args, record_of, start
 
+pytestmark = pytest.mark.slow
 
-@pytest.mark.slow
+
 def test_a_short_run_from_the_console_to_the_record():
     process = start("fit", "--config", "configs/isanp_gp.yaml", "--trainer.max_steps", "10")
     output = finish(process)
@@ -41,7 +42,6 @@ def test_a_short_run_from_the_console_to_the_record():
     assert board.PluginTagToContent("hparams")
 
 
-@pytest.mark.slow
 def test_a_checkpoint_alone_gives_the_runs_own_score(cli, refusal):
     cli(*fit_args("isanp_digits", 3, "run", "--data.batch_size=4"))
     cli("test", "--ckpt_path=run/last.ckpt", "--out=again/result.json", *QUICK)
@@ -50,7 +50,6 @@ def test_a_checkpoint_alone_gives_the_runs_own_score(cli, refusal):
     assert "needs --ckpt_path" in refusal("test", "--config=isanp_digits")
 
 
-@pytest.mark.slow
 def test_training_improves_the_score(cli):
     scores = []
     for steps in (1, 100):
@@ -68,7 +67,6 @@ def test_training_improves_the_score(cli):
     assert scores[1] > scores[0] + 0.2
 
 
-@pytest.mark.slow
 def test_the_learning_rate_decays_to_zero_on_a_cosine(cli):
     cli(*fit_args("cnp_wheel", 4, "run", "--trainer.log_every_n_steps=1"))
     rates = [event.value for event in board_of("run").Scalars("train/learning_rate")]
@@ -116,7 +114,6 @@ def built_once(section, settings):
     return type(built).__name__
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", config_files.packaged_names("models"))
 def test_every_model_builds_on_every_task(name):
     own_files = {"images": {"root": "."}, "table": {"path": "a.csv", "task": "t", "x": "x", "y": "y"}}

@@ -23,10 +23,11 @@ from np_lightning.settings.trainer import make_trainer
 from np_lightning.training import threads
 from tests.helpers import FIXTURES, QUICK, assert_same_weights, checkpoint_of, fit_args, record_of
 
+pytestmark = pytest.mark.slow
+
 HOOKS = ["--import", FIXTURES / "hooks.py", "--trainer.callbacks+=hooks.Saboteur"]
 
 
-@pytest.mark.slow
 def test_slurms_variables_and_stray_checkpoints_change_nothing_on_one_device(cli, monkeypatch):
     cli(*fit_args("cnp_gp", 2, "plain"))
     stray = checkpoint_of("plain")
@@ -41,7 +42,6 @@ def test_slurms_variables_and_stray_checkpoints_change_nothing_on_one_device(cli
     assert record_of("tested")["scores"] == record_of("plain")["scores"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("job", "nodes", "expected"),
     [
@@ -66,7 +66,6 @@ def test_two_devices_in_a_slurm_job_get_two_processes_or_a_refusal(job, nodes, e
         assert type(trainer.strategy.cluster_environment) is expected and trainer.world_size == 2 * nodes
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["SIGHUP", "SIGUSR1"])
 def test_a_closed_terminal_and_a_schedulers_warning_save_the_run(monkeypatch, name):
     monkeypatch.setenv("SABOTAGE", f"{name}@2")
@@ -77,7 +76,6 @@ def test_a_closed_terminal_and_a_schedulers_warning_save_the_run(monkeypatch, na
     assert checkpoint_of("run")["global_step"] == 2
 
 
-@pytest.mark.slow
 def test_under_nohup_a_closed_terminal_stops_nothing(cli, monkeypatch):
     monkeypatch.setenv("SABOTAGE", "SIGHUP@2")
     previous = signal.signal(signal.SIGHUP, signal.SIG_IGN)
@@ -86,7 +84,6 @@ def test_under_nohup_a_closed_terminal_stops_nothing(cli, monkeypatch):
     assert record_of("run")["run"]["steps"] == 4
 
 
-@pytest.mark.slow
 def test_a_closed_pipe_only_silences_the_output(monkeypatch):
     for name in ("stdout", "stderr"):
         reading, writing = os.pipe()
@@ -108,7 +105,6 @@ def test_the_garbage_collector_runs_again_once_the_libraries_are_loaded(monkeypa
     assert gc.isenabled() and frozen == [False]
 
 
-@pytest.mark.slow
 def test_no_character_ends_a_command(monkeypatch):
     shutil.copy(FIXTURES.parent.parent / "results/long/isanp_wheel_bandit.json", ".")
     monkeypatch.setattr(sys, "stdout", out := io.TextIOWrapper(io.BytesIO(), "cp1252"))
@@ -144,7 +140,6 @@ def old_driver(monkeypatch):
     monkeypatch.setattr("np_lightning.runtime.devices._cuda_failure", lambda *args: "the driver is too old")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("accelerator", ["auto", "cpu"])
 def test_an_old_driver_leaves_training_and_testing_to_the_cpu(old_driver, cli, accelerator):
     printed = cli(*fit_args("cnp_gp", 1, "run", f"--trainer.accelerator={accelerator}", "--eval_batches=1"))

@@ -39,6 +39,7 @@ def with_holes(levels, unknown):
     return Image.fromarray(np.dstack([levels, np.where(unknown, 0, 255).astype(np.uint8)]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "levels", "most"),
     [("photos", scene(), 0.7), (RELEASED_PHOTOS, scene(), 0.7), ("emnist", a_zero()[..., None], 0.7)],
@@ -142,6 +143,7 @@ def test_a_model_of_ones_own_reads_no_more_pixels_than_in_training(cls):
     assert np.array_equal(first, second)
 
 
+@pytest.mark.slow
 def test_the_command_writes_what_the_function_returns(tmp_path, capsys):
     holes, out, plot = (str(tmp_path / name) for name in ("holes.png", "filled.png", "plot.png"))
     with_holes(a_zero(), scratch((28, 28))).save(holes)

@@ -9,6 +9,8 @@ import np_lightning
 from np_lightning.completion.pictures import NO_DATA_TAG
 from tests.completion.test_complete import RELEASED_PHOTOS
 
+pytestmark = pytest.mark.slow
+
 PLACE = {33550: (30.0, 30.0, 0.0), 33922: (0.0, 0.0, 0.0, 5e5, 4e6, 0.0), 34735: (1, 1, 0, 1, 3072, 0, 1, 32633)}
 
 
@@ -56,7 +58,6 @@ def test_a_raster_with_nan_holes_gives_one_answer_in_any_units(low, high):
     np.testing.assert_allclose(done.std / (high - low), unit.std, atol=1e-4)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("dtype", "low", "high", "missing"),
     [("f4", 300, 700, np.nan), ("f4", 0.01, 0.02, -3.4e38), ("f4", -50, 900, -9999), ("i4", -50, 900, -32768)],

@@ -161,6 +161,7 @@ def test_an_epoch_shows_each_image_once():
     assert sorted(shown[:count]) == list(range(count))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not (SHARED_DATA / "emnist-resplit-gz").is_dir(), reason="the EMNIST re-split is absent")
 def test_real_files_split_by_class():
     data = loaded(EMNISTDataModule(str(SHARED_DATA / "emnist-resplit-gz")))

@@ -71,6 +71,7 @@ def write_series(rows=91):
     return "pelts.csv"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("real", ["", "real_"])
 def test_each_kind_of_task_holds_out_what_it_should(real):
     data = PredatorPreyDataModule(write_series())

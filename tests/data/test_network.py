@@ -13,6 +13,8 @@ from np_lightning.errors import UsageError
 from np_lightning.settings.plan import make_plan
 from tests.helpers import QUICK, record_of
 
+pytestmark = pytest.mark.slow
+
 COLUMNS = {"task": "date", "x": "east,north", "y": "value"}
 FIT = ["fit", "--config=table", "--data.path=table.csv", *(f"--data.{key}={name}" for key, name in COLUMNS.items())]
 
@@ -46,7 +48,6 @@ def places_in(data, stream, part):
     return set(map(tuple, torch.cat(points).tolist()))
 
 
-@pytest.mark.slow
 def test_the_test_is_the_latest_dates_however_they_are_written(table):
     expected = [list(range(28)), list(range(28, 34)), list(range(34, 40))]
     worded = ("%d %b %Y", "%d-%b-%y", "%B %d, %Y", "%a %d %B %Y %H:%M")
@@ -93,7 +94,6 @@ def test_new_places_are_only_ever_targets_of_their_own_test():
         assert loaded(**settings).test_splits == ("test",)
 
 
-@pytest.mark.slow
 def test_a_run_is_scored_on_what_it_never_saw_and_then_learns_that_too(cli, refusal, table):
     printed = cli(*FIT, "--trainer.max_steps=4", "--trainer.val_check_interval=4", "--run_dir=run", *QUICK)
     assert "  gaps " in printed and "  new places " in printed and printed.count("  untrained default") == 2
@@ -118,7 +118,6 @@ def test_a_run_is_scored_on_what_it_never_saw_and_then_learns_that_too(cli, refu
     assert record_of("run")["refit"]["steps"] == 2
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_categories_and_gaps_go_from_training_to_every_command(cli, table):
     table["kind"] = np.resize(["town", "field", "road", "road", "town", "field", "road"], len(table))
@@ -141,7 +140,6 @@ def test_categories_and_gaps_go_from_training_to_every_command(cli, table):
     assert "gaps" in cli("test", "--ckpt_path=run", "--data.path=fewer.csv", "--eval_batches=1")
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_check_and_suggest_take_a_run(cli, table):
     cli(*FIT, "--trainer.max_steps=1", "--run_dir=run", *QUICK)

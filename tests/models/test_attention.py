@@ -16,6 +16,7 @@ def points():
     return torch.rand(TASKS, CONTEXT, 1), torch.rand(TASKS, CONTEXT, 1), torch.rand(TASKS, TARGETS, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cls", models.MODELS)
 def test_every_block_that_attends_has_weights_that_sum_to_one_and_pass_over_padding(cls):
     model, (xc, yc, xt) = small(cls), points()

@@ -172,6 +172,7 @@ def test_forward_too_is_the_same_in_train_mode(cls):
     torch.testing.assert_close(in_training.stddev, expected.stddev, atol=0, rtol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cls", [models.ISANP, models.TNPA, models.CANP])
 def test_recomputation_gives_the_same_gradients(cls):
     model, batch = cls(), GPDataModule().batch("train", 0)

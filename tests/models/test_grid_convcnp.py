@@ -11,6 +11,7 @@ from np_lightning.testing import check_model
 from tests.helpers import SILENT
 
 
+@pytest.mark.slow
 def test_it_keeps_the_contract():
     check_model(GridConvCNP, size=12, width=16)
 

@@ -130,6 +130,7 @@ def test_plain_noise_keeps_its_size_with_many_rows(rng, rows):
     assert flat(predicted(np.arange(rows), y, rows + np.arange(7)).stddev) == approx(y.std(), rel=0.08)
 
 
+@pytest.mark.slow
 def test_the_std_follows_noise_that_varies(rng):
     x = rng.uniform(0, 10, 200)
     stds = predicted(x, np.sin(x) + rng.normal(0, 0.05 + 0.1 * x, (7, 200)), [0.5, 2, 5, 9.5]).stddev[..., 0]
@@ -143,6 +144,7 @@ def test_a_cluster_at_an_inputs_edge_is_not_magnified(rng):
     assert flat(prediction.mean) == approx(100, abs=5) and prediction.stddev.max() < 6
 
 
+@pytest.mark.slow
 def test_a_random_walks_interval_grows_as_the_root_of_the_steps(rng):
     prediction = predicted(np.arange(250), rng.normal(size=(6, 250)).cumsum(axis=1), [250, 309])
     widths = (prediction.icdf(0.95) - prediction.icdf(0.05))[..., 0].quantile(0.5, dim=0)

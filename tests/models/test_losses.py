@@ -132,6 +132,7 @@ def test_the_std_floor_caps_the_score(floor, cap):
     assert model(TINY).log_prob(torch.zeros(1, 2, 1)).item() / 2 == pytest.approx(cap, abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(5))
 def test_tnp_nd_starts_with_distinct_targets_and_no_enormous_gradient(seed):
     """Torch's own starting weights give a spread of 0.12 and a gradient norm in the thousands."""

@@ -163,6 +163,7 @@ def test_a_new_head_starts_from_the_old_means_and_stds():
         with_likelihood(model, "hurdle")
 
 
+@pytest.mark.slow
 def test_init_takes_another_likelihood_and_its_config_repeats_the_run():
     plan = make_plan("tasks/gp.yaml", ["--init=gp-1d", f"--model.likelihood={HEAD}"], None, None, None)
     again = make_plan(plan.config, {}, None, None, None)

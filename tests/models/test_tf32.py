@@ -34,6 +34,7 @@ def tf32():
         products.fp32_precision = usual
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weights", ["gp-1d", "gp-1d-stream", "gp-1d-lattice"])
 @torch.no_grad()
 def test_shipped_weights_score_the_same(weights):

@@ -19,6 +19,8 @@ from np_lightning.report import write_report
 from tests.helpers import SECOND_RELEASE, fit_args, record_of
 from tests.made_up import record, rows_in, rows_of
 
+pytestmark = pytest.mark.slow
+
 BATCH = np.repeat(np.arange(40), 16)
 
 
@@ -50,7 +52,6 @@ def test_the_interval_is_paired_and_counts_batches_not_tasks():
     assert (found.mean, found.by_tasks) == pytest.approx((by_batch.mean(), students(by_batch)))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("origins", "by_origin", "by_batch"), [(21, 1, 0), (300, 1, 1), (300, 0, 1), (5, 1, 0.3)])
 def test_an_interval_holds_the_truth_19_times_in_20_when_curves_or_images_repeat(origins, by_origin, by_batch):
     rng, tasks = np.random.default_rng(0), np.arange(1600)
@@ -81,7 +82,6 @@ def test_a_stored_file_of_a_tables_scores_counts_curves_or_gives_no_interval(cli
     assert "np-lightning test --ckpt_path" in refusal("compare", "runs/grouped_a", "runs/grouped_b")
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_a_tables_summary_report_and_comparison_count_its_groups(cli):
     rng = np.random.default_rng(0)
@@ -150,7 +150,6 @@ class Width(MeanMetric):
         super().update(prediction.icdf(0.95) - prediction.icdf(0.05))
 
 
-@pytest.mark.slow
 def test_a_run_keeps_each_tasks_score_and_a_users_metrics(cli, refusal):
     Path("more.yaml").write_text(f"metrics: {{mae: torchmetrics.MeanAbsoluteError, width: {__name__}.Width}}")
     assert "mae" in cli(*fit_args("cnp_gp", 2, "run", "--config=more.yaml"))

@@ -212,6 +212,7 @@ def test_a_users_task_is_neither_shortened_nor_a_stand_in_and_is_told_from_its_e
     assert all(task.startswith(("Shifted, data ", "Lines")) for task in found.task)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["gp", "emnist", "wheel"])
 def test_a_tables_name_clashes_with_no_benchmark(name):
     made = json.loads((SECOND_RELEASE / "table/result.json").read_bytes())

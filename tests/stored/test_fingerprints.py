@@ -27,6 +27,7 @@ def test_a_model_computes_what_it_did(name, arguments, expected):
     assert fingerprint(getattr(models, name)(**arguments)) == pytest.approx(expected, rel=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "record"),
     [("gp-1d-lattice", "lattice_isanp_gp"), ("gp-1d-stream", "stream_isanp_gp"), ("kernel", "kernel")]

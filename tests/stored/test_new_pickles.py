@@ -66,6 +66,7 @@ def test_a_stream_keeps_its_sums_and_none_of_its_points():
     assert many == pytest.approx(few, abs=500)
 
 
+@pytest.mark.slow
 def test_conditionings_of_one_model_share_its_weights():
     model = models.CNP()
     one, ten = (len(pickle.dumps([model.condition(X, X) for _ in range(count)])) for count in (1, 10))

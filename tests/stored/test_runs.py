@@ -16,6 +16,8 @@ from np_lightning.storage.yaml_files import dump_yaml, read_yaml
 from np_lightning.suites.suite import Suite
 from tests.helpers import FIRST_RELEASE, RELEASES, SECOND_RELEASE, record_of
 
+pytestmark = pytest.mark.slow
+
 
 def score_of(record):
     return next(iter(record["scores"].values()))["log_likelihood"]
@@ -27,7 +29,6 @@ def stored(release):
     shutil.copytree(release, ".", dirs_exist_ok=True)
 
 
-@pytest.mark.slow
 def test_a_first_release_run_loads_and_continues(cli):
     """The folder holds a run that was stopped at step 3 of 6, and the record that it then finished with."""
     shutil.copytree(FIRST_RELEASE, "run")
@@ -44,7 +45,6 @@ def test_a_first_release_run_loads_and_continues(cli):
     assert f"{finished:.3f}" in cli("fit", "--config=run/config.yaml")
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", ["muon", "table"])
 def test_a_stopped_muon_run_that_keeps_its_best_ends_as_the_unbroken_one_did(cli, stored, name):
@@ -54,14 +54,12 @@ def test_a_stopped_muon_run_that_keeps_its_best_ends_as_the_unbroken_one_did(cli
     assert score_of(continued) == pytest.approx(score_of(unbroken), abs=1e-3)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["muon", "table"])
 def test_a_finished_run_stays_finished(cli, stored, name):
     printed = cli("fit", f"--config={name}/config.yaml")
     assert "This run is finished" in printed and f"{score_of(record_of(name)):.3f}" in printed
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_a_tables_best_checkpoint_keeps_its_split_units_and_columns(cli, stored):
     cli("test", "--ckpt_path=table/best.ckpt", "--data.path=plants.csv", "--eval_batches=2", "--out=again.json")
@@ -128,7 +126,6 @@ def test_a_newer_record_is_refused(refusal):
     assert "Upgrade np-lightning" in refusal("report", ".")
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_the_script_writes_every_sample_that_the_latest_release_has():
     pytest.importorskip("botorch")

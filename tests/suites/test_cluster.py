@@ -26,6 +26,7 @@ def job():
         signal.signal(number, handler)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("signals", ["SIGUSR2", "SIGTERM,SIGUSR2"], ids=["time limit", "pre-emption"])
 def test_a_warned_job_saves_and_is_queued_again(job, monkeypatch, signals):
     monkeypatch.setenv("SABOTAGE", f"{signals}@1")

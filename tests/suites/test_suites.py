@@ -25,6 +25,8 @@ from np_lightning.suites.suite import Selection, Suite
 from tests.helpers import FIXTURES, SECOND_RELEASE, assert_same_weights, finish, record_of, start, wait_for
 from tests.made_up import rows_in
 
+pytestmark = pytest.mark.slow
+
 SUITE = """
 tasks:
   gp: {trainer.max_steps: 4, eval_batches: 1, model.width: 16, trainer.accelerator: cpu}
@@ -34,7 +36,6 @@ models:
 """
 
 
-@pytest.mark.slow
 def test_the_paper_suite_covers_every_published_cell():
     jobs = Suite("paper").jobs(Path("out"), None)
     planned = {(job.task, job.entry, job.seed) for job in jobs if job.kind in ("test", "bandit")}
@@ -45,7 +46,6 @@ def test_the_paper_suite_covers_every_published_cell():
     assert len({job.folder for job in jobs}) == len(jobs)
 
 
-@pytest.mark.slow
 def test_the_paper_suite_finishes_one_table_at_a_time_the_cheapest_first():
     jobs = [job for job in Suite("paper").jobs(Path("out"), None, [0, 1]) if job.kind == "test"]
     stages = [stage for stage, _ in groupby((job.seed, "ablation" if job.ablation else job.task) for job in jobs)]
@@ -80,7 +80,6 @@ def test_a_suite_trains_every_model_by_its_tasks_recipe_unless_it_names_another(
     ]
 
 
-@pytest.mark.slow
 def test_an_entry_that_starts_from_weights_has_their_model_and_its_own_likelihood():
     models = {"same": {"init": "isanp-gp"}, "head": {"init": "isanp-gp", "model.likelihood": "student_t"}}
     Path("suite.yaml").write_text(json.dumps({"tasks": {"gp": {}}, "models": models}))
@@ -103,7 +102,6 @@ def test_an_entry_lays_its_own_keys_over_the_files_that_it_includes():
     assert (fast["recipe"]["optimizer"], fast["recipe"]["lr"], fast["trainer"]["max_steps"]) == ("muon", 1e-3, 4)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["paper", "laptop", "smoke", "local"])
 def test_a_copy_of_a_packaged_suite_plans_the_same_jobs(name):
     copied = Suite(shutil.copy(Suite(name).path, "mine.yaml"))
@@ -119,7 +117,6 @@ def test_a_suite_that_ranks_models_gives_each_as_many_tasks(name):
     assert len(budgets) == len({task for task, _, _ in budgets})
 
 
-@pytest.mark.slow
 def test_the_laptop_takes_emnist_where_it_can_be_had_and_otherwise_the_digits(monkeypatch):
     def planned(**options):
         study = Study(Suite("laptop"), None, Path("data"), None, Selection(["5"], ["cnp"]), [], **options)
@@ -143,7 +140,6 @@ def test_a_dry_run_writes_nothing(cli):
     assert not Path("runs").exists()
 
 
-@pytest.mark.slow
 def test_a_killed_suite_continues_and_redoes_only_what_changed(cli, in_this_process):
     suite = SUITE.replace(
         "recipe.lr: 1e-3", "recipe.lr: 1e-3, checkpoint_seconds: 0, trainer.callbacks: [hooks.Saboteur]"
@@ -168,7 +164,6 @@ def test_a_killed_suite_continues_and_redoes_only_what_changed(cli, in_this_proc
     assert "1 rerun, 1 changed" in cli(*command, "--dry_run", "--rerun", "cnp")
 
 
-@pytest.mark.slow
 def test_a_users_model_joins_the_tables_and_a_failure_stops_nothing_else(cli, in_this_process, monkeypatch):
     source = Path(shutil.copy(FIXTURES / "my_model.py", "suite_model.py"))
     Path("suite.yaml").write_text(
@@ -205,7 +200,6 @@ bo: {functions: 3, repeats: true, runs: 2, steps: 1, fitted_gp: false}
 """
 
 
-@pytest.mark.slow
 def test_a_suite_searches_in_each_tasks_dimension_and_runs_the_references_once(cli, in_this_process, monkeypatch):
     pytest.importorskip("botorch")
     searches, search = [], decisions.minimise
@@ -257,7 +251,6 @@ def test_an_estimate_shares_the_jobs_among_the_workers():
         assert estimate.suite_seconds(seconds, workers) == estimate.AROUND_A_SUITE + expected + 7
 
 
-@pytest.mark.slow
 def test_a_sweep_tests_only_its_pick_and_follows_a_new_one(cli, in_this_process):
     suite = SUITE.replace("  cnp: {}\n  np: {recipe.lr: 1e-3}", "  cnp: {sweep: {recipe.lr: [1e-9, 1e-3, 1e30]}}")
     Path("suite.yaml").write_text(f"{suite}seeds: [0, 1]")
@@ -288,7 +281,6 @@ def test_a_suite_names_the_runs_that_ignore_their_context():
     assert [job.name for job in study.no_better_than_no_context()] == ["cnp_gp/seed0"]
 
 
-@pytest.mark.slow
 def test_a_users_task_gets_every_model_of_an_included_suite():
     Path("tasks").mkdir()
     Path("tasks/smooth.yaml").write_text("include: [tasks/gp.yaml]\ndata.lengthscale: [0.6, 1]")
@@ -302,7 +294,6 @@ def test_a_users_task_gets_every_model_of_an_included_suite():
         assert {job.settings["data"]["class_path"] for job in jobs} == {data}
 
 
-@pytest.mark.slow
 def test_jobs_go_through_submitit_outlast_a_preemption_and_a_rerun_deletes_nothing(cli, monkeypatch):
     pytest.importorskip("submitit")
     monkeypatch.setenv("PYTHONPATH", str(FIXTURES.parent.parent))
@@ -317,7 +308,6 @@ def test_jobs_go_through_submitit_outlast_a_preemption_and_a_rerun_deletes_nothi
     assert [file.read_text() for file in Path("runs/suite/.superseded").rglob("notes.txt")] == ["mine"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "expected"),
     [

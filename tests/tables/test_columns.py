@@ -31,6 +31,7 @@ def test_three_decimals_are_not_doubted(on_table, values):
     assert on_table(lines(range(4), values), *XY, "--grid=4").table.y_mean[3] == approx(float(values[3]), abs=0.3)
 
 
+@pytest.mark.slow
 def test_times_keep_their_zone_and_never_mix_with_bare_ones(on_table):
     content = lines([f"2025-06-01T0{hour}:30:00-05:00" for hour in range(6)], range(6))
     assert on_table(content, *XY, "--grid=6").table.x[5] == "2025-06-01T05:30:00-05:00"
@@ -40,6 +41,7 @@ def test_times_keep_their_zone_and_never_mix_with_bare_ones(on_table):
     assert "line 8" in on_table(content + "2025-06-01T09:00:00,7\n", *XY, "--grid=2").error
 
 
+@pytest.mark.slow
 def test_digits_are_dates_only_where_that_is_clear(on_table):
     days, months = pd.date_range("2022-02-24", periods=9), pd.date_range("2022-09-01", periods=9, freq="MS")
     table = on_table(lines(days.strftime("%Y%m%d"), range(9)), *XY, "--grid=9").table
@@ -93,6 +95,7 @@ def test_a_new_label_is_any_of_the_known_ones(on_table):
     assert (new.y_lower, new.y_upper) == approx((-1, 31), abs=1.5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("foot", "kept"), [(["Total"], 0), (["Min", "Mean (n=5):", "Std. dev."], 0), (["SD"], 1), (["Ohio", "Sum"], 1)]
 )
@@ -143,6 +146,7 @@ def test_targets_of_one_column_may_have_decimal_commas(on_table, options):
     assert found.table.y_mean.tolist() == approx([2, 5.5], abs=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("end", ["\r", "\n", "\r\n"])
 def test_line_ends_inside_cells(on_table, end):
     content = f'x,"a{end}b",y\n0,"c{end}d",1\n1,e,2\n2,f,3\n'

@@ -68,6 +68,7 @@ def test_files_as_people_save_them(predicted, content, options):
     pd.testing.assert_frame_equal(predicted(content, *options), predicted(CLEAN))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("content", "expected"),
     [
@@ -176,6 +177,7 @@ def test_workbooks_and_parquet_in_and_out(levels, suffix):
         npl.predict(f"in.{suffix}", **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", kinds.COMPRESSED)
 def test_compressed_text_in_and_out(levels, suffix, monkeypatch):
     packed, options = Path(f"in.csv{suffix}"), {"x": "dose", "y": "level", "grid": 2}
@@ -243,6 +245,7 @@ def test_durations_are_written_with_hours_past_24():
     assert Path("out.csv").read_text().split() == ["wait,n", "23:30:00,1", "24:00:00,1", ",1"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
 def test_an_unused_column_may_hold_anything(levels, suffix):
     pytest.importorskip("pyarrow")

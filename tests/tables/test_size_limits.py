@@ -56,6 +56,7 @@ def test_a_small_file_is_read_or_refused_by_a_limit(name, expected):
     assert expected in huge_files.opened(Path(name))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["in.csv", "in.csv.xz", "in.xlsx"])
 def test_a_real_table_has_room_in_proportion_to_its_size(name):
     table = pd.DataFrame({"x": np.arange(2000), "y": np.random.default_rng(0).integers(2, size=2000), "site": "north"})

@@ -70,6 +70,7 @@ def test_yes_or_no_gets_a_probability():
     assert [kept.icdf(share)[:, 0].tolist() for share in (0.05, 0.95)] == [[0, 0, 1], [0, 1, 1]]
 
 
+@pytest.mark.slow
 def test_counts_are_whole_in_every_answer():
     table = pd.DataFrame({"x": range(60), "y": np.random.default_rng(0).poisson(0.7, 60)})
     found, regressor = npl.predict(table, x="x", y="y", grid=5), NPRegressor().fit(table[["x"]], table.y)
@@ -88,6 +89,7 @@ def test_a_new_label_keeps_the_limits():
     assert found.y_lower[0] == 0 and found.y_upper[0] in range(8, 13)
 
 
+@pytest.mark.slow
 def test_limits_may_be_stated(on_table):
     assert npl.predict(FALLING, x="x", y="y", horizon=3).y_mean.min() < -2
     found = on_table(FALLING, "--x=x", "--y=y", "--horizon=3", "--limits", "Y=-1.5:", "--plot=out.png").table

@@ -43,6 +43,7 @@ def drawn(monkeypatch):
     return panels
 
 
+@pytest.mark.slow
 def test_fill_keeps_every_cell_and_adds_the_stations_that_did_not_report(on_table, readings):
     found = on_table(READINGS, *FLAGS, "--fill")
     written = pd.read_csv("out.csv", dtype=str, keep_default_na=False).iloc[:, :7].agg(",".join, axis=1).tolist()
@@ -101,6 +102,7 @@ def test_maps_have_north_up_a_fair_aspect_and_the_stations_that_reported(drawn, 
     )
 
 
+@pytest.mark.slow
 def test_targets_bring_further_inputs_as_part_of_a_grid_or_as_scattered_places(drawn, readings):
     grid = pd.MultiIndex.from_product([range(8, 12), range(58, 62)], names=["lon", "lat"]).to_frame(index=False)
     land, options = grid.eval("wind = lon - 5")[1:], {"x": "lon,lat,wind", "only": "2024-01-02"}

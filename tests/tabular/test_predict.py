@@ -62,6 +62,7 @@ def test_a_frame_of_targets_keeps_its_index_and_the_regressor_agrees(shops):
     np.testing.assert_allclose(regressor.predict(targets[inputs], return_std=True), [found.sales_mean, found.sales_std])
 
 
+@pytest.mark.slow
 def test_check_returns_the_scores_that_the_command_prints(cli, shops):
     shops[:8].to_csv("shops.csv")
     scores = npl.check(shops[:8], x="month", y="sales").set_index("method")
@@ -114,6 +115,7 @@ def test_a_warning_names_its_task_column_or_line(on_table):
         assert [line.partition(" See ")[2] for line in found.splitlines() if cause in line] == [f"{place}."]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("model", "columns"), [("gp-1d", ["x", "y"]), ("gp-1d-lattice", ["y"])])
 def test_a_benchmarks_model_warns_of_data_on_another_scale(on_table, model, columns):
     found = on_table(lines([10, 11, 12], [30, 40, 50]), *XY, "--grid=2", f"--model={model}").warnings

@@ -75,6 +75,7 @@ def test_the_data_choose_among_the_calendars_cycles(times, shape, expected):
     assert names(found) == expected and np.std(found.removed(x, y) - errors) < 0.8
 
 
+@pytest.mark.slow
 def test_periods_are_searched_for_without_dates():
     t, plain = np.arange(672), NUMBERS
     y = 10 * np.sin(t * np.pi / 12) - 9 * (t % 168 > 119) + noise(672)
@@ -173,6 +174,7 @@ def test_the_estimator_has_the_same_cycles_in_all_its_answers():
     assert draws.mean(axis=1) == approx(mean, abs=0.1) and np.cov(draws) == approx(covariance, abs=0.2)
 
 
+@pytest.mark.slow
 def test_a_period_may_be_given(on_table):
     shape = 20 * noise(10, 1)
     table = pd.DataFrame({"x": np.arange(17), "y": np.resize(shape, 17)})  # too short for a search

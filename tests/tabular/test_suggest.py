@@ -11,6 +11,8 @@ from np_lightning.proposals.acquisition import _Batch
 from np_lightning.proposals.search_space import spans_decades, totals_in
 from np_lightning.tabular.conditioning import ConditionedBatch, ModelPredictive, Series
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def done():
@@ -21,7 +23,6 @@ def done():
     return table.assign(y=-(((table.heat - 60) / 30) ** 2) - 4 * (table.dose - 0.3) ** 2 + (table.base == "B"))
 
 
-@pytest.mark.slow
 def test_suggestions_are_new_distinct_promising_and_within_bounds(on_table, done):
     options = ("--x=heat,dose,base", "--y=y", "--count=3")
     table = on_table(done, *options, "--maximize", command="suggest").table
@@ -77,7 +78,6 @@ def test_runs_under_way_take_their_place_in_the_batch():
     assert following == approx(second, abs=0.02) and abs(second - first) > 0.05
 
 
-@pytest.mark.slow
 def test_parts_keep_their_total_and_other_inputs_have_none():
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.dirichlet([2] * 3, 12).round(3), columns=list("abc")).assign(heat=rng.random(12))

@@ -203,6 +203,7 @@ def test_missing_truncated_and_foreign_checkpoints(refusal):
     assert "another program" in refusal("test", "--ckpt_path=foreign.ckpt")
 
 
+@pytest.mark.slow
 def test_a_checkpoint_of_other_dimensions(refusal):
     assert "dim_x=1" in refusal("test", "--ckpt_path", CHECKPOINT, "--data=DigitsDataModule")
     assert "other dimensions" in refusal("test", "--ckpt_path", CHECKPOINT, "--model.width=32")

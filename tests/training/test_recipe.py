@@ -32,6 +32,7 @@ def test_the_fast_schedule_rises_then_falls_linearly():
     assert [schedule.lr_lambdas[0](step) for step in (0, 1, 3, 5, 10)] == pytest.approx([0.25, 0.45, 0.7, 0.5, 0])
 
 
+@pytest.mark.slow
 def test_the_exact_loss_is_the_mean_of_the_sampled_one():
     data = GPDataModule(train_targets=24, exact_targets=True, batch_size=4000)
     batch = data.batch("train", 0)
