@@ -262,9 +262,7 @@ class Predictor:
     @property
     def assumptions(self) -> list[Assumption]:
         """The description's, and what was found in the tasks that have been read so far."""
-        finding, override = (
-            "varies in proportion to its task's size, as it did in training.",
-            "Train with another --model to lift that.",
-        )
+        finding = "varies in proportion to its task's size, as it did in training."
+        override = "Train with another --model to lift that."
         of_sizes = [Assumption("task sizes", f"'{name}' {finding}", override) for name in self._proportional]
         return [*self.description.assumptions, *of_sizes, *as_assumptions(self.findings, len(self.description.tasks))]

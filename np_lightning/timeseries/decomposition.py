@@ -134,10 +134,10 @@ def decompose(x: np.ndarray, y: np.ndarray, time: TimeAxis) -> Decomposition | N
     step, later = median_gap(t), 0.0
     if time.holds_dates and step > 0.9:  # whole days are read at noon, where daylight saving cannot change their date
         later = 0.5 - _on_the_wall(t[-1:], time.zone)[0] % 1
-    elif not (time.holds_dates or time.periods or counts_in_steps(t)):
-        return None
-    if not (time.holds_dates or time.periods) and x.shape == (len(t), 1) and is_plain(t, y[x[:, 0].argsort()], step):
-        return None
+    elif not (time.holds_dates or time.periods):
+        is_bare = x.shape == (len(t), 1)  # one row for each time, and no other input
+        if not counts_in_steps(t) or (is_bare and is_plain(t, y[x[:, 0].argsort()], step)):
+            return None
     return _decomposed(x, y, Timeline(time, later), step)
 
 

@@ -1,4 +1,4 @@
-"""A quick look at a short series, which spares most the regression. That takes far longer than the model."""
+"""A quick look at a short series. Most need no regression, which would take longer than the model does."""
 
 import numpy as np
 
