@@ -41,7 +41,6 @@ def test_horizons_grids_new_tasks_and_limits(cli):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::np_lightning.errors.OutsideTraining")
 def test_curves_that_differ_a_thousandfold_get_intervals_of_their_own_size(cli):
     table = products(20, 12).drop(columns="kind")
     table["units"] = 1000 ** (table["product"] / 19) * (2 + np.sin(table.week / 2)) * (1 + noise(240, 0.05))
@@ -59,7 +58,6 @@ def test_variation_that_does_not_grow_with_the_size_is_not_proportional():
     assert not is_proportional(np.sqrt(np.log(sizes)) * (1 + noise((20, 12), 0.05)))
 
 
-@pytest.mark.filterwarnings("ignore::np_lightning.errors.OutsideTraining")
 @pytest.mark.slow
 def test_gaps_are_also_filled_from_what_the_run_never_saw(cli):
     """After the training, each station gets an offset of its own."""

@@ -13,13 +13,16 @@ import torch
 import np_lightning
 from np_lightning.storage.checkpoints import write_checkpoint
 from np_lightning.storage.restoring import checkpoint_of
-from tests.helpers import FIRST_RELEASE, REPOSITORY, THIRD_RELEASE
+from tests.helpers import FIRST_RELEASE, REPOSITORY, SECOND_RELEASE, THIRD_RELEASE
 
-NEEDS_PANDAS_3 = pytest.mark.skipif(int(pd.__version__[0]) < 3, reason="pandas cannot open a later pandas's pickles")
 TARGETS = torch.linspace(-1.5, 1.5, 5)[None, :, None]
+#: These hold text columns of pandas 3, which an earlier pandas cannot open.
+NEED_PANDAS_3 = {("frame_regressor", SECOND_RELEASE), ("forecaster", THIRD_RELEASE)}
 
 
 def unpickled(name, release):
+    if (name, release) in NEED_PANDAS_3:
+        pytest.importorskip("pandas", minversion="3")
     return pickle.loads((release / f"{name}.pickle").read_bytes())
 
 
@@ -38,7 +41,6 @@ def test_a_regressor_of_arrays():
 
 
 @pytest.mark.filterwarnings("ignore")
-@NEEDS_PANDAS_3
 def test_a_regressor_of_a_frame_with_categories_and_dates(release):
     targets = pd.read_csv(release / "frame_targets.csv", parse_dates=["day"])
     mean, std = unpickled("frame_regressor", release).predict(targets, return_std=True)
@@ -50,7 +52,6 @@ def test_a_regressor_of_a_frame_with_categories_and_dates(release):
     assert np.square(std - 0.5).mean() <= rounding * np.square(former_std - 0.5).mean()
 
 
-@NEEDS_PANDAS_3
 def test_a_regressor_with_a_season_a_limit_and_a_time_zone(monkeypatch):
     """It reads its rows again with today's code, which differs from that release's by mean reversion alone."""
     regressor, days = unpickled("forecaster", THIRD_RELEASE)

@@ -48,9 +48,6 @@ def losses_of(make_model, data, steps, compiled):
     return losses.values
 
 
-ALIKE_LAYERS = models.TNPND, models.TNPA, models.EQTNP, models.LBANP, models.ISANP2, models.TETNP, models.TEISANP
-
-
 class OneShape(GPDataModule):
     def padded_shapes(self):
         return [(12, 12)]
@@ -67,8 +64,6 @@ class OneShape(GPDataModule):
 )
 def test_every_models_step_is_one_graph_with_the_eager_loss(tracing_only, cls, settings):
     data = OneShape(max_points=12, batch_size=2)
-    if issubclass(cls, ALIKE_LAYERS):  # the time is in tracing, layer by layer
-        settings = settings | {"num_layers": 1}
     step, eager = (losses_of(partial(small, cls, **settings), data, 3, compiled) for compiled in (True, False))
     assert counters["stats"]["unique_graphs"] == 1 and not counters["graph_break"]
     assert step == pytest.approx(eager, rel=1e-5, abs=1e-4)
