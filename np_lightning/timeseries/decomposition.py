@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 from threadpoolctl import ThreadpoolController
 
 from np_lightning.tables.description import TimeAxis
@@ -12,14 +13,13 @@ from np_lightning.tables.steps import MIN_TIMES, counts_in_steps, median_gap
 from np_lightning.timeseries import search
 from np_lightning.timeseries.events import Event, holiday_effects
 from np_lightning.timeseries.fourier import Season, of_period
-from np_lightning.timeseries.jumps import LevelShift, jumps_in
+from np_lightning.timeseries.jumps import LevelShift, NoiseByLevel, jumps_in
 from np_lightning.timeseries.regression import Fit, Regression, Term
+from np_lightning.timeseries.scales import Scale, offsets_for
 from np_lightning.timeseries.screening import is_plain
 
 #: Seasons are fitted to at most this many rows: the latest half of them, and a sample of the earlier ones.
 MAX_ROWS = 20_000
-#: Seasons that multiply are fitted to log(y + offset). These are the offsets tried, as shares of the mean.
-OFFSETS = (0.0, 0.2, 1.0)
 #: A row does not shape the seasons if it lies this many times as far from the fit as nine in ten others do.
 OUTLIER_RATIO, MAX_REFITS = 5.0, 2
 CHUNK = 8192
@@ -56,28 +56,13 @@ class Effect(NamedTuple):
     loadings: np.ndarray  # [M, F]
 
 
-class Scale(NamedTuple):
-    """The standardised outputs, or those of log(y + offset), to which seasons add."""
-
-    offset: float | None
-    spread: float
-    values: np.ndarray
-    log_slope: float  # summed over the rows, which makes the evidence of two scales comparable
-
-    @classmethod
-    def of(cls, y: np.ndarray, offset: float | None = None) -> "Scale":
-        warped = y if offset is None else np.log(y + offset)
-        unit = (warped - warped.min()) / np.ptp(warped)  # whose squares cannot overflow
-        spread = unit.std() * np.ptp(warped)
-        log_slope = -len(y) * np.log(spread) - (0 if offset is None else warped.sum())
-        return cls(offset, spread, (unit - unit.mean()) / unit.std(), log_slope)
-
-
 class Decomposition:
     """Of one output."""
 
-    def __init__(self, timeline: Timeline, regression: Regression, scale: Scale, fit: Fit) -> None:
-        self.timeline, self.terms, self.offset = timeline, fit.terms, scale.offset
+    def __init__(
+        self, timeline: Timeline, regression: Regression, scale: Scale, fit: Fit, noise_by_level: NoiseByLevel
+    ) -> None:
+        self.timeline, self.terms, self.offset, self.noise_by_level = timeline, fit.terms, scale.offset, noise_by_level
         self.seasons = [term for term in fit.terms if isinstance(term, Season)]
         self.events = [term for term in fit.terms if isinstance(term, Event)]
         self.shifts = [term for term in fit.terms if isinstance(term, LevelShift)]
@@ -115,7 +100,8 @@ class Decomposition:
         loadings = (columns - followed) @ self.root.T
         if self.offset is not None:
             loadings *= (gain * (adjusted_mean + self.offset))[:, None]
-        return Effect(old + chance * (new - old), chance, new - old, gain * self.widening, loadings)
+        stretch = gain * self.widening * self.noise_by_level.factor(x[:, 0])
+        return Effect(old + chance * (new - old), chance, new - old, stretch, loadings)
 
     def _columns(self, t: np.ndarray) -> np.ndarray:
         return np.hstack([term.columns(t) for term in self.terms])
@@ -155,18 +141,19 @@ def _decomposed(x: np.ndarray, y: np.ndarray, timeline: Timeline, step: float) -
     if not found or not found.fit.terms:
         return None
 
-    regression, scale, fit = found
+    regression, scale, fit, noise_by_level = found
     for season in (term for term in found.fit.terms if isinstance(term, Season)):
         larger, gain = regression.extended(scale.values, fit, [season.drift(regression.t[0], regression.t[-1])])
         if gain > 0:
             fit = larger
-    return Decomposition(timeline, regression, scale, fit)
+    return Decomposition(timeline, regression, scale, fit, noise_by_level)
 
 
 class _Found(NamedTuple):
     regression: Regression
     scale: Scale
     fit: Fit
+    noise_by_level: NoiseByLevel
 
 
 def _without_outliers(
@@ -177,7 +164,7 @@ def _without_outliers(
     for _ in range(1 + MAX_REFITS):
         if np.ptp(y[rows]) == 0 or len(np.unique(x[rows, 0])) < 3:
             return None
-        regression, scale, fit = found = _terms_of(Regression(x[rows], step), y[rows], time, shifts)
+        regression, scale, fit, _ = found = _terms_of(Regression(x[rows], step), y[rows], time, shifts)
         distance, size = np.abs(regression.innovations(scale.values, fit)[1]), regression.base.shape[1]
         of_terms = np.abs(fit.columns[:, size + len(shifts) :] @ fit.solution.weights[size + len(shifts) :])
         is_usual = distance <= np.maximum(of_terms, max(OUTLIER_RATIO * np.quantile(distance, 0.9), distance.max() / 3))
@@ -189,7 +176,7 @@ def _without_outliers(
 
 def _level_shifts(x: np.ndarray, y: np.ndarray, rows: np.ndarray, found: _Found) -> list[LevelShift]:
     """The jumps in what the terms and the other inputs leave of y, if the evidence is for them."""
-    (regression, scale, fit), t = found, x[rows, 0]
+    (regression, scale, fit, _), t = found, x[rows, 0]
     if not (np.diff(t) > 0).all():
         return []
     warped = y[rows] if scale.offset is None else np.log(np.maximum(y[rows] + scale.offset, 1e-3 * np.median(y[rows])))
@@ -209,14 +196,11 @@ def _level_shifts(x: np.ndarray, y: np.ndarray, rows: np.ndarray, found: _Found)
 def _terms_of(regression: Regression, y: np.ndarray, time: TimeAxis, shifts: list[LevelShift]) -> _Found:
     """They are looked for on the better of the two furthest scales, and then choose among all."""
 
-    def likeliest(fits: list[tuple[Scale, Fit]]) -> tuple[Scale, Fit]:
-        return max(fits, key=lambda each: each[0].log_slope + each[1].solution.evidence)
+    def evidence(each: tuple[Scale, Fit]) -> float:
+        return each[0].log_slope + each[1].solution.evidence
 
-    scales, step = [Scale.of(y)], regression.noise.step
-    # Over a narrow range a logarithm is straight, and where most values are zero it would understate the mean.
-    if 0 <= y.min() < 0.999 * y.max() and np.median(y) > 0:
-        scales += [Scale.of(y, share * y.mean()) for share in OFFSETS if y.min() + share * y.mean() > 0]
-    scale, fit = likeliest([(each, regression.of_terms(each.values, shifts)) for each in scales[:2]])
+    scales, step = [Scale.of(y, offset) for offset in offsets_for(y)], regression.noise.step
+    scale, fit = max(((each, regression.of_terms(each.values, shifts)) for each in scales[:2]), key=evidence)
     stated: list[Term] = [of_period(period, step) for period in time.periods or ()]
     if time.holidays and step < 2:
         stated.append(holiday_effects(time.holidays, regression.t))
@@ -226,8 +210,9 @@ def _terms_of(regression: Regression, y: np.ndarray, time: TimeAxis, shifts: lis
         fit = search.in_the_calendar(regression, scale.values, fit, time.holidays)
     elif not time.periods:
         fit = search.of_whole_steps(regression, scale.values, fit)
+    fits = [(scale, fit)]
     if fit.terms:
-        scale, fit = likeliest(
-            [(each, fit if each is scale else regression.refitted(each.values, fit)) for each in scales]
-        )
-    return _Found(regression, scale, fit)
+        fits = [(each, fit if each is scale else regression.refitted(each.values, fit)) for each in scales]
+    scale, fit = max(fits, key=evidence)
+    chances = dict(zip((each.offset for each, _ in fits), softmax(list(map(evidence, fits))), strict=True))
+    return _Found(regression, scale, fit, NoiseByLevel.of(regression.t, y, shifts, chances))

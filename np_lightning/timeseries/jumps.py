@@ -1,6 +1,7 @@
 """Level shifts and additive outliers (Chen and Liu, 1993): changes from one row to the next that are like no others."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,28 @@ class LevelShift:
 
     def groups(self, width: int) -> np.ndarray:
         return np.zeros(1, dtype=int)
+
+
+class NoiseByLevel(NamedTuple):
+    """Noise follows the level on a log scale, and stays as it was on the series' own. A few rows at a new level cannot
+    tell which, so each level's variance is averaged over the scales, by their evidence."""
+
+    starts: np.ndarray  # [S]
+    factors: np.ndarray  # [S + 1], on the std that the likeliest scale gives
+
+    @classmethod
+    def of(
+        cls, t: np.ndarray, y: np.ndarray, shifts: list[LevelShift], chances: dict[float | None, float]
+    ) -> "NoiseByLevel":
+        """``chances`` are by the offset of a log scale, or None."""
+        starts = np.array([shift.at for shift in shifts if not shift.is_last])
+        levels = np.array([(part if len(part) else y).mean() for part in np.split(y, np.searchsorted(t, starts))])
+        gains = np.array([levels**0 if each is None else (levels + each) / (y.mean() + each) for each in chances])
+        shares = np.array(list(chances.values()))
+        return cls(starts, np.sqrt(shares @ gains**2) / gains[shares.argmax()])
+
+    def factor(self, t: np.ndarray) -> np.ndarray:
+        return self.factors[np.searchsorted(self.starts, t, side="right")]
 
 
 def jumps_in(t: np.ndarray, y: np.ndarray, step: float) -> tuple[np.ndarray, np.ndarray]:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from np_lightning.timeseries.jumps import MIN_RATIO
+from np_lightning.timeseries.scales import offsets_for
 from np_lightning.timeseries.search import MIN_AGREEMENT
 
 #: A longer series always gets the regression.
@@ -15,7 +16,7 @@ def is_plain(t: np.ndarray, y: np.ndarray, step: float) -> bool:
     """Whether a series at the sorted times t is short and even, with no sign of a shift, an outlier or a period."""
     if len(t) > MAX_ROWS or np.abs(np.diff(t) / step - 1).max() > 0.1 or not 1e-100 < np.ptp(y) < 1e100:
         return False
-    scales = [y] if y.min() < 0 else [y, np.log(y + (0 if y.min() > 0 else 0.2 * y.mean()))]
+    scales = [y if offset is None else np.log(y + offset) for offset in offsets_for(y)[:2]]
     return not any(_may_jump(changes) or _may_repeat(changes) for changes in map(np.diff, scales))
 
 

@@ -28,6 +28,12 @@ def test_a_fresh_level_goes_on_as_a_level(rows_since):
     assert f"line {142 - rows_since}" in said(found, "level shifts")
 
 
+def test_three_quiet_rows_after_a_fall_do_not_prove_that_the_noise_fell_too():
+    table = pd.DataFrame({"minute": range(100), "flow": np.r_[100 + noise(97, 1), 30.2, 29.9, 30]})
+    # In proportion to the level the std would be 0.35, with the level's own error, and unchanged it would be 1.15.
+    assert npl.predict(table, x="minute", y="flow", horizon=3).flow_std.between(0.4, 1.2).all()
+
+
 def test_a_gap_that_holds_the_shift_allows_for_both_levels():
     targets = pd.DataFrame({"minute": [50, 100, 120]})
     found = npl.predict(flow(40).drop([99, 100, 101]), x="minute", y="flow", targets=targets)
