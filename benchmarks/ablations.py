@@ -1,14 +1,17 @@
 """``--without PART``, which shows what one part of the table predictor gains."""
 
+from np_lightning.gp import warps
 from np_lightning.tabular import slant
 from np_lightning.timeseries import jumps, search, stationary
 
 #: Each is switched off by a setting that nothing can meet.
 PARTS = {
     "jumps": [(jumps, "MAX_JUMPS", 0)],
+    "noise-by-level": [(jumps.NoiseByLevel, "factor", lambda self, t: 1)],
     "reversion": [(stationary, "MIN_ROWS", 10**9)],
     "special-days": [(search, "working_days", lambda country: []), (search, "recurring_dates", lambda t, y: [])],
     "slant": [(slant, "MIN_ROWS", 10**9)],
+    "gentler-warps": [(warps, "SHARP_BELOW", 0)],
 }
 
 

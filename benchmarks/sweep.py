@@ -52,6 +52,13 @@ def replicates(rng, rows):
     return x, smooth(x) + rng.normal(0, 0.5, len(x))
 
 
+def near_blanks(rng, rows):
+    """A dose-response curve. A third of the doses lie in a tight cluster near 0, and a third of the new ones at 0."""
+    blanks = 10 ** rng.uniform(-6, -1) * rng.random(rows + NEW_ROWS) * (np.arange(rows + NEW_ROWS) < rows)
+    dose = np.where(np.arange(len(blanks)) % 3, 1000 ** rng.random(len(blanks)), blanks)
+    return dose[:, None], 100 / (1 + dose / 10 ** rng.uniform(0.5, 2)) + rng.normal(0, 2, len(dose))
+
+
 def fine_detail(rng, rows):
     """A wave that takes about 12 rows, at any size, and whose pace varies so that it is no cycle."""
     x = rng.random((rows + NEW_ROWS, 1))
@@ -114,6 +121,7 @@ FAMILIES = {
     "idle inputs": table(lambda rng, x: 2 * x[:, 0] - x[:, 1] + rng.normal(0, 0.5, len(x)), inputs=10),
     "a small group": small_group,
     "replicates": replicates,
+    "near-blanks": near_blanks,
     "fine detail": fine_detail,
     "walk, gaps": walk_with_gaps,
     "walk, ahead": walk_ahead,

@@ -114,7 +114,32 @@ class KernelLayer(nn.Module):
             )
             x, y, seen = x[:, sample], y[:, sample], seen[:, sample]
             x_warp = Warp.plain_and_warped(x, seen, MIN_GAIN_OF_A_WARP).select(WARPS_X)
-        views = Views(x_warp, y_warp, periodicity, x.new_tensor(IS_PERIODIC))
+        views, weights = Views(x_warp, y_warp, periodicity, x.new_tensor(IS_PERIODIC)), weights[:, sample]
+        choice = self._fitted(views, x, y, weights)
+        # Nothing is learned from a gentler warp, so training spares its fits.
+        return choice if self.training else self._with_gentler_warps(choice, x, y, weights)
+
+    def _with_gentler_warps(self, choice: Choice, x: Tensor, y: Tensor, weights: Tensor) -> Choice:
+        """By themselves, inputs ask for a warp that stretches any tight cluster at their edge, such as near-blanks.
+        Only the outputs tell whether anything happens in it, so a sharp warp gives way while the evidence rises."""
+
+        def refitted(tasks: Tensor) -> Choice:
+            x_warp = choice.views.x_warp.gentler(x, weights > 0, tasks)
+            return self._fitted(choice.views._replace(x_warp=x_warp), x, y, weights)
+
+        def evidence(each: Choice) -> Tensor:
+            return each.evidence[:, [expert for expert, is_warped in enumerate(WARPS_X) if is_warped]].amax(dim=1)
+
+        gains = torch.ones_like(y[:, 0], dtype=torch.bool)
+        while (tried := gains & choice.views.x_warp.is_sharp.flatten(1).any(dim=1)).any():
+            trial = refitted(tried)
+            gains = tried & (evidence(trial) > evidence(choice))
+            if gains.any():
+                choice = trial if gains.equal(tried) else refitted(gains)
+        return choice
+
+    def _fitted(self, views: Views, x: Tensor, y: Tensor, weights: Tensor) -> Choice:
+        x_warp, y_warp, periodicity, seen = views.x_warp, views.y_warp, views.periodicity, weights > 0
         varying, count = x_warp.spread[:, 0, 0].isfinite(), seen.sum(dim=1, keepdim=True).to(x.dtype)
         dimensions = varying.sum(dim=1, keepdim=True).clamp_min(1).to(x.dtype)
         sizes = torch.cat(
@@ -128,7 +153,7 @@ class KernelLayer(nn.Module):
         means, variances = views.unwarped(*own)
         left_out = (student_log_density(y[:, None], means, variances) * seen[:, None]).sum(dim=-1)
         shares = self.gate(evidence.detach(), left_out, sizes)
-        return Choice(views, fit.weighted(weights[:, None, sample]), shares, evidence / count, sizes, means, variances)
+        return Choice(views, fit.weighted(weights[:, None]), shares, evidence / count, sizes, means, variances)
 
     def _calibrated(self, choice: Choice, points: Points, y: Tensor, seen: Tensor, y_limits: Tensor) -> Reading:
         """With what the leave-one-out errors at ``points`` say of the errors to come."""

@@ -15,6 +15,8 @@ MAX_RISE, MAX_STD = 2.0, 1.0
 CORRECTION_RATES = (-1.0, 2.5)
 #: The least share of the values that lies within a warp's offset of the edge, or twice that offset.
 EDGE_SHARE = 0.1
+#: A warp is sharp if its offset is below this share of the range.
+SHARP_BELOW = 0.01
 
 
 class BiasCorrection(NamedTuple):
@@ -58,17 +60,32 @@ class Warp(NamedTuple):
 
         count = seen.sum(dim=1, keepdim=True).clamp_min(1)
         has_between = (seen & (values > low) & (values < high)).any(dim=1, keepdim=True)
-        logs = ((values - edge) / offset).where(seen, 0).log1p()
-        centre = logs.sum(dim=-2, keepdim=True) / count
-        spread = (((logs - centre) * seen).square().sum(dim=-2, keepdim=True) / count).sqrt()
-        spread = spread.where(high > low, torch.inf)
-        likelihood = -count * (centre + (spread * offset.abs()).log())
+        candidates = cls._standardising(values, seen, edge, offset)
+        likelihood = -count * (candidates.centre + (candidates.spread * offset.abs()).log())
         likelihood[1:] = (likelihood[1:] - min_gain).where(has_between, -torch.inf)  # two values have no shape
         # Where warps fit alike, rounding must not choose.
         best = (likelihood - 1e-6 * torch.arange(len(edge), device=edge.device)[:, None, None, None]).argmax(dim=0)
         chosen = torch.stack([torch.zeros_like(best), best])
-        parts = (edge, offset, centre, spread, logs.amax(dim=-2, keepdim=True))
-        return cls(*(part.gather(0, chosen).transpose(0, 1) for part in parts))
+        return cls(*(part.gather(0, chosen).transpose(0, 1) for part in candidates))
+
+    @classmethod
+    def _standardising(cls, values: Tensor, seen: Tensor, edge: Tensor, offset: Tensor) -> "Warp":
+        """Of ``values`` [..., N, columns], where ``seen`` [..., N, 1]."""
+        count = seen.sum(dim=-2, keepdim=True).clamp_min(1)
+        logs = ((values - edge) / offset).where(seen, 0).log1p()
+        centre, top = logs.sum(dim=-2, keepdim=True) / count, logs.amax(dim=-2, keepdim=True)
+        spread = (((logs - centre) * seen).square().sum(dim=-2, keepdim=True) / count).sqrt()
+        return cls(edge, offset, centre, spread.where(top > 0, torch.inf), top)
+
+    @property
+    def is_sharp(self) -> Tensor:
+        return SHARP_BELOW * self.top.expm1() > 1
+
+    @torch.no_grad()
+    def gentler(self, values: Tensor, seen: Tensor, tasks: Tensor) -> "Warp":
+        """In ``tasks`` [B], each sharp offset moves halfway to the range of its ``values``, on a log scale."""
+        offset = (self.offset * self.top.expm1().sqrt()).where(self.is_sharp & tasks[:, None, None, None], self.offset)
+        return self._standardising(values[:, None], seen[:, None, :, None], self.edge, offset)
 
     def select(self, which: list[int]) -> "Warp":
         return Warp(*(part[:, which] for part in self))

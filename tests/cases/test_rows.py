@@ -70,6 +70,23 @@ def test_a_cluster_at_the_edge():
     assert found.signal_mean.tolist() == approx([100, 100], abs=5) and (found.signal_std < 6).all()
 
 
+@pytest.mark.parametrize("width", [1e-6, 1e-4, 1e-2])
+def test_near_blanks_on_other_curves_have_a_std_near_the_noise(width):
+    stds = []
+    for draw in map(rng, range(8)):
+        conc = np.r_[draw.uniform(0, width, 8), np.logspace(0, 3, 16)]
+        signal = 100 / (1 + conc / 10 ** draw.uniform(0.5, 2)) + draw.normal(0, 2, 24)
+        stds.append(at(pd.DataFrame({"conc": conc, "signal": signal}), "signal", conc=[0, 0.1]).signal_std)
+    at_zero, in_the_gap = np.transpose(stds)
+    assert at_zero.max() < 3.5 and np.median(in_the_gap) < 3
+
+
+def test_an_input_that_acts_over_six_decades_keeps_its_logarithm():
+    rate, new = np.logspace(-6, 0, 30), np.logspace(-5.9, -4, 9)
+    found = at(pd.DataFrame({"rate": rate, "loss": np.sin(np.log(rate)) + noise(30, 0.03)}), "loss", rate=new)
+    assert rmse(found.loss_mean, np.sin(np.log(new))) < 0.1
+
+
 def test_heteroscedastic_noise():
     x = rng(1).uniform(0, 10, 200)
     found = at(pd.DataFrame({"x": x, "y": np.sin(x) + (0.05 + 0.1 * x) * noise(200)}), "y", x=[0.5, 2, 5, 9.5])

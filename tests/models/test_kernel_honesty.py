@@ -144,6 +144,15 @@ def test_a_cluster_at_an_inputs_edge_is_not_magnified(rng):
     assert flat(prediction.mean) == approx(100, abs=5) and prediction.stddev.max() < 6
 
 
+def test_each_task_of_a_batch_chooses_its_own_warp(rng):
+    x = np.r_[rng.uniform(0, 1e-5, 8), np.logspace(0, 3, 16)]
+    curves = np.stack([100 / (1 + x / 20), -5 * np.log(x), 100 / (1 + x / 0.5)]) + rng.normal(0, 1, (3, 24))
+    ((_, reading),) = shared_model("kernel").condition(tasks(x, 3), torch.tensor(curves)[..., None]).state.readings
+    assert len(reading.views.x_warp.offset[:, -1].unique()) == 3
+    for together, curve in zip(predicted(x, curves, [0, 0.1, 5]).stddev, curves, strict=True):
+        assert flat(together) == approx(flat(predicted(x, curve, [0, 0.1, 5]).stddev), rel=1e-4)
+
+
 @pytest.mark.slow
 def test_a_random_walks_interval_grows_as_the_root_of_the_steps(rng):
     prediction = predicted(np.arange(250), rng.normal(size=(6, 250)).cumsum(axis=1), [250, 309])
