@@ -175,22 +175,25 @@ def _without_outliers(
 
 
 def _level_shifts(x: np.ndarray, y: np.ndarray, rows: np.ndarray, found: _Found) -> list[LevelShift]:
-    """The jumps in what the terms and the other inputs leave of y, if the evidence is for them."""
+    """The jumps in what the other inputs leave of y, if the evidence is for them."""
     (regression, scale, fit, _), t = found, x[rows, 0]
     if not (np.diff(t) > 0).all():
         return []
     warped = y[rows] if scale.offset is None else np.log(np.maximum(y[rows] + scale.offset, 1e-3 * np.median(y[rows])))
     columns = np.hstack([regression.background.columns(x[rows]), *(term.columns(t) for term in fit.terms)])
-    of_time = 2 + len(regression.background.orders[0])
-    left = warped / scale.spread - columns[:, of_time:] @ fit.solution.weights[of_time:]
-    starts, outliers = jumps_in(t, left, regression.noise.step)
-    shifts = [LevelShift(t[start - 1], t[start], start == len(t) - 1, int(rows[start])) for start in starts]
-    if not shifts:
-        return []
-    regression, values = Regression(np.delete(x[rows], outliers, 0), regression.noise.step), np.delete(warped, outliers)
-    values = Scale.of(values).values
-    plain, shifted = (regression.of_terms(values, [*each, *fit.terms]).solution.evidence for each in ([], shifts))
-    return shifts if shifted - plain > len(shifts) * (search.MIN_GAIN + np.log(len(t))) else []
+    of_time, size = 2 + len(regression.background.orders[0]), regression.base.shape[1]
+    step, likeliest, most = regression.noise.step, [], 0.0
+    # A true season hides a jump, but a false one may have been fitted to it. So look with the terms and without.
+    for used in {len(fit.groups), size}:
+        left = warped / scale.spread - columns[:, of_time:used] @ fit.solution.weights[of_time:used]
+        starts, outliers = jumps_in(t, left, step)
+        shifts = [LevelShift(t[start - 1], t[start], start == len(t) - 1, int(rows[start])) for start in starts]
+        if shifts:
+            usual, values = Regression(np.delete(x[rows], outliers, 0), step), np.delete(warped, outliers)
+            shifts, gain = search.among_shifts(shifts, usual, Scale.of(values).values, fit.terms)
+            if gain > most:
+                likeliest, most = shifts, gain
+    return likeliest
 
 
 def _terms_of(regression: Regression, y: np.ndarray, time: TimeAxis, shifts: list[LevelShift]) -> _Found:

@@ -9,7 +9,8 @@ from scipy import fft
 
 from np_lightning.timeseries.events import Event, is_holiday, recurring_dates, working_days
 from np_lightning.timeseries.fourier import YEAR, Season, of_calendar, of_period
-from np_lightning.timeseries.regression import Fit, Regression
+from np_lightning.timeseries.jumps import LevelShift
+from np_lightning.timeseries.regression import Fit, Regression, Term
 
 #: In nats. A season pays one more for each variance that was fitted to it, and for the search if there was one.
 MIN_GAIN = 3.0
@@ -40,6 +41,22 @@ def among(candidates: Sequence[Season | Event], regression: Regression, y: np.nd
             waiting.append(season)
             failures += 1
     return fit
+
+
+def among_shifts(
+    shifts: list[LevelShift], regression: Regression, y: np.ndarray, terms: Sequence[Term]
+) -> tuple[list[LevelShift], float]:
+    """Those that each pay for themselves, and for the choice of their row, and what they gain together."""
+
+    def evidence(some: list[LevelShift]) -> float:
+        price = len(some) * (MIN_GAIN + np.log(len(y)))
+        return regression.of_terms(y, [*some, *terms]).solution.evidence - price
+
+    best = evidence(shifts)
+    for shift in shifts if len(shifts) > 1 else ():
+        if (without := evidence(others := [each for each in shifts if each is not shift])) > best:
+            shifts, best = others, without
+    return shifts, best - evidence([])
 
 
 def in_the_calendar(regression: Regression, y: np.ndarray, fit: Fit, country: str | None) -> Fit:

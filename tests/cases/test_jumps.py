@@ -9,6 +9,8 @@ from scipy.signal import lfilter
 import np_lightning as npl
 from np_lightning.errors import OutsideTraining
 from np_lightning.integrations.sklearn import NPRegressor
+from np_lightning.tables.description import TimeAxis
+from np_lightning.timeseries.decomposition import decompose
 from np_lightning.timeseries.jumps import jumps_in
 from np_lightning.timeseries.stationary import Stationary
 from tests.cases.makers import dates, noise, rng, said, saved
@@ -26,6 +28,16 @@ def test_a_fresh_level_goes_on_as_a_level(rows_since):
     found = npl.predict(saved(flow(rows_since, rows_since)), x="minute", y="flow", horizon=5)
     assert found.flow_mean.tolist() == approx([12] * 5, abs=0.5) and found.flow_std.max() < 0.3
     assert f"line {142 - rows_since}" in said(found, "level shifts")
+
+
+@pytest.mark.parametrize(("rows", "seed"), [(300, 10), (300, 70), (40, 20), (100, 90)])
+def test_a_late_jump_brings_no_false_season_and_no_false_shift_with_it(rows, seed):
+    """In the first two a season can be fitted to the jump, and in the others a change of the noise stands out too."""
+    draw, t = np.random.default_rng([rows, 1000 + seed]), np.arange(float(rows))
+    start = rows - draw.integers(2, 5)
+    y = 100 + draw.choice([-1, 1]) * draw.uniform(20, 90) * (t >= start) + draw.normal(size=rows)
+    found = decompose(t[:, None], y, TimeAxis("step"))
+    assert [shift.row for shift in found.shifts] == [start] and not found.seasons
 
 
 def test_three_quiet_rows_after_a_fall_do_not_prove_that_the_noise_fell_too():
