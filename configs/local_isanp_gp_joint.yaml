@@ -8,6 +8,6 @@ data:
   train_targets: 24
 recipe:
   lr: 1.5e-3
-full_steps: 4000
+full_steps: 12000
 trainer:
-  val_check_interval: 1000
+  val_check_interval: 2000
