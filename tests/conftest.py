@@ -11,12 +11,13 @@ from np_lightning.runtime.loading import loading_libraries
 
 with loading_libraries():
     os.environ["OMP_NUM_THREADS"] = "1"  # numpy and scipy read it as they load
+    import matplotlib
     import pandas as pd
     import torch
-    from matplotlib.figure import Figure
 
     from np_lightning.cli import main
     from np_lightning.settings.imports import IMPORTED
+    from tests.helpers import blank_the_boards_pictures, blank_the_saved_pictures
 
 
 def pytest_collection_finish():
@@ -30,6 +31,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     environment = dict(os.environ)
     os.environ.update(XDG_CACHE_HOME=str(tmp_path / "cache"), GLOO_SOCKET_IFNAME="lo")
+    os.environ["MPLCONFIGDIR"] = matplotlib.get_cachedir()  # or each process would list the fonts again
     IMPORTED.clear()
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
     torch.set_num_threads(1)
@@ -40,10 +42,12 @@ def isolated(tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def blank_pictures_in_tensorboard(monkeypatch):
-    """Drawing is much of a run of a few steps. Its folder still gets the real picture, by the same function."""
-    for name in ("draw_preview", "draw_token_maps"):
-        monkeypatch.setattr(f"np_lightning.training.board.{name}", lambda shown: Figure(figsize=(0.1, 0.1)))
+def blank_pictures(monkeypatch, request):
+    """Pictures are most of the time of a short run or a report. Their figures are always built, and rendered only in
+    the tests that are marked for it. TensorBoard's come from the same functions, so those are not even built."""
+    blank_the_boards_pictures(monkeypatch)
+    if not request.node.get_closest_marker("renders"):
+        blank_the_saved_pictures(monkeypatch)
 
 
 @pytest.fixture

@@ -1,3 +1,4 @@
+import functools
 import json
 import os
 import subprocess
@@ -6,9 +7,12 @@ import time
 from pathlib import Path
 
 import torch
+from matplotlib.figure import Figure
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from np_lightning.storage.checkpoint_format import init_parameters
+from np_lightning.storage.figures import figure_bytes
+from np_lightning.storage.files import write_bytes
 
 REPOSITORY = Path(__file__).parent.parent
 SHARED_DATA = REPOSITORY.parent / "shared" / "data"
@@ -35,6 +39,24 @@ def fit_args(config, steps, run_dir="run", *more):
 
 
 POOLING = ("cnp", "canp", "np", "anp", "bnp", "banp", "ipnp")
+
+
+def blank_the_boards_pictures(monkeypatch):
+    for name in ("draw_preview", "draw_token_maps"):
+        monkeypatch.setattr(f"np_lightning.training.board.{name}", lambda shown: Figure(figsize=(0.1, 0.1)))
+
+
+def blank_the_saved_pictures(monkeypatch):
+    """Those of run folders and reports."""
+    monkeypatch.setattr("np_lightning.report.figure_bytes", lambda figure, kind: blank_picture(kind))
+    monkeypatch.setattr(
+        "np_lightning.training.fit.save_figure", lambda figure, path: write_bytes(path, blank_picture("png"))
+    )
+
+
+@functools.cache
+def blank_picture(kind):
+    return figure_bytes(Figure(figsize=(0.1, 0.1)), kind)
 
 
 def start(*args, script=None):

@@ -6,7 +6,7 @@ import pytest
 from np_lightning.evaluation import bandit
 from tests.helpers import FIRST_RELEASE, finish, fit_args, record_of, start
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.renders]
 
 
 @pytest.mark.parametrize("model", ["isanp-gp", "gp-1d"])

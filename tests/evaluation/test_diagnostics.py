@@ -16,6 +16,8 @@ from np_lightning.report import write_report
 from np_lightning.runtime.seeding import stream_rng
 from tests.helpers import record_of
 
+pytestmark = pytest.mark.renders
+
 ONE_GP = {"lengthscale": (0.4, 0.4), "signal_std": (1, 1), "noise_std": 0.1}
 
 

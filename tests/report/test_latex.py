@@ -12,6 +12,8 @@ from tests.fixtures.my_model import MeanPool
 from tests.helpers import REPOSITORY
 from tests.made_up import record
 
+pytestmark = pytest.mark.renders
+
 NAMES = [
     "数据",
     "Þórð ąę",

@@ -8,6 +8,8 @@ from matplotlib.figure import Figure
 
 from np_lightning.storage.figures import figure_bytes
 
+pytestmark = pytest.mark.renders
+
 SCRIPT_A = "\U0001d49c"  # which the usual font lacks, and matplotlib's STIX has
 
 

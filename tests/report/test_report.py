@@ -17,6 +17,8 @@ from tests.helpers import REPOSITORY
 from tests.made_up import TEMPLATE, all_rows, record, rows_in, rows_of
 from tests.results_pages import FOLDER, write_pages
 
+pytestmark = pytest.mark.renders
+
 
 def test_a_cell_has_mean_spread_and_seeds_beside_the_published_value():
     rows = rows_of([record("ISANP", 1.2), record("ISANP", 1.3, seed=1), record("TNP-A", 1.6)])

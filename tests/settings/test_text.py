@@ -16,6 +16,8 @@ from np_lightning.suites.suite import Suite
 from tests.fixtures.my_model import MeanPool
 from tests.helpers import QUICK, fit_args, record_of
 
+pytestmark = pytest.mark.renders
+
 TEXTS = [
     "#2",
     "# id",

@@ -29,7 +29,16 @@ from np_lightning.storage.size_limits import values_in
 from np_lightning.testing import check_model
 from np_lightning.training.token_maps import token_maps
 from tests.fixtures.offsets import Offsets, WithOffset
-from tests.helpers import FIXTURES, SILENT, assert_same_weights, fit_args, record_of, small
+from tests.helpers import (
+    FIXTURES,
+    SILENT,
+    assert_same_weights,
+    blank_the_boards_pictures,
+    blank_the_saved_pictures,
+    fit_args,
+    record_of,
+    small,
+)
 
 ON_DEVICE = f"--config={Path(__file__).with_name('trainer.yaml')}"
 
@@ -227,6 +236,8 @@ SCENARIOS = {
 
 if __name__ == "__main__":
     backend.has_float64, home, outcomes = sys.argv[1] == "float64", Path.cwd(), {}
+    blank_the_boards_pictures(pytest.MonkeyPatch())
+    blank_the_saved_pictures(pytest.MonkeyPatch())
     for title in sys.argv[2:] or SCENARIOS:
         (home / title).mkdir()
         os.chdir(home / title)

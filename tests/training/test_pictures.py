@@ -25,6 +25,8 @@ from np_lightning.storage.units import Units
 from tests.fixtures.my_model import MeanPool
 from tests.helpers import REPOSITORY, board_of, small
 
+pytestmark = pytest.mark.renders
+
 Z_90 = 1.6449
 
 

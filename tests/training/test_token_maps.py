@@ -12,6 +12,8 @@ from np_lightning.training.token_drawing import draw_token_maps
 from np_lightning.training.token_maps import token_maps, tokens_in_use
 from tests.helpers import small
 
+pytestmark = pytest.mark.renders
+
 
 def test_tokens_are_in_use_only_if_targets_tell_them_apart():
     own = torch.eye(8).repeat(1, 3, 1)
