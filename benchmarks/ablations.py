@@ -4,7 +4,7 @@ from np_lightning.gp import warps
 from np_lightning.tabular import slant
 from np_lightning.timeseries import jumps, search, stationary
 
-#: Each is switched off by a setting that nothing can meet.
+#: For each part, the attributes that switch it off: a threshold that nothing can meet, or a function with no effect.
 PARTS = {
     "jumps": [(jumps, "MAX_JUMPS", 0)],
     "noise-by-level": [(jumps.NoiseByLevel, "factor", lambda self, t: 1)],

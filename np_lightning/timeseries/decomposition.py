@@ -56,16 +56,24 @@ class Effect(NamedTuple):
     loadings: np.ndarray  # [M, F]
 
 
+class _Found(NamedTuple):
+    regression: Regression
+    y: np.ndarray  # at the regression's rows
+    scale: Scale
+    fit: Fit
+    scale_chances: dict[float | None, float]  # by each scale's offset
+
+
 class Decomposition:
     """Of one output."""
 
-    def __init__(
-        self, timeline: Timeline, regression: Regression, scale: Scale, fit: Fit, noise_by_level: NoiseByLevel
-    ) -> None:
-        self.timeline, self.terms, self.offset, self.noise_by_level = timeline, fit.terms, scale.offset, noise_by_level
+    def __init__(self, timeline: Timeline, found: _Found) -> None:
+        regression, scale, fit = found.regression, found.scale, found.fit
+        self.timeline, self.terms, self.offset = timeline, fit.terms, scale.offset
         self.seasons = [term for term in fit.terms if isinstance(term, Season)]
         self.events = [term for term in fit.terms if isinstance(term, Event)]
         self.shifts = [term for term in fit.terms if isinstance(term, LevelShift)]
+        self.noise_by_level = NoiseByLevel.of(regression.t, found.y, self.shifts, found.scale_chances)
         self.background, self.noise, self.choice = regression.background, regression.noise, fit.choice
         solution, size = fit.solution, regression.base.shape[1]
         self.weights = scale.spread * solution.weights[size:]
@@ -141,19 +149,12 @@ def _decomposed(x: np.ndarray, y: np.ndarray, timeline: Timeline, step: float) -
     if not found or not found.fit.terms:
         return None
 
-    regression, scale, fit, noise_by_level = found
+    regression, scale, fit = found.regression, found.scale, found.fit
     for season in (term for term in found.fit.terms if isinstance(term, Season)):
         larger, gain = regression.extended(scale.values, fit, [season.drift(regression.t[0], regression.t[-1])])
         if gain > 0:
             fit = larger
-    return Decomposition(timeline, regression, scale, fit, noise_by_level)
-
-
-class _Found(NamedTuple):
-    regression: Regression
-    scale: Scale
-    fit: Fit
-    noise_by_level: NoiseByLevel
+    return Decomposition(timeline, found._replace(fit=fit))
 
 
 def _without_outliers(
@@ -164,7 +165,7 @@ def _without_outliers(
     for _ in range(1 + MAX_REFITS):
         if np.ptp(y[rows]) == 0 or len(np.unique(x[rows, 0])) < 3:
             return None
-        regression, scale, fit, _ = found = _terms_of(Regression(x[rows], step), y[rows], time, shifts)
+        regression, _, scale, fit, _ = found = _terms_of(Regression(x[rows], step), y[rows], time, shifts)
         distance, size = np.abs(regression.innovations(scale.values, fit)[1]), regression.base.shape[1]
         of_terms = np.abs(fit.columns[:, size + len(shifts) :] @ fit.solution.weights[size + len(shifts) :])
         is_usual = distance <= np.maximum(of_terms, max(OUTLIER_RATIO * np.quantile(distance, 0.9), distance.max() / 3))
@@ -176,17 +177,20 @@ def _without_outliers(
 
 def _level_shifts(x: np.ndarray, y: np.ndarray, rows: np.ndarray, found: _Found) -> list[LevelShift]:
     """The jumps in what the other inputs leave of y, if the evidence is for them."""
-    (regression, scale, fit, _), t = found, x[rows, 0]
+    regression, scale, fit, t = found.regression, found.scale, found.fit, x[rows, 0]
     if not (np.diff(t) > 0).all():
         return []
     warped = y[rows] if scale.offset is None else np.log(np.maximum(y[rows] + scale.offset, 1e-3 * np.median(y[rows])))
     columns = np.hstack([regression.background.columns(x[rows]), *(term.columns(t) for term in fit.terms)])
     of_time, size = 2 + len(regression.background.orders[0]), regression.base.shape[1]
-    step, likeliest, most = regression.noise.step, [], 0.0
+    step, candidates = regression.noise.step, set()
     # A true season hides a jump, but a false one may have been fitted to it. So look with the terms and without.
     for used in {len(fit.groups), size}:
         left = warped / scale.spread - columns[:, of_time:used] @ fit.solution.weights[of_time:used]
-        starts, outliers = jumps_in(t, left, step)
+        candidates.add(tuple(tuple(each.tolist()) for each in jumps_in(t, left, step)))
+
+    likeliest, most = [], 0.0
+    for starts, outliers in sorted(candidates):
         shifts = [LevelShift(t[start - 1], t[start], start == len(t) - 1, int(rows[start])) for start in starts]
         if shifts:
             usual, values = Regression(np.delete(x[rows], outliers, 0), step), np.delete(warped, outliers)
@@ -218,4 +222,4 @@ def _terms_of(regression: Regression, y: np.ndarray, time: TimeAxis, shifts: lis
         fits = [(each, fit if each is scale else regression.refitted(each.values, fit)) for each in scales]
     scale, fit = max(fits, key=evidence)
     chances = dict(zip((each.offset for each, _ in fits), softmax(list(map(evidence, fits))), strict=True))
-    return _Found(regression, scale, fit, NoiseByLevel.of(regression.t, y, shifts, chances))
+    return _Found(regression, y, scale, fit, chances)
