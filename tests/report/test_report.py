@@ -156,7 +156,8 @@ def test_captions_name_what_disagrees_with_the_paper():
     names = [f"{model}_{kind}" for model in ("isanp", "isanp2") for kind in ("gp", "latents_gp")]
     names += ["isanp-32_latents_gp", "tnpd_scaling", "isanp_scaling"]
     captions = {name: each.caption for name, each, _ in Paper(Results([*map(committed, names)])).drawings()}
-    assert "ISANP-2 (8) leads ISANP (8) here" in captions["figure9a"] and "not the paper's" in captions["figure9a"]
+    assert "ISANP-2 (8) leads ISANP (128) here" in captions["figure9a"] and "not the paper's" in captions["figure9a"]
+    assert captions["figure9a"].count("learns faster") == 1
     assert "145 MB against 166 MB" in captions["figure9bc"]
 
 

@@ -14,12 +14,12 @@ def of_ablation(results: Results, table_4: list[Row]) -> str:
         if task.benchmark == "gp" and all(SHORTENED in row.marks for row in rows):
             early, late = _rbf_scores(rows), _rbf_scores([row for row in table_4 if SHORTENED not in row.marks])
             pairs = permutations([name for name in early if name in late], 2)
-            sentences += [
-                f"It shows which learns faster, not which ends better: {a} leads {b} here, and trails it in Table 4 "
-                f"({late[a]:.2f} against {late[b]:.2f})."
-                for a, b in pairs
-                if early[a] > early[b] and late[a] < late[b]
-            ]
+            if reversed_pairs := [(a, b) for a, b in pairs if early[a] > early[b] and late[a] < late[b]]:
+                a, b = max(reversed_pairs, key=lambda pair: late[pair[1]] - late[pair[0]])
+                sentences.append(
+                    f"It shows which learns faster, not which ends better: {a} leads {b} here, and trails it in "
+                    f"Table 4 ({late[a]:.2f} against {late[b]:.2f})."
+                )
     if not any(task.benchmark == "celeba32" and SHORTENED not in rows[0].marks for task, rows in ablated.items()):
         sentences.append("This is not the paper's experiment, which trains on CelebA32 at full length.")
     return " ".join(filter(None, sentences))
