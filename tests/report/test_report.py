@@ -154,11 +154,18 @@ def test_the_committed_page_has_the_papers_tables_and_figures_in_order_and_nothi
 
 def test_captions_name_what_disagrees_with_the_paper():
     names = [f"{model}_{kind}" for model in ("isanp", "isanp2") for kind in ("gp", "latents_gp")]
-    names += ["isanp-32_latents_gp", "isanp-128_latents_gp", "isanp-128_gp", "tnpd_scaling", "isanp_scaling"]
+    names += ["isanp-32_latents_gp", "tnpd_scaling", "isanp_scaling"]
     captions = {name: each.caption for name, each, _ in Paper(Results([*map(committed, names)])).drawings()}
-    assert "ISANP-2 (8) leads ISANP (128) here" in captions["figure9a"] and "not the paper's" in captions["figure9a"]
-    assert captions["figure9a"].count("learns faster") == 1
+    assert "ISANP-2 (8) leads ISANP (8) here" in captions["figure9a"] and "not the paper's" in captions["figure9a"]
     assert "145 MB against 166 MB" in captions["figure9bc"]
+
+
+def test_of_several_reversals_a_caption_names_the_largest():
+    names = [f"{model}_{kind}" for model in ("isanp", "isanp2", "isanp-128") for kind in ("gp", "latents_gp")]
+    names += ["isanp-32_latents_gp"]
+    captions = {name: each.caption for name, each, _ in Paper(Results([*map(committed, names)])).drawings()}
+    assert "ISANP-2 (8) leads ISANP (128) here" in captions["figure9a"]
+    assert captions["figure9a"].count("learns faster") == 1
 
 
 def test_a_score_on_wheels_that_training_never_drew_is_explained():
