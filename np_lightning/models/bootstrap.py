@@ -9,8 +9,9 @@ from np_lightning.batch import Batch, full_mask, observed_values
 from np_lightning.distributions import IndependentNormal, NormalMixture
 from np_lightning.errors import UsageError
 from np_lightning.likelihoods import Gaussian
-from np_lightning.models.conditional import ConditionalProcess, MixtureProcess
+from np_lightning.models.conditional import MixtureProcess
 from np_lightning.nn.decoder import linear_of_parts
+from np_lightning.nn.set_encoders import per_draw
 
 
 class BootstrapState(NamedTuple):
@@ -57,25 +58,27 @@ class BootstrapProcess(MixtureProcess):
     def bootstrap(
         self, xc: Tensor, yc: Tensor, mask: Tensor | None, num_samples: int
     ) -> tuple[Tensor, Tensor, Tensor | None]:
-        """K new contexts for each task, stacked as K B tasks."""
+        """K new contexts for each task: their inputs [B, N, dx], outputs [K B, N, dy] and mask [K B, N]."""
         xc, yc, mask = _sorted(xc, yc, self.read_outputs(yc, mask)[1])
         # Drawn point by point on the CPU, so that padding does not change the real points' draws.
         # A CUDA graph can hold no work on the CPU.
         source = xc.device if torch.compiler.is_compiling() else "cpu"
         uniform = torch.rand(xc.shape[1], 2, num_samples * len(xc), device=source).to(xc.device).permute(1, 2, 0)
-        xc, yc = xc.repeat(num_samples, 1, 1), yc.repeat(num_samples, 1, 1)
-        mask = None if mask is None else mask.repeat(num_samples, 1)
-        points, residuals = (uniform * full_mask(xc, mask).sum(dim=1, keepdim=True)).long()[..., None]  # [K B, N, 1]
+        real = full_mask(xc, mask).repeat(num_samples, 1)
+        mask = None if mask is None else real
+        points, residuals = (uniform * real.sum(dim=1, keepdim=True)).long()  # [K B, N]
 
-        state = ConditionalProcess.encode(self, xc.take_along_dim(points, 1), yc.take_along_dim(points, 1), mask)
-        fit = ConditionalProcess.decode(self, state, xc, mask)
-        residual = ((yc - fit.mean) / fit.stddev).take_along_dim(residuals, 1)
+        counts = xc.new_zeros(real.shape).scatter_add(1, points, real.to(xc.dtype))  # how often each point was drawn
+        y, _ = self.read_outputs(yc, None)
+        features = self.features([path(xc, y, counts) for path in self.paths], xc)
+        mean, std = self.decoder(self.decoder.preactivation(features, per_draw(xc, counts)))
+        residual = ((per_draw(yc, counts) - mean) / std).take_along_dim(residuals[..., None], 1)
         seen = observed_values(residual, mask)  # a gap moves with its residual
         centre = residual.where(seen, 0).sum(dim=1, keepdim=True) / seen.sum(dim=1, keepdim=True).clamp_min(1)
-        return xc, fit.mean + fit.stddev * (residual - centre), mask
+        return xc, mean + std * (residual - centre), mask
 
     def _mixture(self, state: BootstrapState, preactivation: Tensor, xt: Tensor, mask: Tensor | None) -> NormalMixture:
-        features = self.features(state.bootstrapped, xt.repeat(state.num_samples, 1, 1))
+        features = self.features(state.bootstrapped, xt)
         shift = linear_of_parts(features, self.adaptation).unflatten(0, (state.num_samples, -1))
         mean, std = self.decoder(preactivation + shift)
         return NormalMixture(mean, std, mask)

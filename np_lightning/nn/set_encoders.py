@@ -2,6 +2,9 @@
 
 A path's ``forward`` reads the context, and ``query`` turns the result into features for the targets:
 [B, M, D], or [B, 1, D] when they are the same for all.
+
+The bootstrap reads K draws of each task, stacked as K B tasks. What its draws have in common is given once, as B tasks,
+and stays so until it meets what differs. A resampled context is the context itself, with counts [K B, N] for a mask.
 """
 
 from typing import Any
@@ -17,6 +20,13 @@ from np_lightning.nn.mlp import MLP, FullPrecisionMLP
 from np_lightning.nn.repeated import RepeatedBlock, hot
 
 
+def per_draw(shared: Tensor, draws: Tensor | None) -> Tensor:
+    """[B, S, D] -> [K B, S, D], where ``draws`` is [K B, ...]."""
+    if draws is None or draws.shape[0] == shared.shape[0]:
+        return shared
+    return shared.repeat(draws.shape[0] // shared.shape[0], 1, 1)
+
+
 class SetAttention(RepeatedBlock):
     """o = LN(q + Attention(q, k, v)) for projected q, k, v;  then LN(o + ReLU(Linear(o)))"""
 
@@ -29,14 +39,17 @@ class SetAttention(RepeatedBlock):
         self.attention_norm, self.output_norm = nn.LayerNorm(width), nn.LayerNorm(width)
 
     def remember(self, keys: Tensor, values: Tensor, mask: Tensor | None) -> Memory:
-        return head_memory(self.key(keys), self.value(values), mask, self.num_heads)
+        values = per_draw(self.value(values), mask)
+        if mask is not None and mask.is_floating_point():
+            mask = mask.log()  # c copies of a key weigh as much as one whose logit is higher by log c
+        return head_memory(per_draw(self.key(keys), values), values, mask, self.num_heads)
 
     @hot
     def read(self, queries: Tensor, memory: Memory) -> Tensor:
         return self(queries, memory)
 
     def forward(self, queries: Tensor, memory: Memory) -> Tensor:
-        q = self.query(queries)
+        q = per_draw(self.query(queries), memory.values)
         o = self.attention_norm(q + attend(q, memory, self.scale))
         return self.output_norm(o + F.relu(self.output(o)))
 
@@ -80,10 +93,10 @@ class Pool(Path):
         self.post = MLP(width, width, dim_out, post_depth)
 
     def forward(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> Tensor:
-        tokens = self.pre(torch.cat([xc, yc], dim=-1))
+        tokens = self.pre(_pairs(xc, yc))
         if self.attention:
             tokens, mask = self.attention(F.relu(tokens), mask)
-        return self.post(masked_mean(tokens, mask))
+        return self.post(_mean(tokens, mask))
 
     def query(self, state: Tensor, xt: Tensor) -> Tensor:
         return state[:, None]
@@ -103,12 +116,23 @@ class Cross(Path):
         self.target_attention = SetAttention(width, attention.attention.num_heads)
 
     def forward(self, xc: Tensor, yc: Tensor, mask: Tensor | None) -> Memory:
-        values, mask = self.context_attention(self.value_embedding(torch.cat([xc, yc], dim=-1)), mask)
+        values, mask = self.context_attention(self.value_embedding(_pairs(xc, yc)), mask)
         keys = self.input_embedding(xc) if self.context_attention.inducing is None else values
         return self.target_attention.remember(keys, values, mask)
 
     def query(self, state: Memory, xt: Tensor) -> Tensor:
         return self.target_attention.read(self.input_embedding(xt), state)
+
+
+def _pairs(xc: Tensor, yc: Tensor) -> Tensor:
+    return torch.cat([per_draw(xc, yc), yc], dim=-1)
+
+
+def _mean(tokens: Tensor, mask: Tensor | None) -> Tensor:
+    if mask is None or not mask.is_floating_point():
+        return masked_mean(tokens, mask)
+    shares = mask / mask.sum(dim=1, keepdim=True)
+    return (shares[:, None] @ per_draw(tokens, mask))[:, 0]
 
 
 def _before_attention(name: str, depth: int) -> int:

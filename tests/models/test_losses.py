@@ -12,6 +12,7 @@ from np_lightning.batch import Batch
 from np_lightning.data import GPDataModule
 from np_lightning.distributions import IndependentNormal, NormalMixture
 from np_lightning.metrics import TaskScores
+from np_lightning.models.conditional import ConditionalProcess
 
 LOG_AT_MODE = -0.5 * math.log(2 * math.pi)
 # One task: the context's y is 1, and the targets' are 0 and 2.
@@ -59,7 +60,7 @@ def test_the_bootstrap_resamples_and_centres_the_standardised_residuals():
     model.decoder.rest.mlp[-1].bias.data[0] = 2
     xc, yc = torch.tensor([[[0.0], [1.0], [2.0]]]), torch.tensor([[[0.0], [3.0], [30.0]]])
     x, y, _ = model.bootstrap(xc, yc, None, 500)
-    assert torch.equal(x, xc.expand(500, -1, -1)) and not y.requires_grad
+    assert torch.equal(x, xc) and y.shape == (500, 3, 1) and not y.requires_grad
     draws = torch.cartesian_prod(*[yc.flatten()] * 3)
     possible = {tuple(row) for row in (2 + draws - draws.mean(dim=1, keepdim=True)).round().tolist()}
     assert {tuple(row) for row in y[..., 0].round().tolist()} == possible
@@ -73,6 +74,33 @@ def test_the_bootstrap_reaches_the_decoder_through_its_one_linear_map():
     base = models.CNP(width=8)
     base.load_state_dict({name: value for name, value in model.state_dict().items() if "adaptation" not in name})
     torch.testing.assert_close(model.condition(xc, yc)(xt).loc, base.condition(xc, yc)(xt).mean.expand(6, -1, -1, -1))
+
+
+def plain_bootstrap(model, xc, yc, xt, uniform):
+    """The mean of each draw, for one task with sorted inputs, from copies of the points and one draw at a time."""
+    base, means = ConditionalProcess, []
+    real = model.decoder.preactivation(model.features(base.encode(model, xc, yc, None), xt), xt)
+    for points, residuals in (uniform * xc.shape[1]).long().permute(2, 1, 0):
+        fit = base.decode(model, base.encode(model, xc[:, points], yc[:, points], None), xc, None)
+        residual = ((yc - fit.mean) / fit.stddev)[:, residuals]
+        y = fit.mean + fit.stddev * (residual - residual.mean(dim=1, keepdim=True))
+        features = torch.broadcast_tensors(*model.features(base.encode(model, xc, y, None), xt))
+        means.append(model.decoder(real + model.adaptation(torch.cat(features, dim=-1)))[0])
+    return torch.stack(means)
+
+
+@pytest.mark.parametrize("cls", [models.BNP, models.BANP])
+def test_the_work_that_draws_share_gives_the_plain_bootstrap(cls):
+    model, sizes = cls(width=16, num_samples=4).double(), [7, 3, 5]
+    xc, yc, xt = torch.randn(3, 3, 7, 1, dtype=torch.float64)
+    xc, mask = xc.sort(dim=1).values, torch.arange(7) < torch.tensor(sizes)[:, None]
+    torch.manual_seed(1)
+    means = model.condition(xc, yc, mask)(xt).loc
+    torch.manual_seed(1)
+    uniform = torch.rand(7, 2, 4, 3)  # [N, 2, K, B]
+    for task, size in enumerate(sizes):
+        plain = plain_bootstrap(model, xc[[task], :size], yc[[task], :size], xt[[task]], uniform[:size, ..., task])
+        torch.testing.assert_close(means[:, [task]], plain, rtol=0, atol=1e-12)
 
 
 def with_known_latents(model):
