@@ -1,7 +1,9 @@
 """Reading YAML strictly and within limits, and writing what reads back the same."""
 
+import copy
 import math
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -106,7 +108,7 @@ def dump_yaml(settings: Any) -> str:
 def parse_yaml(text: str | bytes, name: str) -> Any:
     """``name`` says where the text is from."""
     try:
-        return yaml.load(text, _Loader)
+        return copy.deepcopy(_parsed(text))
     except _TooLarge as excess:
         raise UsageError(f"{name} {excess}.") from None
     except yaml.MarkedYAMLError as error:
@@ -117,6 +119,12 @@ def parse_yaml(text: str | bytes, name: str) -> Any:
         raise UsageError(message) from error
     except yaml.YAMLError as error:
         raise UsageError(f"{name} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+@lru_cache(maxsize=128)
+def _parsed(text: str | bytes) -> Any:
+    """The jobs of a suite include the same few files hundreds of times."""
+    return yaml.load(text, _Loader)
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
