@@ -6,11 +6,12 @@ Importing it names a backend for the rest of the process, so do that in a subpro
     np-lightning predict --import tests/simulated/simulated_device.py --device sim ...
 """
 
+from functools import cache
+
 import torch
 from lightning.pytorch.accelerators import CPUAccelerator
 from lightning.pytorch.strategies import SingleDeviceStrategy
 from torch.utils import backend_registration
-from torch.utils._pytree import tree_leaves, tree_map
 
 aten = torch.ops.aten
 #: A real device takes CPU tensors as the indices of these, but not as the values to put.
@@ -66,7 +67,14 @@ class OnDevice(torch.Tensor):
         kwargs = kwargs or {}
         if operation is aten.special_ndtri.default and not backend.has_float64:
             raise NotImplementedError("Like MPS, the simulated device has no kernel for ndtri.")
-        tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
+        tensors = []
+
+        def unwrapped(tensor):
+            tensors.append(tensor)
+            return tensor.held if isinstance(tensor, cls) else tensor
+
+        held_args = map_tensors(unwrapped, args)
+        held_kwargs = {name: map_tensors(unwrapped, each) for name, each in kwargs.items()}
         strays = [each for each in tensors if not isinstance(each, cls) and each.ndim]
         indices = args[1] if operation.overloadpacket in INDEXING else []
         if operation is not aten.copy_.default and not all(any(each is i for i in indices) for each in strays):
@@ -81,24 +89,35 @@ class OnDevice(torch.Tensor):
         )
         backend.reads += bool(copied_out) or waits_for_values(operation, args)
 
-        inner = tree_map(lambda each: each.held if isinstance(each, cls) else each, (args, kwargs))
         if operation is aten.to.device and args[1].type == DEVICE.type:  # torch.as_tensor, in inference mode
-            inner = (inner[0][0], torch.device("cpu"), *inner[0][2:]), inner[1]
-        result = operation(*inner[0], **inner[1] | ({"device": "cpu"} if "device" in kwargs else {}))
+            held_args = held_args[0], torch.device("cpu"), *held_args[2:]
+        result = operation(*held_args, **held_kwargs | ({"device": "cpu"} if "device" in kwargs else {}))
         changed = {id(getattr(each, "held", each)): each for each in tensors} if operation._schema.is_mutable else {}
 
         def wrapped(each):
-            if not isinstance(each, torch.Tensor) or to_cpu:
-                return each
             return changed[id(each)] if id(each) in changed else cls(each)
 
-        return tree_map(wrapped, result)
+        return result if to_cpu else map_tensors(wrapped, result)
+
+
+def map_tensors(function, value):
+    """For an operation's arguments or results. Torch's ``tree_map`` takes longer than most operations here."""
+    if isinstance(value, torch.Tensor):
+        return function(value)
+    if isinstance(value, list | tuple):
+        return type(value)([map_tensors(function, each) for each in value])
+    return value
 
 
 def waits_for_values(operation, args):
     """Such as item(), nonzero() and indexing with a mask."""
     if operation is aten.index.Tensor:
         return any(index is not None and index.dtype == torch.bool for index in args[1])
+    return depends_on_values(operation)
+
+
+@cache
+def depends_on_values(operation):
     return bool({torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(operation.tags))
 
 
