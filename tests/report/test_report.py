@@ -194,6 +194,12 @@ def test_one_wild_model_does_not_flatten_the_other_curves():
     assert {axes.get_ylim() for axes in figures.curves(Results(records)).axes} == {usual}
 
 
+def test_each_column_of_curves_ends_in_a_labelled_axis():
+    figure = figures.curves(Results([record(label, 0.0) for label in ("CNP", "CANP", "NP", "ANP", "BNP")]))
+    labelled = [axes for axes in figure.axes if axes.get_visible() and axes.get_xlabel() and axes.get_xticklabels()]
+    assert [axes.get_title() for axes in labelled] == ["NP", "ANP", "BNP"]
+
+
 @pytest.mark.parametrize("worst", [-5, -3000])
 def test_no_curve_runs_off_the_axes_of_a_diagnosis(worst):
     diagnosed = committed("isanp_gp_diagnose")

@@ -80,6 +80,9 @@ def curves(results: Results) -> Figure | None:
     for index, axes in enumerate(grid.flat):
         axes.set(ylim=(usual.min(), usual.max()), visible=index < len(rows))
         axes.label_outer()
+        if index + grid.shape[1] >= len(rows):  # no panel below it, though the last line may be short
+            axes.set_xlabel("x")
+            axes.tick_params(labelbottom=True)
     return finished(figure, rows)
 
 
