@@ -13,6 +13,7 @@ from torch.profiler import ProfilerActivity, profile
 
 from np_lightning.batch import Batch
 from np_lightning.models import NeuralProcess
+from np_lightning.runtime.seeding import seeded
 
 MIN_TIMINGS, MIN_SECONDS = 3, 0.1
 PHASES = ("train", "condition", "query", "uncached_query")
@@ -22,7 +23,8 @@ def measure(model: NeuralProcess, context_sizes: Sequence[int], num_targets: int
     """For one task. An uncached query conditions again, as the paper's TNP-D must."""
     results: dict[str, dict[str, Any]] = {phase: {"seconds": [], "megabytes": []} for phase in PHASES}
     for size in context_sizes:
-        x, y = (torch.rand(1, size + num_targets, dim, device=model.device) for dim in (model.dim_x, model.dim_y))
+        with seeded(0, "scaling", model.device):  # a grid's size depends on where the points fall
+            x, y = (torch.rand(1, size + num_targets, dim, device=model.device) for dim in (model.dim_x, model.dim_y))
         for phase, job in _jobs(model, Batch.split(x, y, size)).items():
             model.train(phase == "train")
             with torch.set_grad_enabled(model.training):

@@ -3,7 +3,7 @@ import torch
 
 from np_lightning.evaluation import scaling
 from np_lightning.evaluation.scaling import growth_exponent, measure
-from np_lightning.models import CNP, ISANP
+from np_lightning.models import CNP, ISANP, ConvCNP
 
 
 def test_the_exponent_ignores_small_sizes():
@@ -16,6 +16,15 @@ def test_isanp_queries_need_no_more_memory_for_a_larger_context():
     small, large = results["condition"]["megabytes"]
     assert large / small == pytest.approx(2, rel=0.1) and small > 500 * 256 * 4 / 1e6
     assert results["query"]["megabytes"][0] == results["query"]["megabytes"][1]
+
+
+def test_a_grids_memory_is_the_same_in_every_measurement(monkeypatch):
+    monkeypatch.setattr(scaling, "MIN_SECONDS", 0)
+    model, megabytes = ConvCNP(width=8), []
+    for seed in (0, 4):
+        torch.manual_seed(seed)
+        megabytes.append(measure(model, [16, 32], num_targets=100)["query"]["megabytes"])
+    assert megabytes[0] == megabytes[1]
 
 
 def test_a_workspace_that_is_allocated_once_is_not_counted(monkeypatch):
